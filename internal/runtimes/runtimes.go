@@ -1,0 +1,118 @@
+// Package runtimes is the boundary between the agent and whatever runs its
+// tasks. A Runtime is opened for one Owner and sees nothing of anyone else's.
+// Every call may be repeated: one that failed may yet have had its effect.
+package runtimes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Runtime runs containers, or something that passes for them. Its methods may
+// be called concurrently, but never two of Start and Remove for one task.
+type Runtime interface {
+	// Info describes the runtime and the machine that it runs tasks on.
+	Info(ctx context.Context) (Info, error)
+	// List returns all of the owner's containers, running or not. After an
+	// error the list is unknown, not empty.
+	List(ctx context.Context) ([]Container, error)
+	// Start makes the task's container if there is none, and starts it if it
+	// does not run. It returns the container's ID. It never pulls: see ErrNoImage.
+	Start(ctx context.Context, task Task) (id string, err error)
+	// Remove asks a container to stop, kills it after grace, and removes it. It
+	// returns once the container's ports are free, with the exit code if that is
+	// known. A container that is already gone is no error.
+	Remove(ctx context.Context, id string, grace time.Duration) (exitCode *int, err error)
+	// Watch calls changed whenever a container may have exited or vanished, until
+	// ctx ends. These are hints to List again; some may be missed.
+	Watch(ctx context.Context, changed func())
+	// Logs copies a container's output to w: the last tail lines, or all that is
+	// kept if tail is negative. With follow it goes on until the container stops.
+	Logs(ctx context.Context, id string, tail int, follow bool, w io.Writer) error
+	// Pull fetches an image, and calls progress as bytes arrive.
+	Pull(ctx context.Context, image string, progress func(doneBytes, totalBytes int64)) error
+	// Images lists the named images that the machine holds.
+	Images(ctx context.Context) ([]Image, error)
+	// Close releases the Runtime's connections. Its containers run on.
+	Close() error
+}
+
+// Owner is the fleet and node whose containers a Runtime manages.
+type Owner struct {
+	Fleet string
+	Node  schemas.NodeID
+}
+
+// Info describes a runtime. A zero field of Capacity, or an empty Arch, leaves
+// it to the agent to measure the machine that it runs on.
+type Info struct {
+	Name     string
+	Arch     string // as GOARCH
+	Capacity schemas.Resources
+	// DataPath is a folder on the disk that tasks write to, if the runtime knows one.
+	DataPath string
+	// NeedsCommand and MaxTaskPorts are as in schemas.Resource.
+	NeedsCommand bool
+	MaxTaskPorts int
+}
+
+// Task is all that a runtime needs to start one.
+type Task struct {
+	ID       string
+	Template schemas.Template
+	// HostPorts has the (first) host port for each of the template's Ports.
+	HostPorts []int
+	// Env holds the template's variables and the node's, as KEY=value. The runtime
+	// adds PORT_<NAME>, as only it knows on which port the task should listen.
+	Env []string
+}
+
+// Phase is what a container is doing.
+type Phase string
+
+// The phases of a container.
+const (
+	Created  Phase = "created" // never started
+	Running  Phase = "running"
+	Exited   Phase = "exited"
+	Removing Phase = "removing" // on its way out, and cannot be started
+)
+
+// Container is one of the owner's containers.
+type Container struct {
+	ID string
+	// Task is the task that the container claims to be.
+	Task string
+	// Foreign is set if the container bears the owner's labels but is not the one
+	// that Start would find or make for Task.
+	Foreign bool
+	Phase   Phase
+	// ExitCode and OutOfMemory are set in phase Exited. A signal gives 128 plus its number.
+	ExitCode    int
+	OutOfMemory bool
+}
+
+// Image is an image that the machine holds, under one of its names.
+type Image struct {
+	// Name is in the short form that the docker command shows, with a tag or digest.
+	Name      string
+	ID        string
+	SizeBytes int64
+}
+
+// ErrNoImage is Start's answer when the task's image must be pulled first.
+var ErrNoImage = errors.New("the image is not on this node")
+
+// PortTakenError is Start's answer when something else holds one of the task's host ports.
+type PortTakenError struct {
+	Port schemas.TakenPort
+}
+
+func (e *PortTakenError) Error() string {
+	return fmt.Sprintf("host port %d/%s is taken", e.Port.Port, e.Port.Protocol)
+}

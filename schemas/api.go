@@ -1,0 +1,189 @@
+package schemas
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// App is an app and how far its tasks are.
+type App struct {
+	Tenant   string `json:"tenant"`
+	Name     string `json:"name"`
+	Image    string `json:"image"`
+	Revision int    `json:"revision"`
+	// Desired tasks should run. Of all that exist, Ready are ready, Updated are
+	// ready on this revision, and Retiring are of another or are being stopped.
+	Desired  int `json:"desired"`
+	Ready    int `json:"ready"`
+	Updated  int `json:"updated"`
+	Retiring int `json:"retiring"`
+	Pending  int `json:"pending"`
+	// Reasons say why replicas are pending.
+	Reasons []string `json:"reasons,omitempty"`
+	// Converged is set when just the desired tasks exist, all ready on this revision.
+	Converged bool      `json:"converged"`
+	Created   time.Time `json:"created"`
+	Manifest  Manifest  `json:"manifest"`
+}
+
+// Task is one replica of an app on one node.
+type Task struct {
+	ID        string    `json:"id"`
+	Tenant    string    `json:"tenant"`
+	App       string    `json:"app"`
+	Revision  int       `json:"revision"`
+	Slot      int       `json:"slot"`
+	Site      string    `json:"site"`
+	Node      string    `json:"node"`
+	State     TaskState `json:"state"`
+	Ready     bool      `json:"ready"`
+	RuntimeID string    `json:"runtimeId"`
+	// Address is the IP address at which the task's ports are reached.
+	Address string `json:"address"`
+	// Endpoints has the address and (first) host port of each named port.
+	Endpoints map[string]string `json:"endpoints"`
+	Restarts  int               `json:"restarts"`
+	ExitCode  *int              `json:"exitCode,omitempty"`
+	Reason    string            `json:"reason,omitempty"`
+	Message   string            `json:"message,omitempty"`
+	Created   time.Time         `json:"created"`
+	Ended     time.Time         `json:"ended,omitzero"`
+}
+
+// Node is one machine.
+type Node struct {
+	Site   string            `json:"site"`
+	Name   string            `json:"name"`
+	State  NodeState         `json:"state"`
+	Since  time.Time         `json:"since"`
+	Labels map[string]string `json:"labels"`
+	Tasks  int               `json:"tasks"`
+	// Reserved is the sum of its tasks' resources.
+	Reserved Resources `json:"reserved"`
+	// Resource is absent until the node has described itself, and Load unless it is ready.
+	Resource *Resource `json:"resource,omitempty"`
+	Load     *Load     `json:"load,omitempty"`
+}
+
+// Load is a node's latest offer, as the API shows it.
+type Load struct {
+	CPUPercent    int `json:"cpuPercent"`
+	MemoryPercent int `json:"memoryPercent"`
+	DiskPercent   int `json:"diskPercent"`
+	LoadPercent   int `json:"loadPercent"`
+	// Traffic is by ISP.
+	Traffic map[string]Traffic `json:"traffic"`
+}
+
+// Explanation says why an app's tasks are where they are, and why others are nowhere.
+type Explanation struct {
+	Tenant  string       `json:"tenant"`
+	App     string       `json:"app"`
+	Placed  []PlacedTask `json:"placed"`
+	Pending Pending      `json:"pending"`
+}
+
+// PlacedTask is the decision that started one task.
+type PlacedTask struct {
+	Task  string `json:"task"`
+	Site  string `json:"site"`
+	Node  string `json:"node"`
+	Cause string `json:"cause"`
+	Placement
+}
+
+// Outcome is what an apply did to one object.
+type Outcome string
+
+// The outcomes of an apply.
+const (
+	OutcomeCreated    Outcome = "created"
+	OutcomeConfigured Outcome = "configured"
+	OutcomeUnchanged  Outcome = "unchanged"
+	OutcomeDeleted    Outcome = "deleted"
+)
+
+// Change is the answer about one object that was applied, scaled or deleted.
+type Change struct {
+	Kind     string  `json:"kind"`
+	Tenant   string  `json:"tenant"`
+	Name     string  `json:"name"`
+	Outcome  Outcome `json:"outcome"`
+	Revision int     `json:"revision,omitempty"`
+}
+
+// Scale sets an app's number of replicas.
+type Scale struct {
+	Replicas int `json:"replicas"`
+}
+
+// RoleNode is the role of a join token, and RoleAdmin that of a token that may do anything.
+const (
+	RoleNode  = "node"
+	RoleAdmin = "admin"
+)
+
+// TokenRequest asks for a token. A join token with a Site admits nodes of that site only.
+type TokenRequest struct {
+	Role string `json:"role"`
+	Site string `json:"site,omitempty"`
+}
+
+// Token is a new token. The centre keeps only its hash, so it is shown once.
+type Token struct {
+	ID    string `json:"id"`
+	Role  string `json:"role"`
+	Site  string `json:"site,omitempty"`
+	Token string `json:"token"`
+}
+
+// PolicyFile is one Rego module.
+type PolicyFile struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
+}
+
+// Policy is the operator's Rego. The centre sets Version, which covers the built-in files too.
+type Policy struct {
+	Version string       `json:"version,omitempty"`
+	Files   []PolicyFile `json:"files"`
+}
+
+// ImageRequest names an image for the nodes of one site or, without Site, of all.
+type ImageRequest struct {
+	Image string `json:"image"`
+	Site  string `json:"site,omitempty"`
+}
+
+// NodeImage is one image on one node.
+type NodeImage struct {
+	Site string `json:"site"`
+	Node string `json:"node"`
+	ImageStatus
+}
+
+// Query is one SQL statement.
+type Query struct {
+	SQL string `json:"sql"`
+}
+
+// Rows is the result of a Query: each value as JSON, in the order of Columns.
+type Rows struct {
+	Columns []string            `json:"columns"`
+	Rows    [][]json.RawMessage `json:"rows"`
+}
+
+// Rebuilt says how much a rebuild of the projection read.
+type Rebuilt struct {
+	Events  int `json:"events"`
+	Reports int `json:"reports"`
+}
+
+// Problem is the body of every error from the API (RFC 9457).
+type Problem struct {
+	Status int    `json:"status"`
+	Title  string `json:"title"`
+	Detail string `json:"detail"`
+}
+
+func (p *Problem) Error() string { return p.Detail }

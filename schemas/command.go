@@ -1,0 +1,106 @@
+package schemas
+
+import "time"
+
+// CommandVersion is the format of Command.
+const CommandVersion = 1
+
+// Command is everything that one node should run and hold. It is a level, not
+// an edge: each replaces the last, and a node with no command knows nothing,
+// which differs from being told to run nothing.
+type Command struct {
+	Version int    `json:"v"`
+	Node    NodeID `json:"node"`
+	// Log identifies the event log, and Revision is the last record in it that
+	// changed this command. Revisions of different logs do not compare.
+	Log      string  `json:"log"`
+	Revision uint64  `json:"revision"`
+	Timings  Timings `json:"timings"`
+
+	Tasks []Assignment `json:"tasks"`
+	// Templates holds the template of every task, by hash.
+	Templates map[string]Template `json:"templates"`
+	// Zombies are the runtime IDs of containers to remove.
+	Zombies []string `json:"zombies,omitempty"`
+	// Images are to be pulled ahead of need.
+	Images []ImagePull `json:"images,omitempty"`
+}
+
+// Assignment is one task that a node should run.
+type Assignment struct {
+	Task     string `json:"task"`
+	Template string `json:"template"`
+	// HostPorts has the (first) host port for each of the template's Ports.
+	HostPorts []int `json:"hostPorts,omitempty"`
+}
+
+// Template is what all tasks of one revision of an app share, with defaults
+// filled in and quantities resolved. A change to it replaces the tasks.
+type Template struct {
+	Tenant    string            `json:"tenant"`
+	App       string            `json:"app"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Image     string            `json:"image"`
+	Command   []string          `json:"command,omitempty"`
+	Args      []string          `json:"args,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	Resources Resources         `json:"resources,omitzero"`
+	// BandwidthBits is reserved on the line to each of ISPs, or with none on
+	// the node's first line.
+	BandwidthBits    int64             `json:"bandwidthBits,omitempty"`
+	ISPs             []string          `json:"isps,omitempty"`
+	Ports            []Port            `json:"ports,omitempty"`
+	NodeSelector     map[string]string `json:"nodeSelector,omitempty"`
+	WhenDisconnected Disconnected      `json:"whenDisconnected"`
+	StopGraceSeconds int               `json:"stopGraceSeconds"`
+}
+
+// Resources is an amount of CPU, memory and disk.
+type Resources struct {
+	CPUMillis   int64 `json:"cpuMillis"`
+	MemoryBytes int64 `json:"memoryBytes"`
+	DiskBytes   int64 `json:"diskBytes"`
+}
+
+// Plus returns the sum of r and other.
+func (r Resources) Plus(other Resources) Resources {
+	return Resources{r.CPUMillis + other.CPUMillis, r.MemoryBytes + other.MemoryBytes, r.DiskBytes + other.DiskBytes}
+}
+
+// Minus returns r less other.
+func (r Resources) Minus(other Resources) Resources {
+	return Resources{r.CPUMillis - other.CPUMillis, r.MemoryBytes - other.MemoryBytes, r.DiskBytes - other.DiskBytes}
+}
+
+// ImagePull asks for an image. A higher Request asks for it afresh, as a tag may have moved.
+type ImagePull struct {
+	Image   string `json:"image"`
+	Request uint64 `json:"request"`
+}
+
+// Timings are the fleet's intervals and timeouts, which the centre sets.
+type Timings struct {
+	OfferEveryMillis  int64 `json:"offerEveryMillis"`
+	ListEveryMillis   int64 `json:"listEveryMillis"`
+	SilentAfterMillis int64 `json:"silentAfterMillis"`
+	LostAfterMillis   int64 `json:"lostAfterMillis"`
+}
+
+// DefaultTimings hold until the centre says otherwise.
+func DefaultTimings() Timings {
+	return Timings{OfferEveryMillis: 5000, ListEveryMillis: 5000, SilentAfterMillis: 15000, LostAfterMillis: 30000}
+}
+
+// OfferEvery is the interval between a node's offers.
+func (t Timings) OfferEvery() time.Duration { return millis(t.OfferEveryMillis) }
+
+// ListEvery is the interval at which an agent lists its containers unprompted.
+func (t Timings) ListEvery() time.Duration { return millis(t.ListEveryMillis) }
+
+// SilentAfter is the time without an offer after which a node gets no new tasks.
+func (t Timings) SilentAfter() time.Duration { return millis(t.SilentAfterMillis) }
+
+// LostAfter is the time without an offer after which a node's tasks are replaced.
+func (t Timings) LostAfter() time.Duration { return millis(t.LostAfterMillis) }
+
+func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }

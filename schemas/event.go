@@ -1,0 +1,175 @@
+package schemas
+
+import (
+	"fmt"
+	"time"
+)
+
+// EventType names what happened, as SUBJECT.VERB.
+type EventType string
+
+// What users ask for. Each kind of manifest has KIND.applied and KIND.deleted.
+const (
+	EventFleetCreated   EventType = "fleet.created"
+	EventTokenCreated   EventType = "token.created"
+	EventAppApplied     EventType = "app.applied"
+	EventAppDeleted     EventType = "app.deleted"
+	EventPolicyApplied  EventType = "policy.applied"
+	EventImageRequested EventType = "image.requested"
+	EventImageReleased  EventType = "image.released"
+	EventNodeJoined     EventType = "node.joined"
+	EventNodeRemoved    EventType = "node.removed"
+)
+
+// What placement decides.
+const (
+	EventTaskPlaced   EventType = "task.placed"
+	EventTaskStopping EventType = "task.stopping"
+	EventAppPending   EventType = "app.pending" // also when nothing is pending any more
+)
+
+// What the reconciler concludes.
+const (
+	EventFleetConfigured EventType = "fleet.configured"
+	EventNodeDescribed   EventType = "node.described"
+	EventNodeReady       EventType = "node.ready"
+	EventNodeSilent      EventType = "node.silent"
+	EventNodeLost        EventType = "node.lost"
+	EventTaskPulling     EventType = "task.pulling"
+	EventTaskStarted     EventType = "task.started"
+	EventTaskReady       EventType = "task.ready"
+	EventTaskExited      EventType = "task.exited"
+	EventTaskCrashing    EventType = "task.crashing"
+	EventTaskBlocked     EventType = "task.blocked"
+	EventTaskMissing     EventType = "task.missing"
+	EventTaskEnded       EventType = "task.ended"
+	EventZombieFound     EventType = "zombie.found"
+	EventZombieRemoved   EventType = "zombie.removed"
+)
+
+// EventLeaderElected says that a process took over placement or the reconciler.
+const EventLeaderElected EventType = "leader.elected"
+
+// Why a task is placed or stopped: the Reason of those events.
+const (
+	CauseScale    = "scale"     // the app is new, or wants another number of tasks
+	CauseUpdate   = "update"    // the app has a new revision
+	CauseMakeRoom = "make-room" // the same, and the successor fits only once this task is gone
+	CauseNodeLost = "node-lost"
+	CauseFailed   = "failed"  // its predecessor could not run as placed
+	CauseSurplus  = "surplus" // a lost node returned before the replacement was ready
+	CauseDeleted  = "deleted"
+)
+
+// CloudEventPrefix stands before the EventType in a CloudEvent's type.
+const CloudEventPrefix = "skerry."
+
+// CloudEvent is an event on the feed, in the JSON format of CloudEvents 1.0.
+type CloudEvent struct {
+	SpecVersion string `json:"specversion"`
+	// ID is the event's Position, which is unique for its Source.
+	ID              string    `json:"id"`
+	Source          string    `json:"source"`
+	Type            string    `json:"type"`
+	Subject         string    `json:"subject,omitempty"`
+	Time            time.Time `json:"time"`
+	DataContentType string    `json:"datacontenttype"`
+	Data            EventData `json:"data"`
+}
+
+// Position is an event's place in the log.
+type Position struct {
+	Record uint64 `json:"record"`
+	Index  int    `json:"index"`
+}
+
+func (p Position) String() string { return fmt.Sprintf("%d-%d", p.Record, p.Index) }
+
+// After reports whether p is later in the log than other.
+func (p Position) After(other Position) bool {
+	return p.Record > other.Record || p.Record == other.Record && p.Index > other.Index
+}
+
+// ParsePosition reads the form that String writes.
+func ParsePosition(s string) (Position, error) {
+	var p Position
+	if _, err := fmt.Sscanf(s, "%d-%d", &p.Record, &p.Index); err != nil || p.String() != s {
+		return Position{}, fmt.Errorf("%.40q is not an event's ID, such as 42-0", s)
+	}
+	return p, nil
+}
+
+// EventData is the public part of an event: who did it, what it is about, and
+// the details that its type calls for.
+type EventData struct {
+	Actor  string `json:"actor"`
+	Tenant string `json:"tenant,omitempty"`
+	App    string `json:"app,omitempty"`
+	Site   string `json:"site,omitempty"`
+	Node   string `json:"node,omitempty"`
+	Task   string `json:"task,omitempty"`
+	// Reason is a stable word for programs, and Message a sentence for people.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+
+	Revision  int    `json:"revision,omitempty"`  // app.applied, task.placed
+	Image     string `json:"image,omitempty"`     // app.applied, image.*
+	RuntimeID string `json:"runtimeId,omitempty"` // zombie.*
+
+	Placement *Placement  `json:"placement,omitempty"` // task.placed
+	Pending   *Pending    `json:"pending,omitempty"`   // app.pending
+	Status    *TaskStatus `json:"status,omitempty"`    // the reconciler's task.*
+	Resource  *Resource   `json:"resource,omitempty"`  // node.described
+	Timings   *Timings    `json:"timings,omitempty"`   // fleet.configured
+}
+
+// NodeID is the node that the event is about.
+func (d EventData) NodeID() NodeID { return NodeID{Site: d.Site, Host: d.Node} }
+
+// Placement is the decision to start a task.
+type Placement struct {
+	// Slot numbers the app's replicas. A task that replaces another takes its slot.
+	Slot      int    `json:"slot"`
+	Replaces  string `json:"replaces,omitempty"`
+	HostPorts []int  `json:"hostPorts,omitempty"`
+	Why       Why    `json:"why"`
+}
+
+// Why is the reasons for a placement, as they were at the time.
+type Why struct {
+	// Of Nodes considered, Feasible passed every filter, and the draw was among Finalists.
+	Nodes     int `json:"nodes"`
+	Feasible  int `json:"feasible"`
+	Finalists int `json:"finalists"`
+	// Score is the weighted sum of Scores, which are each from 0 to 100.
+	Score     int            `json:"score"`
+	BestScore int            `json:"bestScore"`
+	Scores    map[string]int `json:"scores,omitempty"`
+	Refusals  []Refusal      `json:"refusals,omitempty"`
+	Policy    string         `json:"policy"`
+	Seed      uint32         `json:"seed"`
+}
+
+// Pending is the replicas of an app that fit nowhere.
+type Pending struct {
+	Count    int       `json:"count"`
+	Refusals []Refusal `json:"refusals,omitempty"`
+}
+
+// Refusal is a number of nodes that were refused for one reason.
+type Refusal struct {
+	Reason string `json:"reason"`
+	Nodes  int    `json:"nodes"`
+	// Example is one of them, as SITE/HOST.
+	Example string `json:"example,omitempty"`
+}
+
+func (r Refusal) String() string {
+	switch r.Nodes {
+	case 0:
+		return r.Reason
+	case 1:
+		return fmt.Sprintf("1 node (%s): %s", r.Example, r.Reason)
+	}
+	return fmt.Sprintf("%d nodes (such as %s): %s", r.Nodes, r.Example, r.Reason)
+}

@@ -1,0 +1,88 @@
+package schemas
+
+import "encoding/json"
+
+// APIVersion is the apiVersion of every Skerry manifest.
+const APIVersion = "skerry/v1"
+
+// KindApp is the kind whose spec is an AppSpec.
+const KindApp = "App"
+
+// Manifest is one declared object. Kind says which type Spec holds.
+type Manifest struct {
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Metadata   Metadata        `json:"metadata"`
+	Spec       json.RawMessage `json:"spec"`
+}
+
+// Metadata names an object. Namespace is its tenant.
+type Metadata struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// AppSpec declares a long-running service. It sets one of Replicas, PerSite
+// and EveryNode; with none, it has one replica.
+type AppSpec struct {
+	Image     string `json:"image"`
+	Replicas  *int   `json:"replicas,omitempty"`
+	PerSite   *int   `json:"perSite,omitempty"`
+	EveryNode bool   `json:"everyNode,omitempty"`
+
+	Command   []string          `json:"command,omitempty"`
+	Args      []string          `json:"args,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	Resources Requests          `json:"resources,omitzero"`
+	ISPs      []string          `json:"isps,omitempty"`
+	Ports     []Port            `json:"ports,omitempty"`
+
+	NodeSelector                  map[string]string `json:"nodeSelector,omitempty"`
+	WhenDisconnected              Disconnected      `json:"whenDisconnected,omitempty"`
+	TerminationGracePeriodSeconds *int              `json:"terminationGracePeriodSeconds,omitempty"`
+}
+
+// Quantity is an amount in Kubernetes' notation, such as 500m, 256Mi or 100M.
+type Quantity string
+
+// Requests is what each task of an app reserves, as its owner wrote it.
+type Requests struct {
+	CPU       Quantity `json:"cpu,omitempty"`
+	Memory    Quantity `json:"memory,omitempty"`
+	Disk      Quantity `json:"disk,omitempty"`
+	Bandwidth Quantity `json:"bandwidth,omitempty"` // bits a second
+}
+
+// Protocol is the transport of a port.
+type Protocol string
+
+// The protocols of a port.
+const (
+	TCP Protocol = "TCP"
+	UDP Protocol = "UDP"
+)
+
+// Port asks for one host port that leads to ContainerPort or, with Count, for
+// a block of consecutive ports that are mapped one to one. HostPort fixes the
+// port, or the first of the block; without it placement picks.
+type Port struct {
+	Name          string   `json:"name"`
+	ContainerPort int      `json:"containerPort,omitempty"`
+	HostPort      int      `json:"hostPort,omitempty"`
+	Count         int      `json:"count,omitempty"`
+	Protocol      Protocol `json:"protocol,omitempty"`
+}
+
+// Size is the number of host ports that p takes.
+func (p Port) Size() int { return max(1, p.Count) }
+
+// Disconnected says what becomes of a task whose node is lost.
+type Disconnected string
+
+// The values of whenDisconnected.
+const (
+	DisconnectedReplace Disconnected = "replace"
+	DisconnectedKeep    Disconnected = "keep"
+)

@@ -1,0 +1,177 @@
+package schemas
+
+import "time"
+
+// ReportVersion is the format of every report.
+const ReportVersion = 1
+
+// ReportKind is the last token of a report's subject.
+type ReportKind string
+
+// The reports that are stored durably. Offers travel apart, in memory.
+const (
+	ReportResource   ReportKind = "resource"
+	ReportUpdate     ReportKind = "update"
+	ReportContainers ReportKind = "containers"
+	ReportImages     ReportKind = "images"
+)
+
+// Stamp orders one node's reports without trusting its clock. Boot counts the
+// starts of its agent, and Seq the reports since then.
+type Stamp struct {
+	Boot uint32 `json:"boot"`
+	Seq  uint32 `json:"seq"`
+}
+
+// After reports whether s was made later than other.
+func (s Stamp) After(other Stamp) bool {
+	return s.Boot > other.Boot || s.Boot == other.Boot && s.Seq > other.Seq
+}
+
+// Report is the envelope of a stored report. Just one of its parts is set: the
+// one that its subject names. The subject also says which node speaks.
+type Report struct {
+	Version    int         `json:"v"`
+	Stamp      Stamp       `json:"stamp"`
+	Resource   *Resource   `json:"resource,omitempty"`
+	Update     *Update     `json:"update,omitempty"`
+	Containers *Containers `json:"containers,omitempty"`
+	Images     *Images     `json:"images,omitempty"`
+}
+
+// Kind names the part that is set, or is empty if there is none.
+func (r Report) Kind() ReportKind {
+	switch {
+	case r.Resource != nil:
+		return ReportResource
+	case r.Update != nil:
+		return ReportUpdate
+	case r.Containers != nil:
+		return ReportContainers
+	case r.Images != nil:
+		return ReportImages
+	}
+	return ""
+}
+
+// Resource is what a node has. It is sent on connecting and on change.
+type Resource struct {
+	Runtime      string            `json:"runtime"`
+	AgentVersion string            `json:"agentVersion"`
+	Arch         string            `json:"arch"`
+	Capacity     Resources         `json:"capacity"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	// Lines has at least one entry. The first serves apps that name no ISP.
+	Lines []Line `json:"lines"`
+	// TakenPorts are held by something that is not one of the node's tasks.
+	TakenPorts []TakenPort `json:"takenPorts,omitempty"`
+	// NeedsCommand is set by a runtime that cannot take an app's command from its image.
+	NeedsCommand bool `json:"needsCommand,omitempty"`
+	// MaxTaskPorts bounds the host ports of one task; 0 is no bound.
+	MaxTaskPorts int `json:"maxTaskPorts,omitempty"`
+}
+
+// Line is a node's connection to one ISP.
+type Line struct {
+	ISP string `json:"isp"`
+	// Address is the IP address at which clients on this line reach the node.
+	Address       string `json:"address"`
+	BandwidthBits int64  `json:"bandwidthBits"`
+	// Ports are the ranges from which host ports may be picked.
+	Ports []PortRange `json:"ports"`
+}
+
+// PortRange is the ports from First to Last, both included.
+type PortRange struct {
+	First int `json:"first"`
+	Last  int `json:"last"`
+}
+
+// TakenPort is a host port that could not be bound.
+type TakenPort struct {
+	Port     int      `json:"port"`
+	Protocol Protocol `json:"protocol"`
+}
+
+// Offer is a node's load and traffic, and its heartbeat. Its keys are short
+// because every node sends one every few seconds.
+type Offer struct {
+	Version int `json:"v"`
+	// Revision is that of the command that the node holds.
+	Revision uint64 `json:"rev"`
+	// ListHash is the Hash of the last Containers report that the centre acknowledged.
+	ListHash      string `json:"list,omitempty"`
+	CPUPercent    int    `json:"cpu"`
+	MemoryPercent int    `json:"mem"`
+	DiskPercent   int    `json:"disk"`
+	// LoadPercent is the one-minute load average as a share of the cores. It may pass 100.
+	LoadPercent int `json:"load"`
+	// Traffic has an entry for each of the node's lines, in their order.
+	Traffic []Traffic `json:"net,omitempty"`
+}
+
+// Traffic is the use of one line, in bits a second.
+type Traffic struct {
+	InBits  int64 `json:"in"`
+	OutBits int64 `json:"out"`
+}
+
+// Update is what has just happened to a node's tasks, oldest first.
+type Update struct {
+	Tasks []TaskUpdate `json:"tasks"`
+}
+
+// TaskUpdate is one change of a task's status, at a time by the node's clock.
+type TaskUpdate struct {
+	Task string    `json:"task"`
+	Time time.Time `json:"time"`
+	TaskStatus
+}
+
+// Containers is all that a node runs. A node whose runtime does not answer
+// sends none: its list is unknown, not empty.
+type Containers struct {
+	// Revision is that of the command that the node held when it listed.
+	Revision   uint64      `json:"revision"`
+	Hash       string      `json:"hash"`
+	Containers []Container `json:"containers"`
+}
+
+// Container is a task that the agent is responsible for, with or without a
+// container as yet, or else a stray: a container with this node's labels that
+// the agent cannot account for.
+type Container struct {
+	Task  string `json:"task"`
+	Stray bool   `json:"stray,omitempty"`
+	TaskStatus
+}
+
+// Images is what a node holds and what it is pulling.
+type Images struct {
+	Images []ImageStatus `json:"images"`
+}
+
+// ImageState is how far a node is with an image.
+type ImageState string
+
+// The states of an image on a node.
+const (
+	ImageWaiting ImageState = "waiting"
+	ImagePulling ImageState = "pulling"
+	ImagePresent ImageState = "present"
+	ImageFailed  ImageState = "failed"
+)
+
+// ImageStatus is one image on one node.
+type ImageStatus struct {
+	Image string     `json:"image"`
+	State ImageState `json:"state"`
+	// Request is the ImagePull that this status answers, if any.
+	Request   uint64 `json:"request,omitempty"`
+	ID        string `json:"id,omitempty"`
+	SizeBytes int64  `json:"sizeBytes,omitempty"`
+	// DoneBytes of TotalBytes have been fetched. The total grows as layers are announced.
+	DoneBytes  int64  `json:"doneBytes,omitempty"`
+	TotalBytes int64  `json:"totalBytes,omitempty"`
+	Error      string `json:"error,omitempty"`
+}
