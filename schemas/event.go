@@ -26,6 +26,7 @@ const (
 	EventTaskPlaced   EventType = "task.placed"
 	EventTaskStopping EventType = "task.stopping"
 	EventAppPending   EventType = "app.pending" // also when nothing is pending any more
+	EventAppCounted   EventType = "app.counted" // what perSite or everyNode comes to
 )
 
 // What the reconciler concludes.
@@ -115,6 +116,7 @@ type EventData struct {
 	Revision  int    `json:"revision,omitempty"`  // app.applied, task.placed
 	Image     string `json:"image,omitempty"`     // app.applied, image.*
 	RuntimeID string `json:"runtimeId,omitempty"` // zombie.*
+	Desired   *int   `json:"desired,omitempty"`   // app.counted
 
 	Placement *Placement  `json:"placement,omitempty"` // task.placed
 	Pending   *Pending    `json:"pending,omitempty"`   // app.pending

@@ -1,0 +1,89 @@
+// Package bus is the centre's connection to NATS: an embedded server or an
+// external one, and the streams on it. Agents never reach this NATS; they talk
+// to the API's door, which checks what they say and passes it on.
+package bus
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Subjects that only the centre's services use.
+const (
+	// SubjectEvents goes on with a writer's name.
+	SubjectEvents = "skerry.events"
+	// SubjectLead goes on with a writer's name. Its leader answers requests there.
+	SubjectLead = "skerry.lead"
+	// SubjectProbe asks any door to send the payload, a token, to SubjectProbeEcho.
+	SubjectProbe = "skerry.probe"
+	// SubjectProbeEcho goes on with that token, and takes the way that offers take.
+	SubjectProbeEcho = "skerry.offer._probe"
+	// SubjectRebuild asks ingest to rebuild the projection.
+	SubjectRebuild = "skerry.control.rebuild"
+)
+
+const (
+	pingEvery     = 2 * time.Second
+	reconnectWait = 250 * time.Millisecond
+	// maxPendingPublishes bounds the asynchronous publishes that await an ack.
+	maxPendingPublishes = 20_000
+	// AckTimeout is how long a publish waits for its acknowledgement.
+	AckTimeout = 5 * time.Second
+)
+
+// Bus is one connection to the centre's NATS.
+type Bus struct {
+	Conn *nats.Conn
+	JS   jetstream.JetStream
+	Log  *slog.Logger
+}
+
+// Connect returns at once, and keeps trying for as long as NATS is away. While
+// it is, publishing fails: nothing old is sent after a reconnect.
+func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error) {
+	options = append([]nats.Option{
+		nats.Name("skerry"),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(reconnectWait),
+		nats.ReconnectBufSize(-1),
+		nats.PingInterval(pingEvery),
+		nats.MaxPingsOutstanding(3),
+		nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			log.Warn("lost the connection to NATS", "error", err)
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to NATS") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			log.Warn("NATS reported an error", "error", err)
+		}),
+	}, options...)
+	conn, err := nats.Connect(url, options...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w", err)
+	}
+	js, err := jetstream.New(conn,
+		jetstream.WithPublishAsyncMaxPending(maxPendingPublishes), jetstream.WithPublishAsyncTimeout(AckTimeout))
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("use JetStream: %w", err)
+	}
+	return &Bus{Conn: conn, JS: js, Log: log}, nil
+}
+
+// Close ends the connection.
+func (b *Bus) Close() { b.Conn.Close() }
+
+// IsConflict reports whether a publish was refused because its expected sequence was wrong.
+func IsConflict(err error) bool {
+	var api *jetstream.APIError
+	const wrongLastSequenceConstant = 10164
+	return errors.As(err, &api) &&
+		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == wrongLastSequenceConstant)
+}

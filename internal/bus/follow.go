@@ -1,0 +1,194 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	heartbeat    = time.Second
+	retryWait    = 250 * time.Millisecond
+	consumerIdle = 30 * time.Second
+	followBytes  = 8 << 20
+)
+
+// Message is one message of a stream.
+type Message struct {
+	Subject string
+	Data    []byte
+	Seq     uint64
+	// Time is when NATS stored it.
+	Time time.Time
+	// Pending is how many more the reader has yet to see, as of its delivery.
+	Pending uint64
+}
+
+// Source says what to read.
+type Source struct {
+	Stream string
+	// Filter is a subject pattern; empty means all.
+	Filter string
+	// Reading starts after sequence After, or else at time Since, or else at the beginning.
+	After uint64
+	Since time.Time
+	// CaughtUp, if set, is called whenever the reader has seen all that is
+	// stored. Its error ends the reading.
+	CaughtUp func() error
+}
+
+// Follow passes a stream's messages to handle, in order and once each, until
+// ctx ends or handle fails. It outlasts outages of NATS. A stream that was
+// lost and made again meanwhile is read from its beginning.
+func (b *Bus) Follow(ctx context.Context, source Source, handle func(Message) error) error {
+	f := follower{bus: b, source: source, handle: handle}
+	for {
+		err := f.follow(ctx)
+		if f.failed != nil {
+			return f.failed
+		}
+		b.Log.Debug("reading a stream again", "stream", source.Stream, "error", err)
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(retryWait):
+		}
+	}
+}
+
+var errEnd = errors.New("end of the stream")
+
+// Read is Follow, but returns once it has passed on all that is stored.
+func (b *Bus) Read(ctx context.Context, source Source, handle func(Message) error) error {
+	source.CaughtUp = func() error { return errEnd }
+	if err := b.Follow(ctx, source, handle); !errors.Is(err, errEnd) {
+		return err
+	}
+	return nil
+}
+
+// Last returns the latest message on a subject, or nil if there is none.
+func (b *Bus) Last(ctx context.Context, stream, subject string) (*Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	defer cancel()
+	reply, err := b.Conn.RequestWithContext(ctx, "$JS.API.DIRECT.GET."+stream+"."+subject, nil)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", subject, err)
+	}
+	switch status := reply.Header.Get("Status"); status {
+	case "":
+	case "404":
+		return nil, nil
+	default:
+		return nil, fmt.Errorf("read %s: NATS answered %s %s", subject, status, reply.Header.Get("Description"))
+	}
+	message := &Message{Subject: subject, Data: reply.Data}
+	if _, err := fmt.Sscan(reply.Header.Get(jetstream.SequenceHeader), &message.Seq); err != nil {
+		return nil, fmt.Errorf("read the sequence of %s: %w", subject, err)
+	}
+	if message.Time, err = time.Parse(time.RFC3339Nano, reply.Header.Get(jetstream.TimeStampHeaer)); err != nil {
+		return nil, fmt.Errorf("read the time of %s: %w", subject, err)
+	}
+	return message, nil
+}
+
+type follower struct {
+	bus    *Bus
+	source Source
+	handle func(Message) error
+	// created tells one life of the stream from the next.
+	created time.Time
+	// failed is the caller's own error, which is not retried.
+	failed error
+}
+
+// follow reads through one consumer, until anything is amiss with it.
+func (f *follower) follow(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reconnects := f.bus.Conn.StatusChanged(nats.RECONNECTING, nats.CLOSED)
+	defer f.bus.Conn.RemoveStatusListener(reconnects)
+	go func() {
+		select {
+		case <-reconnects:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+
+	consumer, err := f.consumer(ctx)
+	if err != nil {
+		return err
+	}
+	info := consumer.CachedInfo()
+	// An idle consumer goes by itself; this only saves the wait.
+	defer func() { _ = f.bus.Conn.Publish("$JS.API.CONSUMER.DELETE."+info.Stream+"."+info.Name, nil) }()
+	if info.NumPending == 0 && !f.caughtUp() {
+		return f.failed
+	}
+	messages, err := consumer.Messages(jetstream.PullMaxBytes(followBytes), jetstream.PullHeartbeat(heartbeat),
+		jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	if err != nil {
+		return err
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+	for delivered := uint64(1); ; delivered++ {
+		msg, err := messages.Next()
+		if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if meta.Sequence.Consumer != delivered {
+			return errors.New("a message went missing on the way")
+		}
+		f.failed = f.handle(Message{Subject: msg.Subject(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: meta.Timestamp, Pending: meta.NumPending})
+		f.source.After = meta.Sequence.Stream
+		if f.failed != nil || meta.NumPending == 0 && !f.caughtUp() {
+			return f.failed
+		}
+	}
+}
+
+func (f *follower) caughtUp() bool {
+	if f.source.CaughtUp != nil {
+		f.failed = f.source.CaughtUp()
+	}
+	return f.failed == nil
+}
+
+func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	defer cancel()
+	stream, err := f.bus.JS.Stream(ctx, f.source.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		err = errors.Join(err, f.bus.RestoreStream(ctx, f.source.Stream))
+	}
+	if err != nil {
+		return nil, err
+	}
+	info := stream.CachedInfo()
+	if !f.created.IsZero() && !info.Created.Equal(f.created) || info.State.LastSeq < f.source.After {
+		f.source.After = 0
+	}
+	f.created = info.Created
+
+	config := jetstream.ConsumerConfig{
+		FilterSubject: f.source.Filter, AckPolicy: jetstream.AckNonePolicy,
+		MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerIdle,
+	}
+	switch {
+	case f.source.After > 0:
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, f.source.After+1
+	case !f.source.Since.IsZero():
+		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &f.source.Since
+	}
+	return stream.CreateConsumer(ctx, config)
+}

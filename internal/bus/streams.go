@@ -1,0 +1,91 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Bounds on the derived streams.
+const (
+	// UpdatesPerNode are kept; of the other reports, only the latest.
+	UpdatesPerNode = 256
+	FeedAge        = 7 * 24 * time.Hour
+	FeedMessages   = 1_000_000
+)
+
+func streamConfigs() []jetstream.StreamConfig {
+	return []jetstream.StreamConfig{{
+		Name: schemas.StreamEvents, Subjects: []string{SubjectEvents + ".*"},
+		Description: "Skerry's log, the only source of truth",
+		Storage:     jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true,
+	}, {
+		Name: schemas.StreamReports, Subjects: []string{schemas.SubjectReport + ".>"},
+		Description: "What agents report",
+		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: UpdatesPerNode, AllowRollup: true, AllowDirect: true,
+	}, {
+		Name: schemas.StreamOffers, Subjects: []string{schemas.SubjectOffer + ".>"},
+		Description: "Each node's latest offer",
+		Storage:     jetstream.MemoryStorage, MaxMsgsPerSubject: 1, AllowDirect: true,
+	}, {
+		Name: schemas.StreamCommands, Subjects: []string{schemas.SubjectCommand + ".*.*"},
+		Description: "What each node should run; derived from the log",
+		Storage:     jetstream.MemoryStorage, MaxMsgsPerSubject: 1, AllowDirect: true,
+		RePublish: &jetstream.RePublish{
+			Source:      schemas.SubjectCommand + ".*.*",
+			Destination: schemas.SubjectNode + ".{{wildcard(1)}}.{{wildcard(2)}}." + string(schemas.SignalNudge),
+			HeadersOnly: true,
+		},
+	}, {
+		// What a crash loses of the feed is published again from the log, so it need not sync.
+		Name: schemas.StreamFeed, Subjects: []string{schemas.SubjectFeed + ".>"},
+		Description: "Public events, as CloudEvents; derived from the log",
+		Storage:     jetstream.FileStorage, MaxAge: FeedAge, MaxMsgs: FeedMessages, PersistMode: jetstream.AsyncPersistMode,
+	}}
+}
+
+// EnsureStreams creates the streams that do not exist. It leaves alone those
+// that do, so an operator's own limits and replicas stand.
+func (b *Bus) EnsureStreams(ctx context.Context) error {
+	for _, config := range streamConfigs() {
+		if err := b.ensure(ctx, config); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RestoreStream creates one stream again if it is gone, as those in memory are
+// after a restart of NATS. The log is never made again behind a running centre.
+func (b *Bus) RestoreStream(ctx context.Context, name string) error {
+	for _, config := range streamConfigs() {
+		if config.Name == name && name != schemas.StreamEvents {
+			return b.ensure(ctx, config)
+		}
+	}
+	return nil
+}
+
+func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
+	if !b.Conn.IsConnected() {
+		if err := b.Conn.LastError(); err != nil {
+			return fmt.Errorf("NATS is not connected: %w", err)
+		}
+		return errors.New("NATS is not connected")
+	}
+	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	defer cancel()
+	_, err := b.JS.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err = b.JS.CreateStream(ctx, config)
+	}
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return fmt.Errorf("create the stream %s (NATS needs JetStream on): %w", config.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+// Package report reads what agents send. An agent is not trusted, so every
+// field is bounded here before anything else looks at it.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Limits on what a node may report.
+const (
+	MaxBytes      = 768 << 10
+	MaxOfferBytes = 2 << 10
+	MaxContainers = 2000
+	MaxUpdates    = 500
+	MaxImages     = 500
+	MaxLines      = 16
+	MaxLabels     = 64
+	MaxPortRanges = 64
+	MaxTakenPorts = 256
+	MaxIDBytes    = 128
+	MaxTextBytes  = 512
+)
+
+// ErrOversized marks a report that was refused for its size; any other is malformed.
+var ErrOversized = errors.New("oversized")
+
+// Decode reads and checks a report that arrived on the subject for kind.
+func Decode(kind schemas.ReportKind, data []byte) (schemas.Report, error) {
+	var r schemas.Report
+	if err := unmarshal(data, MaxBytes, &r, &r.Version); err != nil {
+		return schemas.Report{}, err
+	}
+	only := schemas.Report{Version: r.Version, Stamp: r.Stamp}
+	var err error
+	switch {
+	case kind == schemas.ReportResource && r.Resource != nil:
+		only.Resource, err = r.Resource, CheckResource(r.Resource)
+	case kind == schemas.ReportUpdate && r.Update != nil:
+		only.Update, err = r.Update, checkUpdate(r.Update)
+	case kind == schemas.ReportContainers && r.Containers != nil:
+		only.Containers, err = r.Containers, checkContainers(r.Containers)
+	case kind == schemas.ReportImages && r.Images != nil:
+		only.Images, err = r.Images, checkImages(r.Images)
+	default:
+		err = fmt.Errorf("it holds no %.20q report", kind)
+	}
+	if err == nil && only != r {
+		err = errors.New("it holds more than one report")
+	}
+	if err != nil {
+		return schemas.Report{}, err
+	}
+	return r, nil
+}
+
+// DecodeOffer reads and checks an offer.
+func DecodeOffer(data []byte) (schemas.Offer, error) {
+	var o schemas.Offer
+	if err := unmarshal(data, MaxOfferBytes, &o, &o.Version); err != nil {
+		return schemas.Offer{}, err
+	}
+	var c checker
+	c.within("rev", int64(min(o.Revision, maxRevision+1)), 0, maxRevision)
+	c.text("list", o.ListHash, MaxIDBytes)
+	c.within("cpu", int64(o.CPUPercent), 0, 100)
+	c.within("mem", int64(o.MemoryPercent), 0, 100)
+	c.within("disk", int64(o.DiskPercent), 0, 100)
+	c.within("load", int64(o.LoadPercent), 0, MaxLoadPercent)
+	c.count("net", len(o.Traffic), MaxLines)
+	for _, traffic := range o.Traffic {
+		c.within("net.in", traffic.InBits, 0, maxAmount)
+		c.within("net.out", traffic.OutBits, 0, maxAmount)
+	}
+	if c.err != nil {
+		return schemas.Offer{}, c.err
+	}
+	return o, nil
+}
+
+func unmarshal[T schemas.Report | schemas.Offer](data []byte, limit int, into *T, version *int) error {
+	if len(data) > limit {
+		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrOversized, len(data), limit)
+	}
+	if err := json.Unmarshal(data, into); err != nil {
+		return fmt.Errorf("it is not the JSON of a report: %.200s", err.Error())
+	}
+	if *version != schemas.ReportVersion {
+		return fmt.Errorf("its format is version %d, and this centre reads version %d", *version, schemas.ReportVersion)
+	}
+	return nil
+}
+
+// Text cuts s down to what a report may hold: one line of valid UTF-8, of at most limit bytes.
+func Text(s string, limit int) string {
+	s = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), isControl), " ")
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit], "")
+}
+
+var agentStates = []schemas.TaskState{
+	schemas.TaskPulling, schemas.TaskStarting, schemas.TaskRunning, schemas.TaskRestarting, schemas.TaskCrashing,
+	schemas.TaskBlocked, schemas.TaskMissing, schemas.TaskStopping, schemas.TaskStopped, schemas.TaskFailed,
+}
+
+func (c *checker) status(task string, s schemas.TaskStatus) {
+	c.text("task", task, MaxIDBytes)
+	c.text("runtimeId", s.RuntimeID, MaxIDBytes)
+	c.text("reason", s.Reason, MaxIDBytes)
+	c.text("message", s.Message, MaxTextBytes)
+	c.within("restarts", int64(s.Restarts), 0, maxInt32)
+	if s.ExitCode != nil {
+		c.within("exitCode", int64(*s.ExitCode), -maxInt32, maxInt32)
+	}
+	c.require(slices.Contains(agentStates, s.State), "state", "is not one that an agent may report")
+	c.require(!s.Ready || s.State == schemas.TaskRunning, "ready", "is set on a task that does not run")
+}
+
+func checkUpdate(u *schemas.Update) error {
+	var c checker
+	c.count("tasks", len(u.Tasks), MaxUpdates)
+	for _, update := range u.Tasks {
+		c.status(update.Task, update.TaskStatus)
+		c.within("the year of time", int64(update.Time.Year()), 1, 9998)
+	}
+	return c.err
+}
+
+func checkContainers(list *schemas.Containers) error {
+	var c checker
+	c.within("revision", int64(min(list.Revision, maxRevision+1)), 0, maxRevision)
+	c.text("hash", list.Hash, MaxIDBytes)
+	c.count("containers", len(list.Containers), MaxContainers)
+	for _, container := range list.Containers {
+		c.status(container.Task, container.TaskStatus)
+		c.require(!container.Stray || container.RuntimeID != "", "runtimeId", "is missing on a stray container")
+	}
+	return c.err
+}
+
+var imageStates = []schemas.ImageState{schemas.ImageWaiting, schemas.ImagePulling, schemas.ImagePresent, schemas.ImageFailed}
+
+func checkImages(list *schemas.Images) error {
+	var c checker
+	c.count("images", len(list.Images), MaxImages)
+	for _, image := range list.Images {
+		c.text("image", image.Image, MaxTextBytes)
+		c.text("id", image.ID, MaxIDBytes)
+		c.text("error", image.Error, MaxTextBytes)
+		c.require(slices.Contains(imageStates, image.State), "state", "is not the state of an image")
+		c.within("sizeBytes", image.SizeBytes, 0, maxAmount)
+		c.within("doneBytes", image.DoneBytes, 0, maxAmount)
+		c.within("totalBytes", image.TotalBytes, 0, maxAmount)
+	}
+	return c.err
+}

@@ -1,0 +1,50 @@
+package report
+
+import (
+	"net/netip"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// CheckResource says why the centre would refuse a node's description.
+func CheckResource(r *schemas.Resource) error {
+	var c checker
+	c.fail("runtime", schemas.CheckName(r.Runtime))
+	c.fail("arch", schemas.CheckLabel(schemas.LabelArch, r.Arch))
+	c.text("agentVersion", r.AgentVersion, MaxIDBytes)
+	c.within("cpuMillis", r.Capacity.CPUMillis, 0, maxAmount)
+	c.within("memoryBytes", r.Capacity.MemoryBytes, 0, maxAmount)
+	c.within("diskBytes", r.Capacity.DiskBytes, 0, maxAmount)
+	c.within("maxTaskPorts", int64(r.MaxTaskPorts), 0, maxInt32)
+
+	c.count("labels", len(r.Labels), MaxLabels)
+	for key, value := range r.Labels {
+		c.fail("labels", schemas.CheckLabel(key, value))
+	}
+
+	c.count("takenPorts", len(r.TakenPorts), MaxTakenPorts)
+	for _, taken := range r.TakenPorts {
+		c.within("takenPorts.port", int64(taken.Port), 1, maxPort)
+		c.require(taken.Protocol == schemas.TCP || taken.Protocol == schemas.UDP, "takenPorts.protocol", "is neither TCP nor UDP")
+	}
+
+	c.count("lines", len(r.Lines), MaxLines)
+	c.require(len(r.Lines) > 0, "lines", "is empty")
+	seen := map[string]bool{}
+	for _, line := range r.Lines {
+		c.fail("lines.isp", schemas.CheckName(line.ISP))
+		c.require(!seen[line.ISP], "lines.isp", "names one ISP twice")
+		seen[line.ISP] = true
+		address, err := netip.ParseAddr(line.Address)
+		c.require(err == nil && address.Zone() == "", "lines.address", "is not an IP address")
+		c.within("lines.bandwidthBits", line.BandwidthBits, 1, maxAmount)
+		c.count("lines.ports", len(line.Ports), MaxPortRanges)
+		previous := 0
+		for _, ports := range line.Ports {
+			c.require(previous < ports.First && ports.First <= ports.Last && ports.Last <= maxPort,
+				"lines.ports", "must be ranges from 1 to 65535, in rising order and without overlap")
+			previous = ports.Last
+		}
+	}
+	return c.err
+}

@@ -1,0 +1,94 @@
+package state
+
+import (
+	"time"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// RecordVersion is the stored format of Record and its events.
+const RecordVersion = 1
+
+// Writer is one of the log's three writers. Each has a subject of its own.
+type Writer string
+
+// The writers.
+const (
+	Intents    Writer = "intents"
+	Placement  Writer = "placement"
+	Reconciler Writer = "reconciler"
+)
+
+// Record is a batch of events, stored as one message. A change too large for
+// one is several parts with the same ID, of which all but the last set More.
+// The last commits them all, and their events take its position.
+type Record struct {
+	Version int       `json:"v"`
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	More    bool      `json:"more,omitempty"`
+	Events  []Event   `json:"events"`
+}
+
+// Entry is a record at its place in the log.
+type Entry struct {
+	Seq    uint64
+	Writer Writer
+	Record Record
+}
+
+// Event is one thing that the centre has accepted or concluded. The embedded
+// data goes on the feed; the other fields never leave the log.
+type Event struct {
+	Type schemas.EventType `json:"type"`
+	schemas.EventData
+
+	// Generation is that of the app as a decision saw it. If the app has changed
+	// by the time the decision is in the log, the decision is void.
+	Generation uint64 `json:"generation,omitempty"`
+
+	Fleet   *Fleet          `json:"fleet,omitempty"`   // fleet.created
+	Object  *ObjectChange   `json:"object,omitempty"`  // KIND.applied, KIND.deleted
+	Token   *Token          `json:"token,omitempty"`   // token.created
+	Policy  *schemas.Policy `json:"policy,omitempty"`  // policy.applied
+	NodeKey string          `json:"nodeKey,omitempty"` // node.joined
+}
+
+// ObjectChange sets an object of any kind or, without a Manifest, deletes it.
+type ObjectChange struct {
+	Key      ObjectKey         `json:"key"`
+	Manifest *schemas.Manifest `json:"manifest,omitempty"`
+}
+
+// Applied is an event that took effect.
+type Applied struct {
+	Position schemas.Position
+	Time     time.Time
+	Event    *Event
+	// Task is the task that the event is about, if any. It outlives the task's end.
+	Task *Task
+}
+
+// CloudEvent is the event as the feed shows it.
+func (a Applied) CloudEvent(fleet Fleet) schemas.CloudEvent {
+	data := a.Event.EventData
+	var subject string
+	switch {
+	case data.Task != "":
+		subject = "task/" + data.Task
+	case data.App != "":
+		subject = "app/" + data.Tenant + "/" + data.App
+	case data.Node != "":
+		subject = "node/" + data.NodeID().String()
+	}
+	return schemas.CloudEvent{
+		SpecVersion:     "1.0",
+		ID:              a.Position.String(),
+		Source:          "urn:skerry:" + fleet.ID + ":" + fleet.Log,
+		Type:            schemas.CloudEventPrefix + string(a.Event.Type),
+		Subject:         subject,
+		Time:            a.Time,
+		DataContentType: "application/json",
+		Data:            data,
+	}
+}

@@ -1,0 +1,153 @@
+// Package state defines the log's records and folds them into tables.
+//
+// Events carry whole facts, so the fold evaluates no policy and never fails.
+// Three writers append without seeing each other's latest records; an event
+// that another has overtaken is void, and is so for every reader alike.
+package state
+
+import (
+	"slices"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// State is the fold of the log up to Seq. Only Apply changes it.
+type State struct {
+	Seq uint64
+	// Heads has each writer's last record, and Epochs its last change of leader.
+	Heads  map[Writer]uint64
+	Epochs map[Writer]uint64
+
+	Fleet   Fleet
+	Timings schemas.Timings
+	// Policy has the operator's files, as applied in record PolicySeq.
+	Policy    schemas.Policy
+	PolicySeq uint64
+	// Tokens is by Hash.
+	Tokens map[string]Token
+	// Pulls has the record of the latest request for each image.
+	Pulls map[schemas.ImageRequest]uint64
+
+	Objects map[ObjectKey]*Object
+	Apps    map[AppKey]*App
+	Nodes   map[schemas.NodeID]*Node
+	// NodeKeys finds a node by the key with which it signs in.
+	NodeKeys map[string]*Node
+	Tasks    map[string]*Task
+	// Ended has the tasks that ended last, oldest first.
+	Ended []*Task
+
+	parts map[Writer]Record
+}
+
+// Fleet identifies a fleet, and the log that holds its history.
+type Fleet struct {
+	ID  string `json:"id"`
+	Log string `json:"log"`
+}
+
+// Token is what the centre keeps of a token.
+type Token struct {
+	ID   string `json:"id"`
+	Hash string `json:"hash"`
+	Role string `json:"role"`
+	Site string `json:"site,omitempty"`
+}
+
+// New returns the state of an empty log.
+func New() *State {
+	return &State{
+		Heads:    map[Writer]uint64{},
+		Epochs:   map[Writer]uint64{},
+		Timings:  schemas.DefaultTimings(),
+		Tokens:   map[string]Token{},
+		Pulls:    map[schemas.ImageRequest]uint64{},
+		Objects:  map[ObjectKey]*Object{},
+		Apps:     map[AppKey]*App{},
+		Nodes:    map[schemas.NodeID]*Node{},
+		NodeKeys: map[string]*Node{},
+		Tasks:    map[string]*Task{},
+		parts:    map[Writer]Record{},
+	}
+}
+
+// Apply folds the next entry and returns the events that took effect.
+func (s *State) Apply(entry Entry) []Applied {
+	s.Seq = entry.Seq
+	s.Heads[entry.Writer] = entry.Seq
+
+	// Parts that something else follows were abandoned by a writer that died.
+	record := entry.Record
+	if held, ok := s.parts[entry.Writer]; ok && held.ID == record.ID {
+		record.Events = append(held.Events, record.Events...)
+	} else if record.More {
+		record.Events = slices.Clone(record.Events)
+	}
+	if record.More {
+		s.parts[entry.Writer] = record
+		return nil
+	}
+	delete(s.parts, entry.Writer)
+
+	applied := make([]Applied, 0, len(record.Events))
+	for i := range record.Events {
+		a := Applied{Position: schemas.Position{Record: entry.Seq, Index: i}, Time: record.Time, Event: &record.Events[i]}
+		if s.apply(entry.Writer, &a) {
+			applied = append(applied, a)
+		}
+	}
+	return applied
+}
+
+func (s *State) apply(writer Writer, a *Applied) bool {
+	e := a.Event
+	switch {
+	case e.Object != nil:
+		return s.applyObject(a)
+	case e.Type == schemas.EventTaskPlaced:
+		return s.placeTask(a)
+	case e.Type == schemas.EventTaskStopping:
+		return s.stopTask(a)
+	case e.Type == schemas.EventAppPending, e.Type == schemas.EventAppCounted:
+		return s.countApp(e)
+	case e.Status != nil:
+		return s.setStatus(a)
+	case e.Node != "":
+		return s.applyNode(a)
+	}
+	return s.applyFleet(writer, e)
+}
+
+func (s *State) applyFleet(writer Writer, e *Event) bool {
+	switch {
+	case e.Type == schemas.EventLeaderElected:
+		s.Epochs[writer] = s.Seq
+	case e.Fleet != nil && s.Fleet.ID == "":
+		s.Fleet = *e.Fleet
+	case e.Token != nil:
+		s.Tokens[e.Token.Hash] = *e.Token
+	case e.Policy != nil:
+		s.Policy, s.PolicySeq = *e.Policy, s.Seq
+	case e.Timings != nil:
+		s.Timings = *e.Timings
+		s.reviseSite("")
+	case e.Type == schemas.EventImageRequested:
+		s.Pulls[schemas.ImageRequest{Image: e.Image, Site: e.Site}] = s.Seq
+		s.reviseSite(e.Site)
+	case e.Type == schemas.EventImageReleased:
+		delete(s.Pulls, schemas.ImageRequest{Image: e.Image, Site: e.Site})
+		s.reviseSite(e.Site)
+	default:
+		return false
+	}
+	return true
+}
+
+// reviseSite marks a change to the command of every node in a site, or in all.
+func (s *State) reviseSite(site string) {
+	for id, node := range s.Nodes {
+		if site == "" || id.Site == site {
+			node.Revision = s.Seq
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// MaxEnded is how many ended tasks the fold remembers, over the whole fleet.
+const MaxEnded = 1000
+
+// Task is one replica of an app on one node. It holds its share of the node
+// from its placement until its end, which for a stopping task is when the node
+// confirms.
+type Task struct {
+	ID        string
+	App       AppKey
+	Node      *Node
+	Revision  *Revision
+	Placement *schemas.Placement
+	// Placed is the record that placed the task, for Cause.
+	Placed  uint64
+	Cause   string
+	Created time.Time
+	Status  schemas.TaskStatus
+	// StopCause is set once the task is to stop.
+	StopCause string
+	// Orphan is set if the task's app was deleted, even if another now has its name.
+	Orphan bool
+	Ended  time.Time
+}
+
+// Stopping reports whether the task has left its node's command.
+func (t *Task) Stopping() bool { return t.StopCause != "" }
+
+// Serving reports whether the task is ready, as far as the centre can tell.
+func (t *Task) Serving() bool {
+	return t.Status.Ready && !t.Stopping() && t.Node.State != schemas.NodeLost
+}
+
+// Event starts an event about the task.
+func (t *Task) Event(kind schemas.EventType, writer Writer) Event {
+	return Event{Type: kind, EventData: schemas.EventData{
+		Actor: string(writer), Tenant: t.App.Tenant, App: t.App.Name, Site: t.Node.ID.Site, Node: t.Node.ID.Host, Task: t.ID,
+	}}
+}
+
+// View is the task as users see it.
+func (t *Task) View() schemas.Task {
+	view := schemas.Task{
+		ID: t.ID, Tenant: t.App.Tenant, App: t.App.Name, Revision: t.Revision.Number, Slot: t.Placement.Slot,
+		Site: t.Node.ID.Site, Node: t.Node.ID.Host, State: t.Status.State, Ready: t.Serving(),
+		RuntimeID: t.Status.RuntimeID, Restarts: t.Status.Restarts, Endpoints: map[string]string{},
+		ExitCode: t.Status.ExitCode, Reason: t.Status.Reason, Message: t.Status.Message,
+		Created: t.Created, Ended: t.Ended,
+	}
+	switch {
+	case !t.Ended.IsZero():
+		return view
+	case t.Node.State == schemas.NodeLost:
+		view.State = schemas.TaskLost
+	case t.Stopping():
+		view.State = schemas.TaskStopping
+	}
+	template := &t.Revision.Template
+	if line := t.Node.Line(LinesOf(template)[0]); line >= 0 {
+		view.Address = t.Node.Resource.Lines[line].Address
+		for i, port := range template.Ports {
+			view.Endpoints[port.Name] = net.JoinHostPort(view.Address, strconv.Itoa(t.Placement.HostPorts[i]))
+		}
+	}
+	return view
+}
+
+// SortedTasks lists tasks by app and slot, and within a slot from the oldest.
+func SortedTasks(tasks map[string]*Task) []*Task {
+	return slices.SortedFunc(maps.Values(tasks), func(a, b *Task) int {
+		return cmp.Or(a.App.Compare(b.App), cmp.Compare(a.Placement.Slot, b.Placement.Slot),
+			cmp.Compare(a.Placed, b.Placed), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+func (s *State) placeTask(a *Applied) bool {
+	e := a.Event
+	app, node := s.decidedApp(e), s.LiveNode(e.NodeID())
+	if app == nil || app.Deleted || node == nil || s.Tasks[e.Task] != nil ||
+		e.Placement == nil || len(e.Placement.HostPorts) != len(app.Revision.Template.Ports) {
+		return false
+	}
+	task := &Task{
+		ID: e.Task, App: app.Key, Node: node, Revision: app.Revision, Placement: e.Placement,
+		Placed: s.Seq, Cause: e.Reason, Created: a.Time, Status: schemas.TaskStatus{State: schemas.TaskAssigned},
+	}
+	s.Tasks[task.ID], app.Tasks[task.ID], node.Tasks[task.ID] = task, task, task
+	delete(app.Vacated, e.Placement.Slot)
+	node.Usage.Add(task.Revision, task.Placement.HostPorts)
+	node.Revision = s.Seq
+	a.Task = task
+	return true
+}
+
+func (s *State) stopTask(a *Applied) bool {
+	task := s.Tasks[a.Event.Task]
+	if task == nil || task.Stopping() || s.decidedApp(a.Event) == nil {
+		return false
+	}
+	task.StopCause, task.Node.Revision = a.Event.Reason, s.Seq
+	a.Task = task
+	return true
+}
+
+func (s *State) setStatus(a *Applied) bool {
+	task := s.Tasks[a.Event.Task]
+	if task == nil {
+		return false
+	}
+	task.Status, a.Task = *a.Event.Status, task
+	if a.Event.Type == schemas.EventTaskEnded {
+		s.endTask(task, a.Time)
+	}
+	return true
+}
+
+func (s *State) endTask(task *Task, at time.Time) {
+	app, node := s.Apps[task.App], task.Node
+	task.Ended = at
+	delete(s.Tasks, task.ID)
+	delete(app.Tasks, task.ID)
+	delete(node.Tasks, task.ID)
+	node.Usage.Remove(task.Revision, task.Placement.HostPorts)
+	if !task.Stopping() {
+		node.Revision = s.Seq
+	}
+	if !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
+		if app.Vacated == nil {
+			app.Vacated = map[int]*Task{}
+		}
+		app.Vacated[task.Placement.Slot] = task
+	}
+	s.forgetIfDone(app)
+	s.forgetIfRemoved(node)
+
+	if len(s.Ended) == MaxEnded {
+		s.Ended[0] = nil
+		s.Ended = s.Ended[1:]
+	}
+	s.Ended = append(s.Ended, task)
+}

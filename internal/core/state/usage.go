@@ -1,0 +1,118 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// assignmentBytes and portBytes bound what a task adds to a command, beside its template.
+const (
+	assignmentBytes = 160
+	portBytes       = 6
+)
+
+// Usage is what a node's tasks hold of it.
+type Usage struct {
+	Tasks     int
+	Resources schemas.Resources
+	// Bandwidth is by ISP; the empty name stands for the node's first line.
+	Bandwidth map[string]int64
+	// Ports is ordered by first port.
+	Ports []PortSpan
+	// CommandBytes bounds the size of the tasks in the node's command.
+	CommandBytes int
+
+	templates map[string]int
+}
+
+// PortSpan is a run of host ports.
+type PortSpan struct {
+	schemas.PortRange
+	Protocol schemas.Protocol
+}
+
+// SpanOf is the host ports that a port takes when it starts at first.
+func SpanOf(port schemas.Port, first int) PortSpan {
+	return PortSpan{PortRange: schemas.PortRange{First: first, Last: first + port.Size() - 1}, Protocol: port.Protocol}
+}
+
+// CompareSpans orders spans by first port.
+func CompareSpans(a, b PortSpan) int {
+	return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Protocol, b.Protocol))
+}
+
+var firstLine = []string{""}
+
+// LinesOf names the lines that a template uses, as Node.Line takes them.
+func LinesOf(template *schemas.Template) []string {
+	if len(template.ISPs) == 0 {
+		return firstLine
+	}
+	return template.ISPs
+}
+
+// CommandCost is what one more task of a revision would add to CommandBytes.
+func (u *Usage) CommandCost(revision *Revision) int {
+	cost := assignmentBytes + portBytes*len(revision.Template.Ports)
+	if u.templates[revision.Hash] == 0 {
+		cost += revision.Bytes + len(revision.Hash) + len(`"":,`)
+	}
+	return cost
+}
+
+// Add counts one task.
+func (u *Usage) Add(revision *Revision, hostPorts []int) {
+	template := &revision.Template
+	u.Tasks++
+	u.Resources = u.Resources.Plus(template.Resources)
+	u.CommandBytes += u.CommandCost(revision)
+	addTo(&u.templates, revision.Hash, 1)
+	for _, isp := range LinesOf(template) {
+		addTo(&u.Bandwidth, isp, template.BandwidthBits)
+	}
+	for i, port := range template.Ports {
+		span := SpanOf(port, hostPorts[i])
+		at, _ := slices.BinarySearchFunc(u.Ports, span, CompareSpans)
+		u.Ports = slices.Insert(u.Ports, at, span)
+	}
+}
+
+// Remove undoes Add.
+func (u *Usage) Remove(revision *Revision, hostPorts []int) {
+	template := &revision.Template
+	u.Tasks--
+	u.Resources = u.Resources.Minus(template.Resources)
+	addTo(&u.templates, revision.Hash, -1)
+	u.CommandBytes -= u.CommandCost(revision)
+	for _, isp := range LinesOf(template) {
+		addTo(&u.Bandwidth, isp, -template.BandwidthBits)
+	}
+	for i, port := range template.Ports {
+		if at := slices.Index(u.Ports, SpanOf(port, hostPorts[i])); at >= 0 {
+			u.Ports = slices.Delete(u.Ports, at, at+1)
+		}
+	}
+}
+
+// Clone returns a copy that can be changed freely.
+func (u *Usage) Clone() *Usage {
+	clone := *u
+	clone.Bandwidth, clone.templates, clone.Ports = maps.Clone(u.Bandwidth), maps.Clone(u.templates), slices.Clone(u.Ports)
+	return &clone
+}
+
+// addTo keeps a map of sums that holds no zeros.
+func addTo[N int | int64](sums *map[string]N, key string, n N) {
+	sum := (*sums)[key] + n
+	if sum == 0 {
+		delete(*sums, key)
+		return
+	}
+	if *sums == nil {
+		*sums = map[string]N{}
+	}
+	(*sums)[key] = sum
+}

@@ -1,0 +1,121 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// A standby asks the leader every askEvery, and takes over after missedAnswers.
+const (
+	askEvery      = time.Second
+	missedAnswers = 3
+)
+
+var errDeposed = errors.New("a newer leader took over")
+
+// Term is one process's time as the leader of a writer.
+type Term struct {
+	view   *View
+	writer state.Writer
+	head   uint64
+}
+
+// Append stores events and waits until the view has folded them. After an
+// error the term is over.
+func (t *Term) Append(ctx context.Context, events []state.Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	head, err := t.view.log.Append(ctx, t.writer, t.head, events)
+	if err != nil {
+		return err
+	}
+	t.head = head
+	return t.view.Reach(ctx, head)
+}
+
+// Lead runs lead whenever this process is the writer's leader, and stands by
+// otherwise, until ctx ends. The view is at the end of the log when lead starts.
+//
+// Asking around only keeps a healthy leader from being disturbed. Safety rests
+// on the log: taking over is an append, after which the old leader's fail.
+func Lead(ctx context.Context, view *View, writer state.Writer, lead func(context.Context, *Term) error) error {
+	b := view.log.bus
+	subject := bus.SubjectLead + "." + string(writer)
+	for {
+		awaitVacancy(ctx, b.Conn, subject)
+		err := serveTerm(ctx, view, writer, subject, lead)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		b.Log.Warn("standing by", "service", writer, "cause", err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(askEvery):
+		}
+	}
+}
+
+func awaitVacancy(ctx context.Context, conn *nats.Conn, subject string) {
+	for missed := 0; missed < missedAnswers && ctx.Err() == nil; {
+		round, cancel := context.WithTimeout(ctx, askEvery)
+		_, err := conn.RequestWithContext(round, subject, nil)
+		switch {
+		case errors.Is(err, nats.ErrNoResponders):
+			cancel()
+			return
+		case err != nil && conn.IsConnected():
+			missed++
+		default:
+			missed = 0
+		}
+		<-round.Done()
+		cancel()
+	}
+}
+
+func serveTerm(ctx context.Context, view *View, writer state.Writer, subject string, lead func(context.Context, *Term) error) error {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	answers, err := view.log.bus.Conn.Subscribe(subject, func(m *nats.Msg) { _ = m.Respond(nil) })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = answers.Unsubscribe() }()
+
+	if err := view.Sync(ctx); err != nil {
+		return err
+	}
+	if err := view.Until(ctx, func(s *state.State) bool { return s.Fleet.ID != "" }); err != nil {
+		return err
+	}
+	term := &Term{view: view, writer: writer}
+	view.Read(func(s *state.State) { term.head = s.Heads[writer] })
+	host, _ := os.Hostname()
+	elected := state.Event{Type: schemas.EventLeaderElected, EventData: schemas.EventData{
+		Actor: string(writer), Message: fmt.Sprintf("%s now runs on %s", writer, host),
+	}}
+	if err := term.Append(ctx, []state.Event{elected}); err != nil {
+		return err
+	}
+	epoch := term.head
+	go func() {
+		if view.Until(ctx, func(s *state.State) bool { return s.Epochs[writer] > epoch }) == nil {
+			end(errDeposed)
+		}
+	}()
+	err = lead(ctx, term)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
