@@ -18,6 +18,8 @@ type JoinRequest struct {
 // JoinResponse tells a node which fleet it is now part of.
 type JoinResponse struct {
 	Fleet string `json:"fleet"`
+	// Join is the record that registered the key. It goes in the Stamp of every report.
+	Join uint64 `json:"join"`
 }
 
 // Ack answers a report. With Error set, the report was not stored; Retry says

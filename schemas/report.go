@@ -1,6 +1,9 @@
 package schemas
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // ReportVersion is the format of every report.
 const ReportVersion = 1
@@ -16,16 +19,18 @@ const (
 	ReportImages     ReportKind = "images"
 )
 
-// Stamp orders one node's reports without trusting its clock. Boot counts the
-// starts of its agent, and Seq the reports since then.
+// Stamp orders one node's reports without trusting its clock. Join is from its
+// JoinResponse, Boot counts the starts of its agent since, and Seq the reports
+// since that. A report that is sent again keeps its stamp.
 type Stamp struct {
+	Join uint64 `json:"join"`
 	Boot uint32 `json:"boot"`
 	Seq  uint32 `json:"seq"`
 }
 
 // After reports whether s was made later than other.
 func (s Stamp) After(other Stamp) bool {
-	return s.Boot > other.Boot || s.Boot == other.Boot && s.Seq > other.Seq
+	return cmp.Or(cmp.Compare(s.Join, other.Join), cmp.Compare(s.Boot, other.Boot), cmp.Compare(s.Seq, other.Seq)) > 0
 }
 
 // Report is the envelope of a stored report. Just one of its parts is set: the
@@ -87,9 +92,10 @@ type PortRange struct {
 	Last  int `json:"last"`
 }
 
-// TakenPort is a host port that could not be bound.
+// TakenPort is a host port that could not be bound, or the first of Count such.
 type TakenPort struct {
 	Port     int      `json:"port"`
+	Count    int      `json:"count,omitempty"`
 	Protocol Protocol `json:"protocol"`
 }
 

@@ -50,6 +50,9 @@ func Decode(kind schemas.ReportKind, data []byte) (schemas.Report, error) {
 	default:
 		err = fmt.Errorf("it holds no %.20q report", kind)
 	}
+	if err == nil && r.Stamp.Join > maxRevision {
+		err = errors.New("its stamp is out of range")
+	}
 	if err == nil && only != r {
 		err = errors.New("it holds more than one report")
 	}

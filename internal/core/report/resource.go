@@ -25,6 +25,7 @@ func CheckResource(r *schemas.Resource) error {
 	c.count("takenPorts", len(r.TakenPorts), MaxTakenPorts)
 	for _, taken := range r.TakenPorts {
 		c.within("takenPorts.port", int64(taken.Port), 1, maxPort)
+		c.within("takenPorts.count", int64(taken.Count), 0, maxPort)
 		c.require(taken.Protocol == schemas.TCP || taken.Protocol == schemas.UDP, "takenPorts.protocol", "is neither TCP nor UDP")
 	}
 

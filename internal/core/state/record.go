@@ -47,6 +47,9 @@ type Event struct {
 	// by the time the decision is in the log, the decision is void.
 	Generation uint64 `json:"generation,omitempty"`
 
+	// Stamp is that of the report from which a task's status was concluded.
+	Stamp schemas.Stamp `json:"stamp,omitzero"`
+
 	Fleet   *Fleet          `json:"fleet,omitempty"`   // fleet.created
 	Object  *ObjectChange   `json:"object,omitempty"`  // KIND.applied, KIND.deleted
 	Token   *Token          `json:"token,omitempty"`   // token.created

@@ -28,6 +28,8 @@ type Task struct {
 	Cause   string
 	Created time.Time
 	Status  schemas.TaskStatus
+	// Stamp is that of the report behind Status. Older reports say nothing new.
+	Stamp schemas.Stamp
 	// StopCause is set once the task is to stop.
 	StopCause string
 	// Orphan is set if the task's app was deleted, even if another now has its name.
@@ -119,7 +121,7 @@ func (s *State) setStatus(a *Applied) bool {
 	if task == nil {
 		return false
 	}
-	task.Status, a.Task = *a.Event.Status, task
+	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
 	if a.Event.Type == schemas.EventTaskEnded {
 		s.endTask(task, a.Time)
 	}
