@@ -108,6 +108,9 @@ type Image struct {
 // ErrNoImage is Start's answer when the task's image must be pulled first.
 var ErrNoImage = errors.New("the image is not on this node")
 
+// ErrNoContainer is Logs' answer for an ID that is not one of the owner's containers.
+var ErrNoContainer = errors.New("this node has no such container")
+
 // PortTakenError is Start's answer when something else holds one of the task's host ports.
 type PortTakenError struct {
 	Port schemas.TakenPort
