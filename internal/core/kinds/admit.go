@@ -1,0 +1,133 @@
+package kinds
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// MaxObjectBytes bounds one admitted manifest, as JSON.
+const MaxObjectBytes = 64 << 10
+
+const (
+	maxLabels          = 64
+	maxAnnotations     = 64
+	maxAnnotationBytes = 32 << 10
+)
+
+// Admit fills in a manifest's defaults, validates it and returns it with a
+// canonical Spec: specs of equal meaning have equal bytes, and admitting the
+// result again changes nothing. An error is of type FieldErrors.
+func Admit(m schemas.Manifest) (schemas.Manifest, error) {
+	kind, errs := Identify(m.APIVersion, m.Kind)
+	if errs != nil {
+		return schemas.Manifest{}, errs
+	}
+	admitMetadata(kind, &m.Metadata, &errs)
+	m.Spec = kind.admit(m.Spec, &errs)
+	if errs == nil {
+		checkSize(m, &errs)
+	}
+	if errs != nil {
+		return schemas.Manifest{}, errs
+	}
+	return m, nil
+}
+
+// Identify returns the kind that a manifest's apiVersion and kind name exactly,
+// or else what is wrong with them.
+func Identify(apiVersion, name string) (Kind, FieldErrors) {
+	var errs FieldErrors
+	switch apiVersion {
+	case schemas.APIVersion:
+	case "":
+		errs.add("apiVersion", "is required", "add apiVersion: "+schemas.APIVersion)
+	default:
+		errs.add("apiVersion", fmt.Sprintf("%.80q is not known", apiVersion), "this version reads only "+schemas.APIVersion)
+	}
+	kind, found := Lookup(name)
+	switch {
+	case name == "":
+		errs.add("kind", "is required", "use one of: "+kindNames())
+	case !found:
+		errs.add("kind", fmt.Sprintf("%.80q is not known", name), "use one of: "+kindNames())
+	case kind.Name != name:
+		errs.add("kind", fmt.Sprintf("%q is not known", name), "write "+kind.Name)
+	}
+	return kind, errs
+}
+
+func kindNames() string {
+	names := make([]string, len(registry))
+	for i, kind := range registry {
+		names[i] = kind.Name
+	}
+	return strings.Join(names, ", ")
+}
+
+func admitMetadata(kind Kind, meta *schemas.Metadata, errs *FieldErrors) {
+	if meta.Name == "" {
+		errs.add("metadata.name", "is required", "give the "+kind.Name+" a name, such as web")
+	} else {
+		errs.check("metadata.name", schemas.CheckName(meta.Name))
+	}
+	if kind.Tenanted {
+		meta.Namespace = cmp.Or(meta.Namespace, schemas.DefaultTenant)
+		errs.check("metadata.namespace", schemas.CheckName(meta.Namespace))
+	} else if meta.Namespace != "" {
+		errs.add("metadata.namespace", kind.Plural+" belong to no tenant", "remove it")
+	}
+	checkLabels("metadata.labels", meta.Labels, errs)
+	checkAnnotations("metadata.annotations", meta.Annotations, errs)
+	if len(meta.Labels) == 0 {
+		meta.Labels = nil
+	}
+	if len(meta.Annotations) == 0 {
+		meta.Annotations = nil
+	}
+}
+
+func checkLabels(path Path, labels map[string]string, errs *FieldErrors) {
+	if !errs.checkCount(path, len(labels), maxLabels) {
+		return
+	}
+	for _, key := range sortedKeys(labels) {
+		errs.check(path.Field(key), schemas.CheckLabel(key, labels[key]))
+	}
+}
+
+func checkAnnotations(path Path, annotations map[string]string, errs *FieldErrors) {
+	if !errs.checkCount(path, len(annotations), maxAnnotations) {
+		return
+	}
+	size := 0
+	for _, key := range sortedKeys(annotations) {
+		errs.check(path.Field(key), schemas.CheckLabel(key, ""))
+		errs.checkText(path.Field(key), annotations[key])
+		size += len(key) + len(annotations[key])
+	}
+	if size > maxAnnotationBytes {
+		errs.add(path, fmt.Sprintf("come to %d bytes", size), fmt.Sprintf("keep them within %d KiB", maxAnnotationBytes>>10))
+	}
+}
+
+func checkSize(m schemas.Manifest, errs *FieldErrors) {
+	encoded, _ := json.Marshal(m) // its spec has just been encoded
+	if len(encoded) > MaxObjectBytes {
+		errs.add("spec", fmt.Sprintf("the %s comes to %d bytes as JSON", m.Kind, len(encoded)),
+			fmt.Sprintf("keep it within %d KiB, and put large data in the image", MaxObjectBytes>>10))
+	}
+}
+
+// sortedKeys makes the order of errors the same on every run.
+func sortedKeys(m map[string]string) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}

@@ -1,0 +1,67 @@
+// Package kinds is the registry of manifest kinds, with their defaults and
+// validation. It is pure: no I/O, clock or randomness.
+//
+// A kind is a spec type in package schemas and one entry in the registry. The
+// reader, the API and the log learn all else about it from that entry.
+package kinds
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+var registry = []Kind{
+	define(Kind{Name: schemas.KindApp, Plural: "apps", Tenanted: true}, admitApp),
+}
+
+// Kind describes one kind of manifest.
+type Kind struct {
+	// Name is as in a manifest, and Plural as in a URL.
+	Name, Plural string
+	// Tenanted is set if objects belong to a tenant, and not to the whole fleet.
+	Tenanted bool
+	// Spec is the struct type of the kind's spec.
+	Spec reflect.Type
+
+	// admit returns the canonical form of a spec, or nil if it does not decode.
+	admit func(spec json.RawMessage, errs *FieldErrors) json.RawMessage
+}
+
+// define completes a kind. Its admit fills in a spec's defaults, reduces equal
+// meanings to one form and reports what is invalid.
+func define[Spec any](kind Kind, admit func(*Spec, *FieldErrors)) Kind {
+	kind.Spec = reflect.TypeFor[Spec]()
+	kind.admit = func(raw json.RawMessage, errs *FieldErrors) json.RawMessage {
+		var spec Spec
+		if len(raw) > 0 {
+			decoder := json.NewDecoder(bytes.NewReader(raw))
+			decoder.DisallowUnknownFields()
+			if err := decoder.Decode(&spec); err != nil {
+				errs.add("spec", strings.TrimPrefix(err.Error(), "json: "), "compare it with the fields of "+kind.Name)
+				return nil
+			}
+		}
+		admit(&spec, errs)
+		canonical, _ := json.Marshal(&spec) // what came from JSON always encodes
+		return canonical
+	}
+	return kind
+}
+
+// All returns every kind.
+func All() []Kind { return slices.Clone(registry) }
+
+// Lookup finds a kind by its name or plural, in any letter case.
+func Lookup(name string) (Kind, bool) {
+	for _, kind := range registry {
+		if strings.EqualFold(name, kind.Name) || strings.EqualFold(name, kind.Plural) {
+			return kind, true
+		}
+	}
+	return Kind{}, false
+}

@@ -1,0 +1,97 @@
+package kinds
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	portsPath Path = "spec.ports"
+	maxPorts       = 32
+	lastPort       = 65535
+)
+
+// portVariable is the variable that tells a task which port to listen on.
+func portVariable(name string) string {
+	return "PORT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+}
+
+func admitPorts(ports []schemas.Port, errs *FieldErrors) {
+	if !errs.checkCount(portsPath, len(ports), maxPorts) {
+		return
+	}
+	before := len(*errs)
+	for i := range ports {
+		admitPort(portsPath.Index(i), &ports[i], errs)
+	}
+	if len(*errs) > before {
+		return
+	}
+	for i := range ports {
+		checkClash(ports, i, errs)
+	}
+}
+
+func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
+	port.Protocol = cmp.Or(schemas.Protocol(strings.ToUpper(string(port.Protocol))), schemas.TCP)
+	if port.Protocol != schemas.TCP && port.Protocol != schemas.UDP {
+		errs.add(path.Field("protocol"), fmt.Sprintf("%.80q is not supported", port.Protocol), "use TCP or UDP")
+	}
+
+	inRange := func(field string, n int) bool { return n != 0 && errs.checkRange(path.Field(field), n, 1, lastPort) }
+	container, host, block := inRange("containerPort", port.ContainerPort), inRange("hostPort", port.HostPort), inRange("count", port.Count)
+	switch {
+	case block && container:
+		errs.add(path.Field("count"), "cannot be set together with containerPort", "remove containerPort, as a block is mapped one to one")
+	case block && host && port.Span(port.HostPort).Last > lastPort:
+		errs.add(path.Field("count"), fmt.Sprintf("%d ports from %d run past %d", port.Count, port.HostPort, lastPort), "lower hostPort or count")
+	case port.Count == 1:
+		port.Count = 0 // the same as none
+	}
+
+	switch number := cmp.Or(port.ContainerPort, port.HostPort); {
+	case port.Name != "":
+		errs.check(path.Field("name"), schemas.CheckName(port.Name))
+	case number != 0:
+		port.Name = fmt.Sprintf("%s-%d", strings.ToLower(string(port.Protocol)), number)
+	default:
+		errs.add(path.Field("name"), "is required for a port with no number", "add one such as http, which the task sees as PORT_HTTP")
+	}
+}
+
+// checkClash reports the first earlier port with which ports[i] cannot coexist.
+func checkClash(ports []schemas.Port, i int, errs *FieldErrors) {
+	port := ports[i]
+	for j, other := range ports[:i] {
+		switch {
+		case overlap(port, port.HostPort, other, other.HostPort):
+			errs.add(portsPath.Index(i).Field("hostPort"),
+				fmt.Sprintf("%s overlaps %s of %s", port.Span(port.HostPort), other.Span(other.HostPort), portsPath.Index(j)),
+				"change one, or leave hostPort out to have it picked")
+		case overlap(port, insidePort(port), other, insidePort(other)):
+			field := "containerPort"
+			if port.ContainerPort == 0 {
+				field = "hostPort"
+			}
+			errs.add(portsPath.Index(i).Field(field),
+				fmt.Sprintf("%s in the container is also used by %s", port.Span(insidePort(port)), portsPath.Index(j)),
+				"list each container port once")
+		case portVariable(port.Name) == portVariable(other.Name):
+			errs.add(portsPath.Index(i).Field("name"),
+				fmt.Sprintf("%q also names %s", port.Name, portsPath.Index(j)), "give each port its own name")
+		default:
+			continue
+		}
+		return
+	}
+}
+
+// insidePort is the (first) port in the container, or 0 if placement picks it.
+func insidePort(port schemas.Port) int { return cmp.Or(port.ContainerPort, port.HostPort) }
+
+func overlap(a schemas.Port, aFirst int, b schemas.Port, bFirst int) bool {
+	return aFirst != 0 && bFirst != 0 && a.Span(aFirst).Overlaps(b.Span(bFirst))
+}

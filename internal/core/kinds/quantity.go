@@ -1,0 +1,112 @@
+package kinds
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// measure says how one resource is counted, and which amounts make sense.
+type measure struct {
+	path     Path
+	examples string
+	// scale is that of one unit: a thousandth of a core, a byte, a bit a second.
+	scale resource.Scale
+	// An amount is 0, or from least to most. Thousands of the largest still add up in an int64.
+	least, most int64
+	whyLeast    string
+	// unit and mega explain a suffix "m" where a thousandth of the unit means nothing.
+	unit, mega string
+}
+
+var (
+	cpuMeasure = measure{
+		path: "spec.resources.cpu", examples: "500m or 2", scale: resource.Milli,
+		least: 10, most: 1_000_000 * 1000, whyLeast: "the least that Docker allows",
+	}
+	memoryMeasure = measure{
+		path: "spec.resources.memory", examples: "256Mi or 1G", unit: "bytes", mega: "Mi",
+		least: 6 << 20, most: 1 << 50, whyLeast: "the least that Docker allows (a bare number counts bytes)",
+	}
+	diskMeasure = measure{
+		path: "spec.resources.disk", examples: "512Mi or 10G", unit: "bytes", mega: "Mi",
+		least: 1000, most: 1 << 50, whyLeast: "so it probably lacks a unit (a bare number counts bytes)",
+	}
+	bandwidthMeasure = measure{
+		path: "spec.resources.bandwidth", examples: "100M or 1G, in bits a second", unit: "bits a second", mega: "M",
+		least: 1000, most: 1e15, whyLeast: "so it probably lacks a unit (a bare number counts bits a second)",
+	}
+)
+
+// quantityPattern is narrower than Kubernetes' parser, which takes a bare suffix
+// for zero and can spend minutes on a long exponent.
+var quantityPattern = regexp.MustCompile(`^[-+]?([0-9]{1,24}(\.[0-9]{0,24})?|\.[0-9]{1,24})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$`)
+
+func admitRequests(requests *schemas.Requests, errs *FieldErrors) {
+	cpuMeasure.admit(&requests.CPU, errs)
+	memoryMeasure.admit(&requests.Memory, errs)
+	diskMeasure.admit(&requests.Disk, errs)
+	bandwidthMeasure.admit(&requests.Bandwidth, errs)
+}
+
+// admit checks a quantity and rewrites it in canonical form.
+func (m measure) admit(q *schemas.Quantity, errs *FieldErrors) {
+	text := string(*q)
+	if text == "" {
+		return
+	}
+	remedy := "write an amount such as " + m.examples
+	parsed, ok := parseQuantity(text)
+	switch {
+	case !ok:
+		errs.add(m.path, fmt.Sprintf("%.80q is not a quantity", text), remedy)
+	case parsed.IsZero():
+		*q = ""
+	case parsed.Sign() < 0:
+		errs.add(m.path, text+" is negative", remedy)
+	case m.unit != "" && strings.HasSuffix(text, "m"):
+		errs.add(m.path, fmt.Sprintf("%s means milli%s", text, m.unit), fmt.Sprintf("did you mean %s%s?", strings.TrimSuffix(text, "m"), m.mega))
+	case parsed.Cmp(*resource.NewScaledQuantity(m.most, m.scale)) > 0:
+		errs.add(m.path, fmt.Sprintf("%s is over the limit of %s", text, m.format(m.most)), remedy)
+	case parsed.ScaledValue(m.scale) < m.least:
+		errs.add(m.path, fmt.Sprintf("%s is under %s, %s", text, m.format(m.least), m.whyLeast), remedy)
+	default:
+		*q = m.format(parsed.ScaledValue(m.scale))
+	}
+}
+
+func parseQuantity(text string) (resource.Quantity, bool) {
+	if !quantityPattern.MatchString(text) {
+		return resource.Quantity{}, false
+	}
+	parsed, err := resource.ParseQuantity(text)
+	return parsed, err == nil
+}
+
+// format spells an amount in the shorter of the decimal and binary notations.
+// It depends on the amount alone, so that 256Mi and 268435456 come out alike.
+func (m measure) format(amount int64) schemas.Quantity {
+	text := resource.NewScaledQuantity(amount, m.scale).String()
+	if m.scale == 0 {
+		if binary := resource.NewQuantity(amount, resource.BinarySI).String(); len(binary) < len(text) {
+			text = binary
+		}
+	}
+	return schemas.Quantity(text)
+}
+
+// resolve counts an admitted quantity in the measure's unit.
+func (m measure) resolve(q schemas.Quantity) (int64, error) {
+	if q == "" {
+		return 0, nil
+	}
+	parsed, err := resource.ParseQuantity(string(q))
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", m.path, err)
+	}
+	return parsed.ScaledValue(m.scale), nil
+}

@@ -1,0 +1,51 @@
+package kinds
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// App is an admitted App manifest, decoded.
+type App struct {
+	Spec     schemas.AppSpec
+	Template schemas.Template
+}
+
+// ResolveApp decodes an admitted App and resolves its quantities. It validates
+// nothing and ignores unknown fields, because replay must open every manifest
+// that any version admitted. The result shares its labels with m.
+func ResolveApp(m schemas.Manifest) (App, error) {
+	var spec schemas.AppSpec
+	decodeErr := json.Unmarshal(m.Spec, &spec)
+	cpu, cpuErr := cpuMeasure.resolve(spec.Resources.CPU)
+	memory, memoryErr := memoryMeasure.resolve(spec.Resources.Memory)
+	disk, diskErr := diskMeasure.resolve(spec.Resources.Disk)
+	bandwidth, bandwidthErr := bandwidthMeasure.resolve(spec.Resources.Bandwidth)
+	if err := cmp.Or(decodeErr, cpuErr, memoryErr, diskErr, bandwidthErr); err != nil {
+		return App{}, fmt.Errorf("resolve app %s/%s: %w", m.Metadata.Namespace, m.Metadata.Name, err)
+	}
+
+	grace := defaultGraceSeconds
+	if spec.TerminationGracePeriodSeconds != nil {
+		grace = *spec.TerminationGracePeriodSeconds
+	}
+	return App{Spec: spec, Template: schemas.Template{
+		Tenant:           m.Metadata.Namespace,
+		App:              m.Metadata.Name,
+		Labels:           m.Metadata.Labels,
+		Image:            spec.Image,
+		Command:          spec.Command,
+		Args:             spec.Args,
+		Env:              spec.Env,
+		Resources:        schemas.Resources{CPUMillis: cpu, MemoryBytes: memory, DiskBytes: disk},
+		BandwidthBits:    bandwidth,
+		ISPs:             spec.ISPs,
+		Ports:            spec.Ports,
+		NodeSelector:     spec.NodeSelector,
+		WhenDisconnected: cmp.Or(spec.WhenDisconnected, schemas.DisconnectedReplace),
+		StopGraceSeconds: grace,
+	}}, nil
+}
