@@ -70,6 +70,8 @@ type Resource struct {
 	Lines []Line `json:"lines"`
 	// TakenPorts are held by something that is not one of the node's tasks.
 	TakenPorts []TakenPort `json:"takenPorts,omitempty"`
+	// Trouble says why the node cannot start tasks at present.
+	Trouble string `json:"trouble,omitempty"`
 	// NeedsCommand is set by a runtime that cannot take an app's command from its image.
 	NeedsCommand bool `json:"needsCommand,omitempty"`
 	// MaxTaskPorts bounds the host ports of one task; 0 is no bound.

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -21,27 +20,11 @@ type Usage struct {
 	// Bandwidth is by ISP; the empty name stands for the node's first line.
 	Bandwidth map[string]int64
 	// Ports is ordered by first port.
-	Ports []PortSpan
+	Ports []schemas.PortSpan
 	// CommandBytes bounds the size of the tasks in the node's command.
 	CommandBytes int
 
 	templates map[string]int
-}
-
-// PortSpan is a run of host ports.
-type PortSpan struct {
-	schemas.PortRange
-	Protocol schemas.Protocol
-}
-
-// SpanOf is the host ports that a port takes when it starts at first.
-func SpanOf(port schemas.Port, first int) PortSpan {
-	return PortSpan{PortRange: schemas.PortRange{First: first, Last: first + port.Size() - 1}, Protocol: port.Protocol}
-}
-
-// CompareSpans orders spans by first port.
-func CompareSpans(a, b PortSpan) int {
-	return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Protocol, b.Protocol))
 }
 
 var firstLine = []string{""}
@@ -70,12 +53,10 @@ func (u *Usage) Add(revision *Revision, hostPorts []int) {
 	u.Resources = u.Resources.Plus(template.Resources)
 	u.CommandBytes += u.CommandCost(revision)
 	addTo(&u.templates, revision.Hash, 1)
-	for _, isp := range LinesOf(template) {
-		addTo(&u.Bandwidth, isp, template.BandwidthBits)
-	}
+	u.AddBandwidth(template, 1)
 	for i, port := range template.Ports {
-		span := SpanOf(port, hostPorts[i])
-		at, _ := slices.BinarySearchFunc(u.Ports, span, CompareSpans)
+		span := port.Span(hostPorts[i])
+		at, _ := slices.BinarySearchFunc(u.Ports, span, schemas.PortSpan.Compare)
 		u.Ports = slices.Insert(u.Ports, at, span)
 	}
 }
@@ -87,13 +68,18 @@ func (u *Usage) Remove(revision *Revision, hostPorts []int) {
 	u.Resources = u.Resources.Minus(template.Resources)
 	addTo(&u.templates, revision.Hash, -1)
 	u.CommandBytes -= u.CommandCost(revision)
-	for _, isp := range LinesOf(template) {
-		addTo(&u.Bandwidth, isp, -template.BandwidthBits)
-	}
+	u.AddBandwidth(template, -1)
 	for i, port := range template.Ports {
-		if at := slices.Index(u.Ports, SpanOf(port, hostPorts[i])); at >= 0 {
+		if at := slices.Index(u.Ports, port.Span(hostPorts[i])); at >= 0 {
 			u.Ports = slices.Delete(u.Ports, at, at+1)
 		}
+	}
+}
+
+// AddBandwidth counts the bandwidth of a number of tasks, on each line that they use.
+func (u *Usage) AddBandwidth(template *schemas.Template, tasks int64) {
+	for _, isp := range LinesOf(template) {
+		addTo(&u.Bandwidth, isp, tasks*template.BandwidthBits)
 	}
 }
 

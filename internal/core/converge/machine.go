@@ -1,0 +1,189 @@
+// Package converge is an agent's reasoning: given its command and the containers
+// that it sees, which steps to take and what to report. It does no I/O and reads
+// no clock. The caller takes the steps, any number at once, and says how each went.
+package converge
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// maxUpdates bounds the updates held for a centre that is away. The oldest go;
+// the next list tells the centre how things stand.
+const maxUpdates = 500
+
+// Machine converges one node. It is not safe for concurrent use.
+type Machine struct {
+	// settle is how long a task must stay up to be ready.
+	settle  time.Duration
+	command *schemas.Command
+	tasks   map[string]*task
+	// strays are by container ID.
+	strays map[string]*stray
+	images images
+
+	// known is false while the runtime does not answer. Nothing is done or listed then.
+	known bool
+	// tick orders the starts of listings and the ends of steps; listed is the latest listing's.
+	tick, listed uint64
+	updates      []schemas.TaskUpdate
+	taken        []schemas.TakenPort
+}
+
+type stray struct {
+	Seen
+	busy    bool
+	retryAt time.Time
+}
+
+// Memory is what a Machine keeps across restarts of its agent.
+type Memory struct {
+	Command *schemas.Command `json:"command,omitempty"`
+	// Tasks has those of Command, and those that have left it and are still to be removed.
+	Tasks map[string]TaskMemory `json:"tasks,omitempty"`
+	// Pulled has the latest request that was met, by image.
+	Pulled map[string]uint64 `json:"pulled,omitempty"`
+}
+
+// TaskMemory is what neither the command nor the runtime knows of a task.
+type TaskMemory struct {
+	// Made is set once the task has had a container, whose absence then means that it is missing.
+	Made         bool               `json:"made,omitempty"`
+	Restarts     int                `json:"restarts,omitempty"`
+	GraceSeconds int                `json:"graceSeconds"`
+	Ports        []schemas.PortSpan `json:"ports,omitempty"`
+}
+
+// New returns a Machine that knows nothing of its containers until the first Observe.
+func New(memory Memory, settle time.Duration) *Machine {
+	m := &Machine{settle: settle, tasks: map[string]*task{}, strays: map[string]*stray{}, images: images{pulls: map[string]*pull{}}}
+	for id, remembered := range memory.Tasks {
+		m.tasks[id] = newTask(id, remembered)
+	}
+	for image, request := range memory.Pulled {
+		m.images.get(image).status = schemas.ImageStatus{Image: image, State: schemas.ImagePresent, Request: request}
+	}
+	if memory.Command != nil {
+		m.SetCommand(*memory.Command)
+	}
+	return m
+}
+
+// Memory returns what New needs to carry on.
+func (m *Machine) Memory() Memory {
+	memory := Memory{Command: m.command, Tasks: map[string]TaskMemory{}, Pulled: map[string]uint64{}}
+	for image, p := range m.images.pulls {
+		if p.asked != 0 && !p.outstanding() {
+			memory.Pulled[image] = p.asked
+		}
+	}
+	for id, t := range m.tasks {
+		if !t.gone {
+			memory.Tasks[id] = t.TaskMemory
+		}
+	}
+	return memory
+}
+
+// Command is the command in force, or nil if there has been none.
+func (m *Machine) Command() *schemas.Command { return m.command }
+
+// SetCommand puts a command in force, unless it is no newer than the last or is from another log.
+func (m *Machine) SetCommand(command schemas.Command) bool {
+	if held := m.command; held != nil && (held.Log != command.Log || held.Revision >= command.Revision) {
+		return false
+	}
+	m.command = &command
+	for _, t := range m.tasks {
+		t.wanted = false
+	}
+	for _, assignment := range command.Tasks {
+		t := m.tasks[assignment.Task]
+		if t == nil || t.gone {
+			t = newTask(assignment.Task, TaskMemory{})
+			m.tasks[t.id] = t
+			// A container that was listed before its task was known is adopted, not made twice.
+			for id, s := range m.strays {
+				if s.Task == t.id && !s.Foreign && !s.busy {
+					delete(m.strays, id)
+					t.touched = m.nextTick()
+					t.unsure = true
+				}
+			}
+		}
+		t.assign(command.Templates[assignment.Template], assignment.HostPorts)
+	}
+	m.images.request(command.Images)
+	return true
+}
+
+func (m *Machine) nextTick() uint64 {
+	m.tick++
+	return m.tick
+}
+
+func (m *Machine) sortedTasks() []*task {
+	tasks := make([]*task, 0, len(m.tasks))
+	for _, id := range slices.Sorted(maps.Keys(m.tasks)) {
+		tasks = append(tasks, m.tasks[id])
+	}
+	return tasks
+}
+
+// report sets a task's state and queues an update.
+func (m *Machine) report(t *task, state schemas.TaskState, now time.Time) {
+	t.status.State, t.status.Restarts = state, t.Restarts
+	t.status.Ready = state == schemas.TaskRunning && t.settled
+	if len(m.updates) == maxUpdates {
+		m.updates = slices.Delete(m.updates, 0, 1)
+	}
+	m.updates = append(m.updates, schemas.TaskUpdate{Task: t.id, Time: now.UTC(), TaskStatus: t.status})
+}
+
+// TakeUpdates returns what has happened since its last call.
+func (m *Machine) TakeUpdates() []schemas.TaskUpdate {
+	updates := m.updates
+	m.updates = nil
+	return updates
+}
+
+// TakeTakenPorts returns the ports that starts have found taken since its last call.
+func (m *Machine) TakeTakenPorts() []schemas.TakenPort {
+	taken := m.taken
+	m.taken = nil
+	return taken
+}
+
+// List returns the node's containers, without a Hash, or false if they are unknown.
+func (m *Machine) List() (schemas.Containers, bool) {
+	list := schemas.Containers{Containers: []schemas.Container{}}
+	if m.command != nil {
+		list.Revision = m.command.Revision
+	}
+	for _, t := range m.sortedTasks() {
+		if !t.gone {
+			list.Containers = append(list.Containers, schemas.Container{Task: t.id, TaskStatus: t.status})
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(m.strays)) {
+		s, state := m.strays[id], schemas.TaskStopped
+		if s.Phase == Running {
+			state = schemas.TaskRunning
+		}
+		list.Containers = append(list.Containers, schemas.Container{
+			Task: s.Task, Stray: true, TaskStatus: schemas.TaskStatus{State: state, RuntimeID: id},
+		})
+	}
+	return list, m.known
+}
+
+// ContainerOf returns the ID of a task's container, if it has one.
+func (m *Machine) ContainerOf(task string) (string, bool) {
+	if t := m.tasks[task]; t != nil && t.container != "" {
+		return t.container, true
+	}
+	return "", false
+}

@@ -1,0 +1,206 @@
+// Package workload works out which tasks of an app should start and stop. It is
+// the one place that does, whether for scaling, an update or a lost node.
+//
+// An app's tasks fall into groups, each of which wants a number of replicas:
+// the whole fleet for replicas, a site for perSite, a node for everyNode. A
+// replica is a slot, which holds one task, or two while one replaces the other.
+package workload
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Group is a node, a site (with no Host) or the whole fleet (with neither).
+type Group = schemas.NodeID
+
+// GroupOf is the group that a task of the app belongs to on the given node.
+func GroupOf(app *state.App, node schemas.NodeID) Group {
+	switch {
+	case app.Spec.EveryNode:
+		return node
+	case app.Spec.PerSite != nil:
+		return Group{Site: node.Site}
+	}
+	return Group{}
+}
+
+// Reach says whether a group wants replicas.
+type Reach int
+
+// The reaches, in rising order: a group has the highest of its nodes'.
+const (
+	// Excluded groups want none.
+	Excluded Reach = iota
+	// Away groups would, but their nodes are lost. Their tasks are left as they are.
+	Away
+	// Included groups want the app's number.
+	Included
+)
+
+// Plan is what an app needs next.
+type Plan struct {
+	Desired int
+	Stops   []Stop
+	// Starts are replicas that have no working task.
+	Starts []Start
+	// Updates are successors for working tasks of an older revision. At most one
+	// may be acted on, and only if none of Starts was.
+	Updates []Start
+}
+
+// Stop is a task that should stop.
+type Stop struct {
+	Task  *state.Task
+	Cause string
+}
+
+// Start is a task that should start.
+type Start struct {
+	Group    Group
+	Slot     int
+	Cause    string
+	Replaces *state.Task
+}
+
+// For plans an app, given the reach of each group that is not Excluded.
+func For(app *state.App, reach map[Group]Reach) Plan {
+	p := planner{app: app}
+	groups := p.collect()
+	if app.Deleted {
+		return p.Plan
+	}
+	each := perGroup(app.Spec)
+	for group, r := range reach {
+		if r == Included {
+			p.Desired += each
+			groups[group] = groups[group] // an empty group has replicas to start
+		}
+	}
+	for _, group := range slices.SortedFunc(maps.Keys(groups), Group.Compare) {
+		slots := groups[group]
+		switch reach[group] {
+		case Excluded:
+			p.leave(slots)
+		case Included:
+			kept := p.trim(slots, each)
+			for _, slot := range kept {
+				p.tend(group, slot)
+			}
+			p.fill(group, each-len(kept))
+		case Away:
+		}
+	}
+	if p.unsettled || len(p.Stops) > 0 {
+		p.Updates = nil
+	}
+	return p.Plan
+}
+
+func perGroup(spec schemas.AppSpec) int {
+	switch {
+	case spec.PerSite != nil:
+		return *spec.PerSite
+	case spec.Replicas != nil:
+		return *spec.Replicas
+	}
+	return 1
+}
+
+type planner struct {
+	Plan
+	app *state.App
+	// used has the slot numbers in use; none below nextSlot is free.
+	used     map[int]bool
+	nextSlot int
+	// serving counts the slots with a ready task.
+	serving int
+	// unsettled is set while a task is starting or stopping, which holds back the next update.
+	unsettled bool
+}
+
+// collect sorts the app's tasks into groups of slots, and stops those of a deleted app.
+func (p *planner) collect() map[Group][]*slot {
+	var slots []*slot
+	p.used = map[int]bool{}
+	for _, task := range state.SortedTasks(p.app.Tasks) {
+		if task.Stopping() && task.Node.State == schemas.NodeReady {
+			p.unsettled = true
+		}
+		switch {
+		case task.Orphan && !task.Stopping():
+			p.stop(task, schemas.CauseDeleted)
+		case task.Orphan, task.Stopping() && task.StopCause != schemas.CauseMakeRoom:
+		case p.used[task.Placement.Slot]:
+			last := slots[len(slots)-1]
+			last.tasks = append(last.tasks, task)
+		default:
+			p.used[task.Placement.Slot] = true
+			slots = append(slots, &slot{number: task.Placement.Slot, tasks: []*state.Task{task}})
+		}
+	}
+	groups := map[Group][]*slot{}
+	for _, slot := range slots {
+		group := GroupOf(p.app, slot.newest().Node.ID)
+		groups[group] = append(groups[group], slot)
+		if slot.serving() {
+			p.serving++
+		}
+	}
+	return groups
+}
+
+func (p *planner) stop(task *state.Task, cause string) {
+	if !task.Stopping() {
+		p.Stops = append(p.Stops, Stop{Task: task, Cause: cause})
+	}
+}
+
+func (p *planner) drop(s *slot) {
+	if s.serving() {
+		p.serving--
+	}
+	for _, task := range s.tasks {
+		p.stop(task, schemas.CauseScale)
+	}
+}
+
+// leave empties a group that the app no longer wants, but stops a working
+// replica only while enough others work: the app may be moving elsewhere.
+func (p *planner) leave(slots []*slot) {
+	for _, slot := range slots {
+		if !slot.serving() || p.serving > p.Desired {
+			p.drop(slot)
+		}
+	}
+}
+
+// fill starts n more replicas in a group, first in the slots that were vacated there.
+func (p *planner) fill(group Group, n int) {
+	if n <= 0 {
+		return
+	}
+	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
+		ended := p.app.Vacated[number]
+		if n == 0 || p.used[number] || GroupOf(p.app, ended.Node.ID) != group {
+			continue
+		}
+		cause := schemas.CauseFailed
+		if ended.Stopping() {
+			cause = schemas.CauseUpdate
+		}
+		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})
+		p.used[number] = true
+		n--
+	}
+	for ; n > 0; n-- {
+		for p.used[p.nextSlot] || p.app.Vacated[p.nextSlot] != nil {
+			p.nextSlot++
+		}
+		p.used[p.nextSlot] = true
+		p.Starts = append(p.Starts, Start{Group: group, Slot: p.nextSlot, Cause: schemas.CauseScale})
+	}
+}

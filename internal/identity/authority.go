@@ -1,0 +1,98 @@
+package identity
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/atomicfile"
+)
+
+const validYears = 100
+
+// Authority signs the centre's certificates. Every token pins it.
+type Authority struct {
+	pair tls.Certificate
+}
+
+// OpenAuthority reads the authority in dir, or makes one. Its certificate is
+// also written alone, as ca.crt, for programs such as curl.
+func OpenAuthority(dir string) (*Authority, error) {
+	path := filepath.Join(dir, "ca.key")
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if data, err = newAuthority(); err == nil {
+			err = atomicfile.Write(path, data)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the certificate authority: %w", err)
+	}
+	pair, err := tls.X509KeyPair(data, data)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w; restore it from a backup, as every token and agent relies on it", path, err)
+	}
+	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Leaf.Raw})
+	return &Authority{pair: pair}, atomicfile.Write(filepath.Join(dir, "ca.crt"), public)
+}
+
+func newAuthority() ([]byte, error) {
+	template := newTemplate("Skerry certificate authority")
+	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
+}
+
+func newTemplate(name string) *x509.Certificate {
+	now := time.Now()
+	return &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotBefore: now.AddDate(0, 0, -1), NotAfter: now.AddDate(validYears, 0, 0)}
+}
+
+// Pin identifies the authority in a token.
+func (a *Authority) Pin() string { return client.Pin(a.pair.Leaf) }
+
+// ServerCertificate makes a key and a certificate for the given names and addresses. They live in memory only.
+func (a *Authority) ServerCertificate(hosts []string) (tls.Certificate, error) {
+	template := newTemplate("Skerry centre")
+	template.KeyUsage, template.ExtKeyUsage = x509.KeyUsageDigitalSignature, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("make the server's key: %w", err)
+	}
+	leaf, err := x509.CreateCertificate(rand.Reader, template, a.pair.Leaf, key.Public(), a.pair.PrivateKey)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("sign the server's certificate: %w", err)
+	}
+	return tls.Certificate{Certificate: [][]byte{leaf, a.pair.Leaf.Raw}, PrivateKey: key}, nil
+}

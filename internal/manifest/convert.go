@@ -1,0 +1,206 @@
+package manifest
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// maxCost bounds one object once its aliases are expanded, in about the bytes of its JSON.
+const (
+	maxCost  = 4 * kinds.MaxObjectBytes
+	nodeCost = 4
+)
+
+var null = json.RawMessage("null")
+
+// converter turns one YAML object into JSON that fits a Go type, and notes the line of every field.
+type converter struct {
+	// spec is the type that stands in for the manifest's raw spec.
+	spec  reflect.Type
+	lines map[kinds.Path]int
+	errs  kinds.FieldErrors
+	spent int
+}
+
+func (c *converter) fail(path kinds.Path, problem, remedy string) {
+	c.errs = append(c.errs, kinds.FieldError{Path: path, Problem: problem, Remedy: remedy})
+}
+
+// lineOf is the line of a field or, if it is absent, of the nearest one around it.
+func (c *converter) lineOf(path kinds.Path) int {
+	for {
+		if line, ok := c.lines[path]; ok {
+			return line
+		}
+		path = path[:max(0, strings.LastIndexAny(string(path), ".["))]
+	}
+}
+
+// afford counts a node, and is false once the object is too large.
+func (c *converter) afford(path kinds.Path, node *yaml.Node) bool {
+	if c.spent > maxCost {
+		return false
+	}
+	if c.spent += nodeCost + len(node.Value); c.spent > maxCost {
+		c.fail(path, "the manifest is too large", fmt.Sprintf("keep it within %d KiB, and put large data in the image", kinds.MaxObjectBytes>>10))
+	}
+	return c.spent <= maxCost
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return resolve(node).ShortTag() == "!!null" }
+
+func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) json.RawMessage {
+	if node = resolve(node); isNull(node) || !c.afford(path, node) {
+		return null
+	}
+	if t == reflect.TypeFor[json.RawMessage]() {
+		t = c.spec
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return c.convert(path, node, t.Elem())
+	case reflect.Struct, reflect.Map:
+		return c.mapping(path, node, t)
+	case reflect.Slice:
+		return c.list(path, node, t.Elem())
+	case reflect.String:
+		if t == reflect.TypeFor[schemas.Quantity]() || node.ShortTag() == "!!str" {
+			return c.text(path, node)
+		}
+		return c.mismatch(path, node, "text", "write one value, in quotes")
+	case reflect.Bool:
+		var value bool
+		if node.ShortTag() != "!!bool" || node.Decode(&value) != nil {
+			return c.mismatch(path, node, "true or false", "write one of those, without quotes")
+		}
+		return json.RawMessage(strconv.FormatBool(value))
+	}
+	// YAML would read 010 as eight, so only decimal digits will do.
+	value, err := strconv.ParseInt(node.Value, 10, 32)
+	if tag := node.ShortTag(); err != nil || tag != "!!int" && tag != "!!float" {
+		return c.mismatch(path, node, "a whole number", "write up to nine digits, without quotes")
+	}
+	return json.RawMessage(strconv.FormatInt(value, 10))
+}
+
+// element converts a member of a list or map. Where that is text, a number or a
+// truth value counts as it is written: PORT: 8080 and version: 1.10 mean what they say.
+func (c *converter) element(path kinds.Path, node *yaml.Node, t reflect.Type) json.RawMessage {
+	if t.Kind() != reflect.String {
+		return c.convert(path, node, t)
+	}
+	if node = resolve(node); !c.afford(path, node) {
+		return null
+	}
+	return c.text(path, node)
+}
+
+func (c *converter) text(path kinds.Path, node *yaml.Node) json.RawMessage {
+	if tag := node.ShortTag(); node.Kind != yaml.ScalarNode || tag == "!!null" || tag == "!!binary" || !strings.HasPrefix(tag, "!!") {
+		return c.mismatch(path, node, "text", `write one value, in quotes ("" is the empty text)`)
+	}
+	encoded, _ := json.Marshal(node.Value) // a string always encodes
+	return encoded
+}
+
+func (c *converter) mismatch(path kinds.Path, node *yaml.Node, wanted, remedy string) json.RawMessage {
+	found := fmt.Sprintf("%.40s", node.Value)
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.MappingNode:
+		found = "a mapping"
+	case node.Kind == yaml.SequenceNode:
+		found = "a list"
+	case tag == "!!null":
+		found = "empty"
+	case tag == "!!str":
+		found = fmt.Sprintf("the text %.40q", node.Value)
+	case node.Style&yaml.TaggedStyle != 0:
+		found = fmt.Sprintf("a value with the tag %.40q", tag)
+	}
+	c.fail(path, "must be "+wanted+", but is "+found, remedy)
+	return null
+}
+
+func (c *converter) list(path kinds.Path, node *yaml.Node, of reflect.Type) json.RawMessage {
+	if node.Kind != yaml.SequenceNode {
+		return c.mismatch(path, node, "a list", "write [first, second], or each item on a line after a dash")
+	}
+	var items []json.RawMessage
+	for i := 0; i < len(node.Content) && c.spent <= maxCost; i++ {
+		c.lines[path.Index(i)] = node.Content[i].Line
+		items = append(items, c.element(path.Index(i), node.Content[i], of))
+	}
+	encoded, _ := json.Marshal(items) // each has just been encoded
+	return encoded
+}
+
+func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) json.RawMessage {
+	fields := map[string]json.RawMessage{}
+	for _, entry := range c.entries(path, node) {
+		at := path.Field(entry.key)
+		if t.Kind() == reflect.Map {
+			fields[entry.key] = c.element(at, entry.value, t.Elem())
+		} else if field, ok := fieldOf(t, entry.key); ok {
+			fields[entry.key] = c.convert(at, entry.value, field)
+		} else {
+			c.fail(at, "unknown field", suggest(t, entry.key))
+		}
+	}
+	encoded, _ := json.Marshal(fields) // each has just been encoded
+	return encoded
+}
+
+type entry struct {
+	key   string
+	value *yaml.Node
+}
+
+// entries lists a mapping's own keys, and then those that it merges in with <<.
+func (c *converter) entries(path kinds.Path, node *yaml.Node) []entry {
+	var entries []entry
+	seen := map[string]bool{}
+	for sources := []*yaml.Node{node}; len(sources) > 0; sources = sources[1:] {
+		source := resolve(sources[0])
+		if source.Kind != yaml.MappingNode {
+			c.mismatch(path, source, "a mapping", "write each field as NAME: VALUE")
+			continue
+		}
+		own := map[string]int{}
+		for i := 0; i < len(source.Content); i += 2 {
+			key, value := resolve(source.Content[i]), resolve(source.Content[i+1])
+			at := path.Field(key.Value)
+			switch {
+			case !c.afford(path, key):
+				return nil
+			case key.Kind != yaml.ScalarNode:
+				c.fail(path, "has a list or mapping as a key", "if this is a template, fill in its {{ }} first")
+			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
+				sources = append(sources, value.Content...)
+			case key.ShortTag() == "!!merge":
+				sources = append(sources, value)
+			case own[key.Value] != 0:
+				c.lines[at] = key.Line
+				c.fail(at, fmt.Sprintf("is given twice, first on line %d", own[key.Value]), "remove one, or put --- between two manifests")
+			case !seen[key.Value]:
+				own[key.Value], seen[key.Value], c.lines[at] = key.Line, true, key.Line
+				entries = append(entries, entry{key.Value, value})
+			}
+		}
+	}
+	return entries
+}

@@ -1,0 +1,99 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/skerry-edge/skerry/internal/core/policy"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// ReadPath adds a file, or the .yaml, .yml and .json files in and under a folder.
+func (s *Set) ReadPath(path string) {
+	files, err := filesAt(path, ".yaml", ".yml", ".json")
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
+	}
+	if err != nil {
+		s.failf("%v", err)
+	}
+	for _, name := range files {
+		file, err := os.Open(name)
+		if err != nil {
+			s.failf("%v", err)
+			continue
+		}
+		s.Read(name, file)
+		_ = file.Close()
+	}
+}
+
+// ReadPolicy reads a Rego file, or those in and under a folder, but not their tests.
+func ReadPolicy(path string) ([]schemas.PolicyFile, error) {
+	names, err := filesAt(path, ".rego")
+	if err != nil {
+		return nil, err
+	}
+	files := []schemas.PolicyFile{}
+	for _, name := range names {
+		relative := filepath.Base(name)
+		if name != path {
+			if strings.HasSuffix(name, "_test.rego") {
+				continue
+			}
+			relative, _ = filepath.Rel(path, name) // name was found under path
+		}
+		source, err := readSource(name)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, schemas.PolicyFile{Name: filepath.ToSlash(relative), Source: string(source)})
+	}
+	return files, nil
+}
+
+func readSource(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, policy.MaxSourceBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > policy.MaxSourceBytes {
+		return nil, fmt.Errorf("%s is too large; keep the whole policy within %d KiB", name, policy.MaxSourceBytes>>10)
+	}
+	return decodeText(name, data)
+}
+
+// filesAt is path itself, or for a folder its files with one of the extensions, in order. Hidden names are passed over.
+func filesAt(path string, extensions ...string) ([]string, error) {
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: no such file or folder", path)
+	}
+	if err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	var files []string
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch hidden := name != "." && strings.HasPrefix(filepath.Base(name), "."); {
+		case err != nil:
+			return fmt.Errorf("%s: %w", path, err)
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case !hidden && !entry.IsDir() && slices.Contains(extensions, strings.ToLower(filepath.Ext(name))):
+			files = append(files, filepath.Join(path, name))
+		}
+		return nil
+	})
+	return files, err
+}

@@ -1,0 +1,175 @@
+// Package executor is the agent: it runs one node's tasks and reports on them.
+//
+// Converging on the command never waits for the centre. The link to the centre
+// is a separate loop, which brings new commands and takes reports when it is up.
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/skerry-edge/skerry/internal/atomicfile"
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// settleTime is how long a task must stay up to be ready, so that one that fails on starting never is.
+const settleTime = 500 * time.Millisecond
+
+// Config describes a node.
+type Config struct {
+	// Token is a join token. A node that has joined does without.
+	Token string
+	// Node's site may be left to the token or to an earlier start.
+	Node    schemas.NodeID
+	DataDir string
+	Labels  map[string]string
+	// Lines may be empty, for one line by the route to the centre.
+	Lines       []Line
+	OpenRuntime func(runtimes.Owner) (runtimes.Runtime, error)
+	// Simulated nodes derive their load from their tasks, and store only their identity.
+	Simulated bool
+	Log       *slog.Logger
+	// Metrics may be nil.
+	Metrics prometheus.Registerer
+}
+
+// Agent runs one node.
+type Agent struct {
+	config  Config
+	log     *slog.Logger
+	runtime runtimes.Runtime
+	// work wakes the converging loop, look the survey, and tell the reporter.
+	work, look, tell wake.Signal
+	steps            sync.WaitGroup
+
+	mu      sync.Mutex
+	self    membership
+	machine *converge.Machine
+	site    surveyed
+	// listWanted asks for a listing, and listing is set during one.
+	listWanted, listing bool
+	// listFailure is why listings have failed since listFailedAt, or nil.
+	listFailure  error
+	listFailedAt time.Time
+	pulls        map[string]context.CancelFunc
+	// linkFailure is why there is no link to the centre, or nil.
+	linkFailure error
+	outbox      outbox
+	counts      counts
+}
+
+// New checks a configuration.
+func New(config Config) (*Agent, error) {
+	if err := checkLabels(config.Labels); err != nil {
+		return nil, err
+	}
+	if err := checkLines(config.Lines); err != nil {
+		return nil, err
+	}
+	a := &Agent{
+		config: config, log: config.Log, work: wake.New(), look: wake.New(), tell: wake.New(),
+		machine: converge.New(converge.Memory{}, 0), pulls: map[string]context.CancelFunc{},
+		linkFailure: errors.New("not yet connected"),
+	}
+	if config.Metrics != nil {
+		if err := config.Metrics.Register(collector{a}); err != nil {
+			return nil, fmt.Errorf("register metrics: %w", err)
+		}
+	}
+	return a, nil
+}
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > report.MaxLabels {
+		return fmt.Errorf("--label is given %d times, and the limit is %d", len(labels), report.MaxLabels)
+	}
+	for key, value := range labels {
+		if err := schemas.CheckLabel(key, value); err != nil {
+			return fmt.Errorf("--label: %w", err)
+		}
+		if key == schemas.LabelHostname || key == schemas.LabelArch || key == schemas.LabelSite {
+			return fmt.Errorf("--label: every node has the label %s, which cannot be changed; leave it out", key)
+		}
+	}
+	return nil
+}
+
+// Run joins the fleet if need be, and runs the node until ctx ends. Its tasks run on.
+func (a *Agent) Run(ctx context.Context) error {
+	unlock, err := atomicfile.LockDir(a.config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := a.establish(ctx); err != nil {
+		return err
+	}
+	memory, err := a.loadMemory()
+	if err != nil {
+		return err
+	}
+	if a.runtime, err = a.config.OpenRuntime(runtimes.Owner{Fleet: a.self.Fleet, Node: a.self.Node}); err != nil {
+		return err
+	}
+	defer func() { _ = a.runtime.Close() }()
+
+	settle := settleTime
+	if a.config.Simulated {
+		settle = 0
+	}
+	lines := a.resolveLines(ctx)
+	a.locked(func() { a.machine, a.site.lines = converge.New(memory, settle), lines })
+
+	var loops sync.WaitGroup
+	loops.Go(func() { a.runtime.Watch(ctx, func() { a.change(func() { a.listWanted = true }) }) })
+	loops.Go(func() { a.survey(ctx) })
+	loops.Go(func() { a.stayLinked(ctx) })
+	a.converge(ctx, memory)
+	loops.Wait()
+	a.steps.Wait()
+	return ctx.Err()
+}
+
+// Ready returns nil while the runtime answers and the centre is in reach.
+func (a *Agent) Ready(context.Context) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case a.listFailure != nil:
+		return fmt.Errorf("the runtime does not answer: %w", a.listFailure)
+	case a.linkFailure != nil:
+		return fmt.Errorf("no link to the centre: %w", a.linkFailure)
+	}
+	return nil
+}
+
+func (a *Agent) locked(do func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	do()
+}
+
+// change does something that the converging loop must then look at.
+func (a *Agent) change(do func()) {
+	a.locked(do)
+	a.work.Send()
+}
+
+func (a *Agent) timings() schemas.Timings {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if command := a.machine.Command(); command != nil {
+		return command.Timings
+	}
+	return schemas.DefaultTimings()
+}

@@ -1,0 +1,179 @@
+package executor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+
+	"github.com/nats-io/nkeys"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/atomicfile"
+	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	membershipFile    = "node.json"
+	membershipVersion = 1
+)
+
+// membership is who a node is. The private key never leaves it.
+type membership struct {
+	Node schemas.NodeID `json:"node"`
+	Seed string         `json:"seed"`
+	URLs []string       `json:"urls"`
+	Pin  string         `json:"pin"`
+	// Fleet and Join are set once the centre has registered the key.
+	Fleet string `json:"fleet,omitempty"`
+	Join  uint64 `json:"join,omitempty"`
+	Boot  uint32 `json:"boot"`
+}
+
+// Owner returns the fleet and node that a data folder belongs to, if it has joined one.
+func Owner(dataDir string) (runtimes.Owner, bool, error) {
+	self, _, err := atomicfile.Load[membership](filepath.Join(dataDir, membershipFile), membershipVersion)
+	return runtimes.Owner{Fleet: self.Fleet, Node: self.Node}, self.Fleet != "", err
+}
+
+func (a *Agent) saveMembership(self membership) error {
+	a.locked(func() { a.self = self })
+	return atomicfile.Save(filepath.Join(a.config.DataDir, membershipFile), membershipVersion, self)
+}
+
+// establish loads or makes the node's identity, and returns once it has joined.
+// The key is stored first, so that a join whose answer is lost can be repeated.
+func (a *Agent) establish(ctx context.Context) error {
+	self, _, err := atomicfile.Load[membership](filepath.Join(a.config.DataDir, membershipFile), membershipVersion)
+	if err != nil {
+		return err
+	}
+	if self, err = a.merge(self); err != nil {
+		return err
+	}
+	self.Boot++
+	if err := a.saveMembership(self); err != nil {
+		return err
+	}
+	a.log = a.log.With("node", self.Node.String())
+	for attempt := 0; a.self.Fleet == ""; attempt++ {
+		err := a.join(ctx, self.URLs[attempt%len(self.URLs)])
+		var refused *schemas.Problem
+		switch {
+		case err == nil:
+			return nil
+		case errors.As(err, &refused) && refused.Status < http.StatusInternalServerError,
+			errors.Is(err, client.ErrWrongCentre) && len(self.URLs) == 1:
+			return err
+		case attempt < len(self.URLs) && ctx.Err() == nil:
+			a.log.Warn("cannot join yet; trying again", "error", err)
+		}
+		if !wake.Sleep(ctx, redialDelay(attempt, a.timings())) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// merge holds the command line to what the data folder already is.
+func (a *Agent) merge(self membership) (membership, error) {
+	joined, dir := self.Fleet != "", a.config.DataDir
+	var token identity.Token
+	if a.config.Token == "" && !joined {
+		return self, errors.New("this node has not joined a fleet; give --join a token from `skerry token create --role node`")
+	}
+	if a.config.Token != "" {
+		var err error
+		if token, err = identity.ParseToken(a.config.Token); err != nil {
+			return self, fmt.Errorf("--join: %w", err)
+		}
+		if joined && token.Pin != self.Pin {
+			return self, fmt.Errorf("%s belongs to another fleet than this token; use another --data-dir", dir)
+		}
+		self.URLs, self.Pin = token.URLs, token.Pin
+	}
+
+	node := a.config.Node
+	if joined {
+		node.Site, node.Host = cmp.Or(node.Site, self.Node.Site), cmp.Or(node.Host, self.Node.Host)
+		if node != self.Node {
+			return self, fmt.Errorf("%s belongs to the node %s, not %s; use its --site and --host, or another --data-dir", dir, self.Node, node)
+		}
+		return self, nil
+	}
+	node.Site, node.Host = cmp.Or(node.Site, token.Site), cmp.Or(node.Host, hostName())
+	if node.Site == "" {
+		return self, errors.New("the token names no site; give this node one with --site")
+	}
+	if err := node.Check(); err != nil {
+		return self, fmt.Errorf("--%w", err)
+	}
+	if self.Node == node && self.Seed != "" {
+		return self, nil
+	}
+	key, err := nkeys.CreateUser()
+	if err != nil {
+		return self, fmt.Errorf("make the node's key: %w", err)
+	}
+	seed, err := key.Seed()
+	self.Node, self.Seed = node, string(seed)
+	return self, err
+}
+
+func (m membership) key() (nkeys.KeyPair, string, error) {
+	pair, err := nkeys.FromSeed([]byte(m.Seed))
+	if err != nil {
+		return nil, "", fmt.Errorf("read the key in %s: %w", membershipFile, err)
+	}
+	public, err := pair.PublicKey()
+	return pair, public, err
+}
+
+func (a *Agent) join(ctx context.Context, url string) error {
+	self := a.self
+	token, err := identity.ParseToken(a.config.Token)
+	if err != nil {
+		return err
+	}
+	_, public, err := self.key()
+	if err != nil {
+		return err
+	}
+	joined, err := postJoin(ctx, a.httpClient(), url, schemas.JoinRequest{Secret: token.Secret, Node: self.Node, Key: public})
+	if err != nil {
+		return fmt.Errorf("join %s as %s: %w", url, self.Node, err)
+	}
+	self.Fleet, self.Join = joined.Fleet, joined.Join
+	a.log.Info("joined the fleet", "centre", url)
+	return a.saveMembership(self)
+}
+
+func postJoin(ctx context.Context, web *http.Client, url string, join schemas.JoinRequest) (schemas.JoinResponse, error) {
+	var joined schemas.JoinResponse
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, _ := json.Marshal(join) //nolint:gosec // the secret is what this request is for
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+schemas.PathJoin, bytes.NewReader(body))
+	if err != nil {
+		return joined, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Close = true
+	response, err := web.Do(request)
+	if err != nil {
+		return joined, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return joined, client.ReadProblem(response)
+	}
+	return joined, json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&joined)
+}

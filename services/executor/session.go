@@ -1,0 +1,182 @@
+package executor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// minPingTimeout keeps a busy machine from dropping a sound link when the fleet's timeouts are short.
+const minPingTimeout = 2 * time.Second
+
+// session is one connection to the centre.
+type session struct {
+	*Agent
+	conn *nats.Conn
+	node schemas.NodeID
+	url  string
+	// fetch asks for the command to be fetched, and retime for an offer now and at the new interval.
+	fetch, retime wake.Signal
+}
+
+// serveLink uses a connection until it fails, and says why it did.
+func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) error {
+	defer conn.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New()}
+	closed := conn.StatusChanged(nats.CLOSED)
+	if _, err := conn.Subscribe(s.node.Subject(schemas.SubjectNode)+".*", func(m *nats.Msg) { s.signal(ctx, m) }); err != nil {
+		return err
+	}
+	a.locked(a.outbox.forget)
+	group.Go(func() error { return s.fetchCommands(ctx) })
+	group.Go(func() error { return s.sendReports(ctx) })
+	group.Go(func() error { return s.sendOffers(ctx) })
+	group.Go(func() error { return s.ping(ctx) })
+	group.Go(func() error {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-closed:
+			return fmt.Errorf("the connection closed: %w", errors.Join(conn.LastError(), nats.ErrConnectionClosed))
+		}
+	})
+	return group.Wait()
+}
+
+func (s *session) signal(ctx context.Context, m *nats.Msg) {
+	_, signal, _ := schemas.ParseSubject(m.Subject)
+	switch schemas.Signal(signal) {
+	case schemas.SignalNudge:
+		s.fetch.Send()
+	case schemas.SignalRelist:
+		s.locked(s.outbox.forget)
+		s.tell.Send()
+	case schemas.SignalOpen:
+		go s.serveStream(ctx, m.Data)
+	case schemas.SignalInbox:
+	}
+}
+
+// ping notices a link that drops bytes without closing, in time to dial again before the node is lost.
+func (s *session) ping(ctx context.Context) error {
+	for wake.Sleep(ctx, s.timings().SilentAfter()*2/3) {
+		limited, cancel := context.WithTimeout(ctx, max(s.timings().SilentAfter()/2, minPingTimeout))
+		err := s.conn.FlushWithContext(limited)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("the centre did not answer a ping: %w", err)
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *session) request(ctx context.Context, subject string, data []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := s.conn.RequestWithContext(ctx, subject, data)
+	if err != nil {
+		return nil, err
+	}
+	return reply.Data, nil
+}
+
+// fetchCommands fetches at once and at each nudge. If there is no command to be
+// had, the node's offers show what it holds, and the centre nudges it again.
+func (s *session) fetchCommands(ctx context.Context) error {
+	for {
+		data, err := s.request(ctx, s.node.Subject(schemas.SubjectFetch), nil)
+		if err != nil {
+			return fmt.Errorf("fetch the command: %w", err)
+		}
+		if len(data) > 0 {
+			if err := s.accept(data); err != nil {
+				s.log.Error("ignoring a command", "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.fetch:
+		}
+	}
+}
+
+func (s *session) accept(data []byte) error {
+	var command schemas.Command
+	err := json.Unmarshal(data, &command)
+	if err == nil {
+		err = checkCommand(command, s.node)
+	}
+	if err != nil {
+		return err
+	}
+	s.change(func() {
+		held := s.machine.Command()
+		if held != nil && held.Log != command.Log {
+			err = fmt.Errorf("it is from the log %s, and this node follows %s", command.Log, held.Log)
+		}
+		if s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
+			s.retime.Send()
+			s.look.Send()
+		}
+	})
+	return err
+}
+
+func checkCommand(command schemas.Command, node schemas.NodeID) error {
+	if command.Version != schemas.CommandVersion {
+		return fmt.Errorf("it has format %d, and this agent reads %d; upgrade the agent", command.Version, schemas.CommandVersion)
+	}
+	if command.Node != node {
+		return fmt.Errorf("it is for the node %s", command.Node)
+	}
+	if t := command.Timings; min(t.OfferEvery(), t.ListEvery(), t.SilentAfter()) <= 0 {
+		return errors.New("it has no timings")
+	}
+	for _, task := range command.Tasks {
+		if template, ok := command.Templates[task.Template]; !ok || len(template.Ports) != len(task.HostPorts) {
+			return fmt.Errorf("it does not fully describe the task %s", task.Task)
+		}
+	}
+	return nil
+}
+
+func (s *session) sendOffers(ctx context.Context) error {
+	var host meter
+	for {
+		var command *schemas.Command
+		var site surveyed
+		var listHash string
+		s.locked(func() { command, site, listHash = s.machine.Command(), s.site, s.outbox.listHash })
+
+		var offer schemas.Offer
+		switch {
+		case site.info == nil:
+			offer = host.measure(ctx, s.config.DataDir, site.lines)
+		case s.config.Simulated:
+			offer = simulate(command, site.info.Capacity, site.lines)
+		default:
+			offer = host.measure(ctx, site.info.DataPath, site.lines)
+		}
+		offer.Version, offer.ListHash = schemas.ReportVersion, listHash
+		if command != nil {
+			offer.Revision = command.Revision
+		}
+		data, _ := json.Marshal(offer) // numbers always encode
+		if err := s.conn.Publish(s.node.Subject(schemas.SubjectOffer), data); err != nil {
+			return fmt.Errorf("send an offer: %w", err)
+		}
+		if !s.retime.Wait(ctx, s.timings().OfferEvery()) {
+			return ctx.Err()
+		}
+	}
+}
