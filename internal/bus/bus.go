@@ -4,6 +4,7 @@
 package bus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,9 +20,8 @@ const (
 	SubjectEvents = "skerry.events"
 	// SubjectLead goes on with a writer's name. Its leader answers requests there.
 	SubjectLead = "skerry.lead"
-	// SubjectProbe asks any door to send the payload, a token, to SubjectProbeEcho.
-	SubjectProbe = "skerry.probe"
-	// SubjectProbeEcho goes on with that token, and takes the way that offers take.
+	// SubjectProbe asks any door to publish on SubjectProbeEcho, which takes the way that offers take.
+	SubjectProbe     = "skerry.probe"
 	SubjectProbeEcho = "skerry.offer._probe"
 	// SubjectRebuild asks ingest to rebuild the projection.
 	SubjectRebuild = "skerry.control.rebuild"
@@ -86,4 +86,16 @@ func IsConflict(err error) bool {
 	const wrongLastSequenceConstant = 10164
 	return errors.As(err, &api) &&
 		(api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || api.ErrorCode == wrongLastSequenceConstant)
+}
+
+// Await returns the outcome of an asynchronous publish.
+func Await(ctx context.Context, publish jetstream.PubAckFuture) (*jetstream.PubAck, error) {
+	select {
+	case ack := <-publish.Ok():
+		return ack, nil
+	case err := <-publish.Err():
+		return nil, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }

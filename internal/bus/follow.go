@@ -167,10 +167,7 @@ func (f *follower) caughtUp() bool {
 func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
 	defer cancel()
-	stream, err := f.bus.JS.Stream(ctx, f.source.Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		err = errors.Join(err, f.bus.RestoreStream(ctx, f.source.Stream))
-	}
+	stream, err := f.bus.Stream(ctx, f.source.Stream)
 	if err != nil {
 		return nil, err
 	}

@@ -60,9 +60,9 @@ func (b *Bus) EnsureStreams(ctx context.Context) error {
 	return nil
 }
 
-// RestoreStream creates one stream again if it is gone, as those in memory are
+// restore creates one stream again if it is gone, as those in memory are
 // after a restart of NATS. The log is never made again behind a running centre.
-func (b *Bus) RestoreStream(ctx context.Context, name string) error {
+func (b *Bus) restore(ctx context.Context, name string) error {
 	for _, config := range streamConfigs() {
 		if config.Name == name && name != schemas.StreamEvents {
 			return b.ensure(ctx, config)
@@ -88,4 +88,36 @@ func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 		return fmt.Errorf("create the stream %s (NATS needs JetStream on): %w", config.Name, err)
 	}
 	return nil
+}
+
+// Stream looks a stream up, and restores it if it is gone.
+func (b *Bus) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	defer cancel()
+	stream, err := b.JS.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) && b.restore(ctx, name) == nil {
+		stream, err = b.JS.Stream(ctx, name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find the stream %s: %w", name, err)
+	}
+	return stream, nil
+}
+
+// Life tells a stream from another that had its name before. Their sequences do not compare.
+func (b *Bus) Life(ctx context.Context, name string) (string, error) {
+	stream, err := b.Stream(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano), nil
+}
+
+// Purge removes a subject's messages, up to and including one sequence.
+func (b *Bus) Purge(ctx context.Context, name, subject string, through uint64) error {
+	stream, err := b.Stream(ctx, name)
+	if err != nil {
+		return err
+	}
+	return stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(through+1))
 }

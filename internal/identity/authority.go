@@ -48,6 +48,16 @@ func OpenAuthority(dir string) (*Authority, error) {
 	return &Authority{pair: pair}, atomicfile.Write(filepath.Join(dir, "ca.crt"), public)
 }
 
+// TransientAuthority is one that lives in memory only, for a process that serves no tokens.
+func TransientAuthority() (*Authority, error) {
+	data, err := newAuthority()
+	if err != nil {
+		return nil, fmt.Errorf("make a certificate authority: %w", err)
+	}
+	pair, err := tls.X509KeyPair(data, data)
+	return &Authority{pair: pair}, err
+}
+
 func newAuthority() ([]byte, error) {
 	template := newTemplate("Skerry certificate authority")
 	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign

@@ -55,7 +55,9 @@ func (s *Set) Manifests() ([]schemas.Manifest, error) {
 	return s.manifests, nil
 }
 
-func (s *Set) failf(format string, args ...any) { s.errs = append(s.errs, fmt.Sprintf(format, args...)) }
+func (s *Set) failf(format string, args ...any) {
+	s.errs = append(s.errs, fmt.Sprintf(format, args...))
+}
 
 // full reports whether there is no point in reading on.
 func (s *Set) full() bool {

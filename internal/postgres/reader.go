@@ -30,6 +30,7 @@ const (
 	valueOverheadBytes = 24
 	// timeoutGrace lets the server's own timeout come first.
 	timeoutGrace = 2 * time.Second
+	catchUpWait  = 2 * time.Second
 )
 
 const sessionSettings = `
@@ -67,20 +68,15 @@ func NewReader(url string) (*Reader, error) {
 // Close ends the queries that are running, and refuses any more.
 func (r *Reader) Close() { r.close() }
 
-// Ready returns nil if queries can be answered, or else an error that wraps ErrUnavailable.
-func (r *Reader) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*connectTimeout)
-	defer cancel()
-	conn, err := r.connect(ctx)
-	if err != nil {
-		return err
-	}
-	_ = conn.Close(ctx)
-	return nil
+// Checkpoint is how far the projection has read a log.
+type Checkpoint struct {
+	Log    string
+	Record uint64
 }
 
-// Query runs one SELECT statement. Its error is a *QueryError, wraps ErrUnavailable, or is that of ctx.
-func (r *Reader) Query(ctx context.Context, sql string) (schemas.Rows, error) {
+// Query runs one SELECT statement, once the projection has reached a checkpoint or has
+// had a moment to. Its error is a *QueryError, wraps ErrUnavailable, or is that of ctx.
+func (r *Reader) Query(ctx context.Context, sql string, fresh Checkpoint) (schemas.Rows, error) {
 	if strings.Trim(sql, "; \t\r\n") == "" || strings.ContainsRune(sql, 0) {
 		return schemas.Rows{}, &QueryError{Message: "the statement is empty or holds a NUL byte", Hint: "try SELECT * FROM report.tasks"}
 	}
@@ -90,11 +86,11 @@ func (r *Reader) Query(ctx context.Context, sql string) (schemas.Rows, error) {
 	case <-ctx.Done():
 		return schemas.Rows{}, ctx.Err()
 	}
-	limited, cancel := context.WithTimeout(ctx, r.timeout+timeoutGrace)
+	limited, cancel := context.WithTimeout(ctx, catchUpWait+r.timeout+timeoutGrace)
 	defer cancel()
 	defer context.AfterFunc(r.open, cancel)()
 
-	conn, err := r.connect(limited)
+	conn, err := r.connect(limited, fresh)
 	if err != nil {
 		return schemas.Rows{}, errors.Join(ctx.Err(), err)
 	}
@@ -113,7 +109,7 @@ func (r *Reader) Query(ctx context.Context, sql string) (schemas.Rows, error) {
 }
 
 // connect asks the owner for the reader's role, and signs in as that.
-func (r *Reader) connect(ctx context.Context) (*pgx.Conn, error) {
+func (r *Reader) connect(ctx context.Context, fresh Checkpoint) (*pgx.Conn, error) {
 	if r.open.Err() != nil {
 		return nil, fmt.Errorf("%w: the server is stopping", ErrUnavailable)
 	}
@@ -123,7 +119,9 @@ func (r *Reader) connect(ctx context.Context) (*pgx.Conn, error) {
 	}
 	config := r.owner.Copy()
 	var isSuperuser bool
-	err = conn.QueryRow(ctx, findRole).Scan(&config.User, &config.Password, &isSuperuser)
+	if err = awaitCheckpoint(ctx, conn, fresh); err == nil {
+		err = conn.QueryRow(ctx, findRole).Scan(&config.User, &config.Password, &isSuperuser)
+	}
 	if err == nil && config.User == "" && !isSuperuser {
 		return conn, nil // it may not create roles, so the other guards have to do
 	}
@@ -145,6 +143,17 @@ func (r *Reader) connect(ctx context.Context) (*pgx.Conn, error) {
 		return nil, unavailable(err)
 	}
 	return conn, nil
+}
+
+// awaitCheckpoint fails with pgx.ErrNoRows if the database holds another log, or none.
+func awaitCheckpoint(ctx context.Context, conn *pgx.Conn, fresh Checkpoint) error {
+	for deadline := time.Now().Add(catchUpWait); ; {
+		var record uint64
+		err := conn.QueryRow(ctx, "SELECT position FROM projection.checkpoints WHERE stream = $1 AND life = $2", schemas.StreamEvents, fresh.Log).Scan(&record)
+		if record >= fresh.Record || time.Now().After(deadline) || conn.IsClosed() || pause(ctx, pollEvery) != nil {
+			return err
+		}
+	}
 }
 
 func (r *Reader) run(ctx context.Context, conn *pgx.Conn, sql string) (schemas.Rows, error) {

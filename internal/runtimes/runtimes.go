@@ -13,6 +13,12 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// A task's output is kept in at most LogFiles files of LogFileBytes each.
+const (
+	LogFiles     = 3
+	LogFileBytes = 10 << 20
+)
+
 // Runtime runs containers, or something that passes for them. Its methods may
 // be called concurrently, but never two of Start and Remove for one task.
 type Runtime interface {
@@ -47,6 +53,9 @@ type Owner struct {
 	Fleet string
 	Node  schemas.NodeID
 }
+
+// Opener opens a runtime for an owner.
+type Opener func(Owner) (Runtime, error)
 
 // Info describes a runtime. A zero field of Capacity, or an empty Arch, leaves
 // it to the agent to measure the machine that it runs on.

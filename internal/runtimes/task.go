@@ -57,11 +57,11 @@ func (t Task) Environment(listen []int) []string {
 	return env
 }
 
-var variablePattern = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+var variablePattern = regexp.MustCompile(`\$+\([^)]*\)`)
 
 // Expand replaces $(NAME) in each word from env, as Kubernetes does in command
-// and args: $$ gives one $, and an unknown name stays as written. A value is
-// neither expanded again nor split into words.
+// and args: $$(NAME) gives $(NAME), and an unknown name stays as written, as does
+// a shell's $$. A value is neither expanded again nor split into words.
 func Expand(words, env []string) []string {
 	values := make(map[string]string, len(env))
 	for _, entry := range env {
@@ -71,11 +71,13 @@ func Expand(words, env []string) []string {
 	expanded := slices.Clone(words)
 	for i, word := range words {
 		expanded[i] = variablePattern.ReplaceAllStringFunc(word, func(match string) string {
-			if match == "$$" {
-				return "$"
-			}
-			if value, known := values[match[len("$("):len(match)-len(")")]]; known {
-				return value
+			dollars := strings.IndexByte(match, '(')
+			value, known := values[match[dollars+1:len(match)-1]]
+			switch {
+			case dollars%2 == 0:
+				return match[dollars/2:]
+			case known:
+				return match[:dollars/2] + value
 			}
 			return match
 		})

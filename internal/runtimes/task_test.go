@@ -9,7 +9,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-func TestExpandFollowsKubernetes(t *testing.T) {
+func TestExpandFollowsKubernetesButLeavesAShellsProcessID(t *testing.T) {
 	env := []string{"A=old", "A=one two", "REF=$(A)", "EMPTY=", "EQ=x=y"}
 	for word, want := range map[string]string{
 		"$(A)":         "one two",
@@ -19,12 +19,12 @@ func TestExpandFollowsKubernetes(t *testing.T) {
 		"$$(A)":        "$(A)",
 		"$$$(A)":       "$one two",
 		"$$$$(A)":      "$$(A)",
-		"echo $$":      "echo $",
+		"echo $$":      "echo $$",
 		"$(NONE)":      "$(NONE)",
 		"$(a$(A))":     "$(a$(A))",
 		"$A ${A} $":    "$A ${A} $",
 		"$() $(A":      "$() $(A",
-		"$(A $$ after": "$(A $ after",
+		"$(A $$ after": "$(A $$ after",
 	} {
 		if got := runtimes.Expand([]string{word}, env); !slices.Equal(got, []string{want}) {
 			t.Errorf("Expand(%q) = %q, want %q", word, got, want)

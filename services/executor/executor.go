@@ -29,13 +29,17 @@ const settleTime = 500 * time.Millisecond
 type Config struct {
 	// Token is a join token. A node that has joined does without.
 	Token string
+	// Centre, if set, is dialled in place of the token's addresses.
+	Centre string
 	// Node's site may be left to the token or to an earlier start.
 	Node    schemas.NodeID
 	DataDir string
 	Labels  map[string]string
 	// Lines may be empty, for one line by the route to the centre.
-	Lines       []Line
-	OpenRuntime func(runtimes.Owner) (runtimes.Runtime, error)
+	Lines []Line
+	// Runtime names what OpenRuntime opens. A data folder keeps to one, or its tasks would run twice.
+	Runtime     string
+	OpenRuntime runtimes.Opener
 	// Simulated nodes derive their load from their tasks, and store only their identity.
 	Simulated bool
 	Log       *slog.Logger

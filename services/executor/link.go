@@ -112,7 +112,9 @@ func (a *Agent) dial(ctx context.Context, url string) (*nats.Conn, error) {
 	conn, err := nats.Connect("", nats.InProcessServer(dialled{socket}), nats.Nkey(public, pair.Sign),
 		nats.Name(a.self.Node.String()), nats.CustomInboxPrefix(a.self.Node.SignalSubject(schemas.SignalInbox)),
 		nats.NoReconnect(), nats.PingInterval(24*time.Hour), nats.Timeout(dialTimeout), nats.FlusherTimeout(requestTimeout),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { a.log.Warn("the link reported an error", "error", err) }))
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			a.log.Warn("the link reported an error", "error", err)
+		}))
 	if err != nil {
 		_ = socket.Close()
 		if errors.Is(err, nats.ErrAuthorization) {

@@ -16,7 +16,6 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/identity"
-	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -32,16 +31,12 @@ type membership struct {
 	Seed string         `json:"seed"`
 	URLs []string       `json:"urls"`
 	Pin  string         `json:"pin"`
+	// Runtime is the one that the node's tasks run under.
+	Runtime string `json:"runtime"`
 	// Fleet and Join are set once the centre has registered the key.
 	Fleet string `json:"fleet,omitempty"`
 	Join  uint64 `json:"join,omitempty"`
 	Boot  uint32 `json:"boot"`
-}
-
-// Owner returns the fleet and node that a data folder belongs to, if it has joined one.
-func Owner(dataDir string) (runtimes.Owner, bool, error) {
-	self, _, err := atomicfile.Load[membership](filepath.Join(dataDir, membershipFile), membershipVersion)
-	return runtimes.Owner{Fleet: self.Fleet, Node: self.Node}, self.Fleet != "", err
 }
 
 func (a *Agent) saveMembership(self membership) error {
@@ -100,6 +95,13 @@ func (a *Agent) merge(self membership) (membership, error) {
 		}
 		self.URLs, self.Pin = token.URLs, token.Pin
 	}
+	if a.config.Centre != "" {
+		self.URLs = []string{a.config.Centre}
+	}
+	if joined && self.Runtime != a.config.Runtime {
+		return self, fmt.Errorf("the tasks of %s run under the %s runtime, not %s; use --runtime %[2]s, or another --data-dir", dir, self.Runtime, a.config.Runtime)
+	}
+	self.Runtime = a.config.Runtime
 
 	node := a.config.Node
 	if joined {

@@ -3,10 +3,9 @@ package executor
 import (
 	"cmp"
 	"context"
-	"net"
 	"runtime"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/converge"
@@ -123,10 +122,10 @@ func (a *Agent) surveyPorts(ctx context.Context) {
 			continue
 		}
 		span := port.Span()
-		for span.First <= span.Last && bindable(ctx, span.Protocol, span.First) {
+		for span.First <= span.Last && !runtimes.Taken(ctx, span.Protocol, span.First) {
 			span.First++
 		}
-		for span.First < span.Last && bindable(ctx, span.Protocol, span.Last) {
+		for span.First < span.Last && !runtimes.Taken(ctx, span.Protocol, span.Last) {
 			span.Last--
 		}
 		a.locked(func() {
@@ -139,17 +138,6 @@ func (a *Agent) surveyPorts(ctx context.Context) {
 			}
 		})
 	}
-}
-
-func bindable(ctx context.Context, protocol schemas.Protocol, port int) bool {
-	var config net.ListenConfig
-	address := ":" + strconv.Itoa(port)
-	if protocol == schemas.UDP {
-		conn, err := config.ListenPacket(ctx, "udp", address)
-		return err == nil && conn.Close() == nil
-	}
-	listener, err := config.Listen(ctx, "tcp", address)
-	return err == nil && listener.Close() == nil
 }
 
 // resource is the node's description, or nil until its runtime has answered.
@@ -184,7 +172,11 @@ func (a *Agent) images() *schemas.Images {
 		}
 	}
 	for _, held := range a.site.images {
-		if !listed[held.Name] {
+		// A tagged image is also held under its digest, which would list it twice.
+		twin := strings.Contains(held.Name, "@") && slices.ContainsFunc(a.site.images, func(other runtimes.Image) bool {
+			return other.ID == held.ID && !strings.Contains(other.Name, "@")
+		})
+		if !listed[held.Name] && !twin {
 			statuses = append(statuses, schemas.ImageStatus{Image: held.Name, State: schemas.ImagePresent, ID: held.ID, SizeBytes: max(held.SizeBytes, 0)})
 		}
 	}

@@ -24,11 +24,11 @@ type images struct {
 type pull struct {
 	status schemas.ImageStatus
 	// asked is the command's request for the image, or 0. The status answers status.Request.
-	asked    uint64
-	needed   bool
-	busy     bool
+	asked  uint64
+	needed bool
+	busy   bool
 	// ended is the tick at which the last pull did.
-	ended uint64
+	ended    uint64
 	failures int
 	retryAt  time.Time
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -48,4 +49,15 @@ func ResolveApp(m schemas.Manifest) (App, error) {
 		WhenDisconnected: cmp.Or(spec.WhenDisconnected, schemas.DisconnectedReplace),
 		StopGraceSeconds: grace,
 	}}, nil
+}
+
+// DescribeScale says how many tasks an admitted app wants.
+func DescribeScale(spec schemas.AppSpec) string {
+	switch {
+	case spec.Replicas != nil:
+		return units.Count(*spec.Replicas, "replica")
+	case spec.PerSite != nil:
+		return units.Count(*spec.PerSite, "replica") + " per site"
+	}
+	return "on every node"
 }

@@ -62,6 +62,13 @@ func Decode(kind schemas.ReportKind, data []byte) (schemas.Report, error) {
 	return r, nil
 }
 
+// FromSubject reads a stored report, and the node that its subject names. ok is false if either is malformed.
+func FromSubject(subject string, data []byte) (node schemas.NodeID, r schemas.Report, ok bool) {
+	node, kind, named := schemas.ParseSubject(subject)
+	r, err := Decode(schemas.ReportKind(kind), data)
+	return node, r, named && err == nil
+}
+
 // DecodeOffer reads and checks an offer.
 func DecodeOffer(data []byte) (schemas.Offer, error) {
 	var o schemas.Offer
@@ -131,7 +138,7 @@ func checkUpdate(u *schemas.Update) error {
 	c.count("tasks", len(u.Tasks), MaxUpdates)
 	for _, update := range u.Tasks {
 		c.status(update.Task, update.TaskStatus)
-		c.within("the year of time", int64(update.Time.Year()), 1, 9998)
+		c.within("the year of time", int64(update.Time.UTC().Year()), 1, 9998)
 	}
 	return c.err
 }

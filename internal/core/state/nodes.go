@@ -15,9 +15,8 @@ type Node struct {
 	Removed bool
 	State   schemas.NodeState
 	Since   time.Time
-	// Joined is the record that registered Key, and JoinedAt its time.
-	Joined   uint64
-	JoinedAt time.Time
+	// Joined is the record that registered Key.
+	Joined uint64
 	// Revision is the record that last changed the node's command.
 	Revision uint64
 	// Resource is nil until the node has described itself.
@@ -36,6 +35,14 @@ func (s *State) LiveNode(id schemas.NodeID) *Node {
 		return node
 	}
 	return nil
+}
+
+// View is the node as users see it, without its load.
+func (n *Node) View() schemas.Node {
+	return schemas.Node{
+		Site: n.ID.Site, Name: n.ID.Host, State: n.State, Since: n.Since, Labels: n.Labels,
+		Tasks: len(n.Tasks), Reserved: n.Usage.Resources, Resource: n.Resource,
+	}
 }
 
 // Line returns the index of the node's line to an ISP, or -1. The empty name means the first line.
@@ -96,7 +103,7 @@ func (s *State) joinNode(a *Applied) bool {
 		s.Nodes[id] = node
 	}
 	delete(s.NodeKeys, node.Key)
-	node.Key, node.Removed, node.Joined, node.JoinedAt, node.Revision = a.Event.NodeKey, false, s.Seq, a.Time, s.Seq
+	node.Key, node.Removed, node.Joined, node.Revision = a.Event.NodeKey, false, s.Seq, s.Seq
 	s.NodeKeys[node.Key] = node
 	return true
 }

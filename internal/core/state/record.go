@@ -87,7 +87,7 @@ func (a Applied) CloudEvent(fleet Fleet) schemas.CloudEvent {
 	return schemas.CloudEvent{
 		SpecVersion:     "1.0",
 		ID:              a.Position.String(),
-		Source:          "urn:skerry:" + fleet.ID + ":" + fleet.Log,
+		Source:          fleet.Source(),
 		Type:            schemas.CloudEventPrefix + string(a.Event.Type),
 		Subject:         subject,
 		Time:            a.Time,

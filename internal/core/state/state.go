@@ -46,6 +46,9 @@ type Fleet struct {
 	Log string `json:"log"`
 }
 
+// Source is that of the fleet's CloudEvents.
+func (f Fleet) Source() string { return "urn:skerry:" + f.ID + ":" + f.Log }
+
 // Token is what the centre keeps of a token.
 type Token struct {
 	ID   string `json:"id"`
@@ -53,6 +56,9 @@ type Token struct {
 	Role string `json:"role"`
 	Site string `json:"site,omitempty"`
 }
+
+// Actor stands for the token's holder in events.
+func (t Token) Actor() string { return t.Role + ":" + t.ID }
 
 // New returns the state of an empty log.
 func New() *State {

@@ -52,22 +52,30 @@ func (t *Task) Event(kind schemas.EventType, writer Writer) Event {
 	}}
 }
 
+// State is what the task's node last said, unless the centre knows better.
+func (t *Task) State() schemas.TaskState {
+	switch {
+	case !t.Ended.IsZero():
+	case t.Node.State == schemas.NodeLost:
+		return schemas.TaskLost
+	case t.Stopping():
+		return schemas.TaskStopping
+	}
+	return t.Status.State
+}
+
 // View is the task as users see it.
 func (t *Task) View() schemas.Task {
 	view := schemas.Task{
 		ID: t.ID, Tenant: t.App.Tenant, App: t.App.Name, Revision: t.Revision.Number, Slot: t.Placement.Slot,
-		Site: t.Node.ID.Site, Node: t.Node.ID.Host, State: t.Status.State, Ready: t.Serving(),
+		Site: t.Node.ID.Site, Node: t.Node.ID.Host, State: t.State(), Ready: t.Serving(),
 		RuntimeID: t.Status.RuntimeID, Restarts: t.Status.Restarts, Endpoints: map[string]string{},
 		ExitCode: t.Status.ExitCode, Reason: t.Status.Reason, Message: t.Status.Message,
 		Created: t.Created, Ended: t.Ended,
 	}
-	switch {
-	case !t.Ended.IsZero():
+	if !t.Ended.IsZero() {
+		view.Ready = false
 		return view
-	case t.Node.State == schemas.NodeLost:
-		view.State = schemas.TaskLost
-	case t.Stopping():
-		view.State = schemas.TaskStopping
 	}
 	template := &t.Revision.Template
 	if line := t.Node.Line(LinesOf(template)[0]); line >= 0 {

@@ -1,0 +1,145 @@
+// Package agentcli is the command line of skerry-agent. It is apart from package cli so that the agent stays small.
+package agentcli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skerry-edge/skerry/internal/flagenv"
+	"github.com/skerry-edge/skerry/internal/health"
+	"github.com/skerry-edge/skerry/internal/runtimes/choose"
+	"github.com/skerry-edge/skerry/internal/settings"
+	"github.com/skerry-edge/skerry/internal/version"
+	"github.com/skerry-edge/skerry/services/executor"
+)
+
+const (
+	defaultListen = "127.0.0.1:7401"
+	headerTimeout = 10 * time.Second
+)
+
+type options struct {
+	config           executor.Config
+	joinFile, listen string
+	labels, lines    []string
+	logging          flagenv.Logging
+}
+
+// Main runs the agent, and returns its exit code.
+func Main() int {
+	var o options
+	command := &cobra.Command{
+		Use:   "skerry-agent --join TOKEN",
+		Short: "Run this machine as a node of a Skerry fleet",
+		Long: "Run this machine as a node of a Skerry fleet. The agent only dials out, and its\n" +
+			"tasks keep running while it, or its link, is down.\n\n" + flagenv.Help,
+		Example: "  skerry-agent --join \"$TOKEN\" --host dock-1 --label rack=a \\\n" +
+			"    --isp telecom,interface=eth1,public=203.0.113.7,bandwidth=1G,ports=20000-29999",
+		Version: version.String(), Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := flagenv.Apply(command.Flags()); err != nil {
+				return err
+			}
+			return o.run(command.Context())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&o.config.Token, "join", "", "the token from skerry token create --role node; needed at the first start")
+	flags.StringVar(&o.joinFile, "join-file", "", "a file that holds that token, which keeps it out of the process list")
+	flags.StringVar(&o.config.Node.Site, "site", "", "this node's site (default: the token's)")
+	flags.StringVar(&o.config.Node.Host, "host", "", "this node's name within its site (default: the machine's)")
+	flags.StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
+	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
+	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")
+	flags.StringArrayVar(&o.lines, "isp", nil, "NAME[,interface=I][,public=IP][,bandwidth=1G][,ports=20000-29999]; may be repeated")
+	flags.StringVar(&o.listen, "listen", "", "the address of /healthz, /readyz and /metrics, or off (default "+defaultListen+", or a free port if that is taken)")
+	o.logging.AddFlags(flags, "info")
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := command.ExecuteContext(ctx); err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "skerry-agent:", err)
+		return 1
+	}
+	return 0
+}
+
+func (o *options) complete() (err error) {
+	c := &o.config
+	if c.Log, err = o.logging.Logger(); err != nil {
+		return err
+	}
+	if o.joinFile != "" && c.Token == "" {
+		token, err := os.ReadFile(o.joinFile)
+		if err != nil {
+			return fmt.Errorf("--join-file: %w", err)
+		}
+		c.Token = string(token)
+	}
+	c.Labels = map[string]string{}
+	for _, label := range o.labels {
+		key, value, ok := strings.Cut(label, "=")
+		if _, twice := c.Labels[key]; !ok || twice {
+			return fmt.Errorf("--label is %q; write KEY=VALUE, once for each key", label)
+		}
+		c.Labels[key] = value
+	}
+	for _, text := range o.lines {
+		line, err := executor.ParseLine(text)
+		if err != nil {
+			return err
+		}
+		c.Lines = append(c.Lines, line)
+	}
+	c.OpenRuntime, c.Simulated = choose.Opener(c.Runtime, c.DataDir), c.Runtime == choose.Sim
+	return choose.Check(c.Runtime)
+}
+
+func (o *options) run(ctx context.Context) error {
+	if err := o.complete(); err != nil {
+		return err
+	}
+	metrics := health.NewRegistry()
+	o.config.Metrics = metrics
+	agent, err := executor.New(o.config)
+	if err != nil {
+		return err
+	}
+	if o.listen != "off" {
+		listener, err := listen(ctx, o.listen)
+		if err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+		mux := http.NewServeMux()
+		health.Register(mux, metrics, agent.Ready)
+		web := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, ErrorLog: slog.NewLogLogger(o.config.Log.Handler(), slog.LevelDebug)}
+		defer func() { _ = web.Close() }()
+		go func() { _ = web.Serve(listener) }()
+		o.config.Log.Info("serving health and metrics", "url", "http://"+listener.Addr().String())
+	}
+	return agent.Run(ctx)
+}
+
+// listen lets several agents share a machine without each being given an address.
+func listen(ctx context.Context, address string) (net.Listener, error) {
+	var config net.ListenConfig
+	if address != "" {
+		return config.Listen(ctx, "tcp", address)
+	}
+	listener, err := config.Listen(ctx, "tcp", defaultListen)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return config.Listen(ctx, "tcp", "127.0.0.1:0")
+	}
+	return listener, err
+}

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/manifest"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const fileHelp = "a YAML or JSON file, a folder of them, or - for standard input; may be repeated"
+
+func (c *cli) readManifests(paths []string) ([]schemas.Manifest, error) {
+	set := manifest.Set{Tenant: c.namespace}
+	for _, path := range paths {
+		if path == "-" {
+			set.Read("stdin", os.Stdin)
+		} else {
+			set.ReadPath(path)
+		}
+	}
+	return set.Manifests()
+}
+
+// changer makes a change, and returns what of it was made even if it then failed.
+type changer func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error)
+
+// changing completes a command that changes objects, prints the outcomes, and can wait for the tasks.
+func (c *cli) changing(command *cobra.Command, change changer) *cobra.Command {
+	w := waiter{cli: c}
+	var wait bool
+	command.Flags().BoolVar(&wait, "wait", false, "show progress until every task is ready and the old ones have ended")
+	command.Flags().DurationVar(&w.timeout, "timeout", defaultWait, "how long --wait waits")
+	return c.tenanted(c.remote(command, func(ctx context.Context, centre *client.Client, args []string) error {
+		if w.timeout <= 0 {
+			return fmt.Errorf("--timeout is %s; give a time such as 5m", w.timeout)
+		}
+		limited, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		changes, err := change(limited, centre, args)
+		if len(changes) > 0 {
+			err = errors.Join(err, c.showChanges(changes))
+		}
+		if err != nil || !wait {
+			return err
+		}
+		w.centre = centre
+		return w.await(ctx, changes)
+	}))
+}
+
+func (c *cli) showChanges(changes []schemas.Change) error {
+	return show(c, changes, func(p *page) {
+		for _, change := range changes {
+			line := fmt.Sprintf("%s %s/%s %s", strings.ToLower(change.Kind), change.Tenant, change.Name, change.Outcome)
+			if change.Revision > 1 && change.Outcome != schemas.OutcomeUnchanged {
+				line += fmt.Sprintf(" (revision %d)", change.Revision)
+			}
+			p.row(line)
+		}
+	})
+}
+
+func (c *cli) apply() *cobra.Command {
+	var paths []string
+	var manifests []schemas.Manifest
+	command := c.changing(&cobra.Command{
+		Use: "apply -f FILE|DIR|-", Short: "Create or change apps, all or none", Args: arguments(0, 0),
+		// A mistake in a file is told whether or not a centre is in reach.
+		PreRunE: func(*cobra.Command, []string) (err error) {
+			if len(paths) == 0 {
+				return errors.New("-f is missing; write skerry apply -f FILE")
+			}
+			manifests, err = c.readManifests(paths)
+			return err
+		},
+	}, func(ctx context.Context, centre *client.Client, _ []string) ([]schemas.Change, error) {
+		return centre.Apply(ctx, manifests)
+	})
+	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, fileHelp)
+	return command
+}
+
+func (c *cli) scale() *cobra.Command {
+	const unset = math.MinInt
+	var replicas int
+	command := c.changing(&cobra.Command{
+		Use: "scale APP --replicas N", Short: "Set an app's number of replicas", Args: arguments(1, 1),
+	}, func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error) {
+		if replicas == unset {
+			return nil, errors.New("--replicas is missing; write skerry scale APP --replicas N")
+		}
+		tenant, name := c.appNamed(args[0])
+		change, err := centre.Scale(ctx, tenant, name, replicas)
+		if err != nil {
+			return nil, err
+		}
+		return []schemas.Change{change}, nil
+	})
+	command.Flags().IntVar(&replicas, "replicas", 0, "the number of replicas")
+	replicas = unset
+	return command
+}
+
+func (c *cli) delete() *cobra.Command {
+	var paths []string
+	command := c.changing(&cobra.Command{
+		Use: "delete app APP... | -f FILE", Short: "Delete apps, and stop their tasks",
+	}, func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error) {
+		targets, err := c.toDelete(args, paths)
+		if err != nil {
+			return nil, err
+		}
+		var changes []schemas.Change
+		for _, target := range targets {
+			kind, _ := kinds.Lookup(target.Kind)
+			change, err := centre.Delete(ctx, kind.Plural, target.Metadata.Namespace, target.Metadata.Name)
+			if err != nil {
+				return changes, err
+			}
+			changes = append(changes, change)
+		}
+		return changes, nil
+	})
+	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, fileHelp)
+	return command
+}
+
+func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
+	if len(paths) > 0 && len(args) == 0 {
+		return c.readManifests(paths)
+	}
+	if len(paths) > 0 || len(args) < 2 {
+		return nil, errors.New("write skerry delete app APP, or skerry delete -f FILE")
+	}
+	kind, known := kinds.Lookup(args[0])
+	if !known {
+		return nil, fmt.Errorf("%q is not a kind that can be deleted; write skerry delete app APP", args[0])
+	}
+	var targets []schemas.Manifest
+	for _, arg := range args[1:] {
+		tenant, name := c.appNamed(arg)
+		targets = append(targets, schemas.Manifest{Kind: kind.Name, Metadata: schemas.Metadata{Namespace: tenant, Name: name}})
+	}
+	return targets, nil
+}

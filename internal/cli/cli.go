@@ -1,0 +1,183 @@
+// Package cli is the command line of skerry. Data goes to standard output, and all else to standard error.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/settings"
+	"github.com/skerry-edge/skerry/internal/version"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// requestTimeout bounds a command that makes a few short requests.
+const requestTimeout = time.Minute
+
+// interrupted is the exit code after Ctrl-C.
+const interrupted = 130
+
+// cli is one run of the command line.
+type cli struct {
+	out, messages io.Writer
+	format        string
+	namespace     string
+	allTenants    bool
+}
+
+// Main runs the command line, and returns its exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	c := &cli{out: os.Stdout, messages: os.Stderr}
+	switch err := c.root().ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return interrupted
+	case errors.Is(err, client.ErrUnreachable) && !errors.Is(err, client.ErrWrongCentre):
+		c.sayf("skerry: %v; is it running?", err)
+	default:
+		c.sayf("skerry: %v", err)
+	}
+	return 1
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use: "skerry", Short: "Run containers across many small sites, over links that fail",
+		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return c.checkFlags() },
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+	})
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.token()}},
+		{"Run apps:", []*cobra.Command{c.apply(), c.scale(), c.delete()}},
+		{"Look:", []*cobra.Command{c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}},
+		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.projection()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, command := range section.commands {
+			command.GroupID = section.title
+			root.AddCommand(command)
+		}
+	}
+	return root
+}
+
+func (c *cli) checkFlags() error {
+	if c.format != "" && c.format != formatJSON && c.format != formatText {
+		return fmt.Errorf("-o is %q; use %s or %s", c.format, formatJSON, formatText)
+	}
+	if c.namespace == "" {
+		return nil
+	}
+	if c.allTenants {
+		return errors.New("-n names one tenant and -A asks for all; give one of them")
+	}
+	if err := schemas.CheckName(c.namespace); err != nil {
+		return fmt.Errorf("-n: %w", err)
+	}
+	return nil
+}
+
+// group is a command that only has subcommands. Given anything else, it fails.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{Use: name, Short: short, RunE: func(command *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range command.Commands() {
+			names = append(names, sub.Name())
+		}
+		if len(args) > 0 {
+			return fmt.Errorf("%s %q is not known; use one of: %s", name, args[0], strings.Join(names, ", "))
+		}
+		return fmt.Errorf("%s needs one of: %s", name, strings.Join(names, ", "))
+	}}
+	parent.FParseErrWhitelist.UnknownFlags = true
+	parent.AddCommand(commands...)
+	return parent
+}
+
+// arguments checks their number, and shows the usage if it is wrong.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("wrong number of arguments; write %s", strings.TrimSuffix(command.UseLine(), " [flags]"))
+		}
+		return nil
+	}
+}
+
+// action is the work of a command that talks to the centre.
+type action func(ctx context.Context, centre *client.Client, args []string) error
+
+// remote completes a command that prints data from the centre, and may take as long as it likes.
+func (c *cli) remote(command *cobra.Command, act action) *cobra.Command {
+	command.Flags().StringVarP(&c.format, "output", "o", "", "json or text")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		config, err := settings.Find()
+		if err != nil {
+			return err
+		}
+		centre, err := client.New(config)
+		if err != nil {
+			return err
+		}
+		defer centre.Close()
+		return act(command.Context(), centre, args)
+	}
+	return command
+}
+
+// brief is remote for a command that should not hang on a centre that does.
+func (c *cli) brief(command *cobra.Command, act action) *cobra.Command {
+	return c.remote(command, func(ctx context.Context, centre *client.Client, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return act(ctx, centre, args)
+	})
+}
+
+// tenanted adds -n.
+func (c *cli) tenanted(command *cobra.Command) *cobra.Command {
+	command.Flags().StringVarP(&c.namespace, "namespace", "n", "", "the tenant")
+	return command
+}
+
+// listing adds -n and -A.
+func (c *cli) listing(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVarP(&c.allTenants, "all-namespaces", "A", false, "all tenants")
+	return c.tenanted(command)
+}
+
+// tenant is the one that a command is about, or empty for all.
+func (c *cli) tenant() string {
+	if c.allTenants {
+		return ""
+	}
+	return cmp.Or(c.namespace, schemas.DefaultTenant)
+}
+
+// appNamed reads APP or TENANT/APP.
+func (c *cli) appNamed(arg string) (tenant, name string) {
+	if tenant, name, qualified := strings.Cut(arg, "/"); qualified {
+		return tenant, name
+	}
+	return cmp.Or(c.namespace, schemas.DefaultTenant), arg
+}

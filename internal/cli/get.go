@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/core/units"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+func (c *cli) get() *cobra.Command {
+	return group("get", "List apps, tasks or nodes", c.getApps(), c.getTasks(), c.getNodes())
+}
+
+func (c *cli) noneOf(plural string) string {
+	if c.allTenants {
+		return "No " + plural + "."
+	}
+	return "No " + plural + " in the tenant " + c.tenant() + "; -A shows all tenants."
+}
+
+// tenantColumn keeps a row's first cell only when tenants differ.
+func (c *cli) tenantColumn(cells ...string) []string {
+	if c.allTenants {
+		return cells
+	}
+	return cells[1:]
+}
+
+func (c *cli) getApps() *cobra.Command {
+	return c.listing(c.brief(&cobra.Command{
+		Use: "apps [APP]", Aliases: []string{"app"}, Short: "List apps", Args: arguments(0, 1),
+	}, func(ctx context.Context, centre *client.Client, args []string) (err error) {
+		apps := make([]schemas.App, 1)
+		if len(args) == 0 {
+			apps, err = centre.Apps(ctx, c.tenant())
+		} else {
+			tenant, name := c.appNamed(args[0])
+			apps[0], err = centre.App(ctx, tenant, name)
+		}
+		if err != nil {
+			return err
+		}
+		header := c.tenantColumn("TENANT", "APP", "READY", "PENDING", "REVISION", "IMAGE", "AGE")
+		return showTable(c, apps, c.noneOf("apps"), header, func(a schemas.App) []string {
+			return c.tenantColumn(a.Tenant, a.Name, fmt.Sprintf("%d/%d", a.Ready, a.Desired), strconv.Itoa(a.Pending), strconv.Itoa(a.Revision), a.Image, age(a.Created))
+		})
+	}))
+}
+
+func (c *cli) getTasks() *cobra.Command {
+	var filter client.TaskFilter
+	command := c.listing(c.brief(&cobra.Command{
+		Use: "tasks [APP]", Aliases: []string{"task"}, Short: "List tasks", Args: arguments(0, 1),
+	}, func(ctx context.Context, centre *client.Client, args []string) error {
+		if filter.Tenant = c.tenant(); len(args) > 0 {
+			filter.Tenant, filter.App = c.appNamed(args[0])
+		}
+		filter.Site, filter.Node = splitNode(filter.Site, filter.Node)
+		tasks, err := centre.Tasks(ctx, filter)
+		if err != nil {
+			return err
+		}
+		return showTable(c, tasks, c.noneOf("tasks"), c.tenantColumn(append([]string{"TENANT"}, taskHeader...)...), func(t schemas.Task) []string {
+			return c.tenantColumn(append([]string{t.Tenant}, taskCells(t)...)...)
+		})
+	}))
+	flags := command.Flags()
+	flags.BoolVar(&filter.Ended, "all", false, "add the tasks that ended last")
+	flags.StringVar(&filter.App, "app", "", "only this app's")
+	flags.StringVar(&filter.Site, "site", "", "only this site's")
+	flags.StringVar(&filter.Node, "node", "", "only this node's: HOST or SITE/HOST")
+	return command
+}
+
+// splitNode takes the site from a node that is written SITE/HOST.
+func splitNode(site, node string) (string, string) {
+	if own, host, qualified := strings.Cut(node, "/"); qualified {
+		return own, host
+	}
+	return site, node
+}
+
+var taskHeader = []string{"TASK", "REV", "NODE", "STATE", "RESTARTS", "AGE", "ENDPOINTS"}
+
+func taskCells(t schemas.Task) []string {
+	state := string(t.State)
+	if t.State != schemas.TaskRunning && t.Reason != "" {
+		state += " (" + t.Reason + ")"
+	}
+	return []string{t.ID, strconv.Itoa(t.Revision), t.Site + "/" + t.Node, state, strconv.Itoa(t.Restarts), age(t.Created), orDash(pairs(t.Endpoints))}
+}
+
+func (c *cli) getNodes() *cobra.Command {
+	var site string
+	command := c.listing(c.brief(&cobra.Command{
+		Use: "nodes [NODE]", Aliases: []string{"node"}, Short: "List nodes", Args: arguments(0, 1),
+	}, func(ctx context.Context, centre *client.Client, args []string) error {
+		nodes, err := centre.Nodes(ctx, site)
+		if err == nil && len(args) > 0 {
+			nodes, err = onlyNode(nodes, args[0])
+		}
+		if err != nil {
+			return err
+		}
+		header := []string{"SITE", "NODE", "STATE", "SINCE", "TASKS", "CPU", "MEMORY", "LOAD", "RUNTIME"}
+		return showTable(c, nodes, "No nodes. To add one, give skerry-agent --join a token from: skerry token create --role node --site SITE", header, nodeCells)
+	}))
+	command.Flags().StringVar(&site, "site", "", "only this site's")
+	return command
+}
+
+// onlyNode narrows a list to the one node that HOST or SITE/HOST names.
+func onlyNode(nodes []schemas.Node, name string) ([]schemas.Node, error) {
+	site, host := splitNode("", name)
+	nodes = slices.DeleteFunc(nodes, func(n schemas.Node) bool { return n.Name != host || site != "" && n.Site != site })
+	switch len(nodes) {
+	case 0:
+		return nil, fmt.Errorf("node %q not found; see skerry get nodes", name)
+	case 1:
+		return nodes, nil
+	}
+	return nil, fmt.Errorf("%d sites have a node %s; name one, such as %s/%[2]s", len(nodes), host, nodes[0].Site)
+}
+
+func nodeCells(n schemas.Node) []string {
+	cpu, memory, load, runtime := "-", "-", "-", "-"
+	if r := n.Resource; r != nil {
+		cpu = units.CPU(n.Reserved.CPUMillis) + "/" + units.CPU(r.Capacity.CPUMillis)
+		memory = units.Bytes(n.Reserved.MemoryBytes) + "/" + units.Bytes(r.Capacity.MemoryBytes)
+		if runtime = r.Runtime; r.Trouble != "" {
+			runtime += " (not answering)"
+		}
+	}
+	if n.Load != nil {
+		load = fmt.Sprintf("%d%% cpu, %d%% mem", n.Load.CPUPercent, n.Load.MemoryPercent)
+	}
+	return []string{n.Site, n.Name, string(n.State), age(n.Since), strconv.Itoa(n.Tasks), cpu, memory, load, runtime}
+}

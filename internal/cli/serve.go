@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skerry-edge/skerry/internal/core/units"
+	"github.com/skerry-edge/skerry/internal/flagenv"
+	"github.com/skerry-edge/skerry/internal/runtimes/choose"
+	"github.com/skerry-edge/skerry/internal/server"
+	"github.com/skerry-edge/skerry/internal/settings"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// centreCommand adds the flags that dev and server share, and reads their variables before it runs.
+func centreCommand(command *cobra.Command, config *server.Config, listen, logLevel string) {
+	var logging flagenv.Logging
+	flags, timings := command.Flags(), schemas.DefaultTimings()
+	flags.StringVar(&config.DataDir, "data-dir", settings.DataDir(command.Name()), "where the keys, the log and the admin's settings are kept")
+	flags.StringVar(&config.Listen, "listen", listen, "the one address of the API, agents, health and metrics")
+	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the URL at which agents reach this server (default: this machine's addresses)")
+	flags.StringVar(&config.Postgres, "postgres", "", "a Postgres URL, or off (default: a private server, if Postgres is installed)")
+	flags.DurationVar(&config.OfferEvery, "offer-every", timings.OfferEvery(), "how often nodes send their load, which is their heartbeat")
+	flags.DurationVar(&config.SilentAfter, "silent-after", timings.SilentAfter(), "the time without an offer after which a node gets no new tasks")
+	flags.DurationVar(&config.LostAfter, "lost-after", timings.LostAfter(), "the time without an offer after which a node's tasks are replaced")
+	logging.AddFlags(flags, logLevel)
+	command.Long += "\n\n" + flagenv.Help
+	command.Args = cobra.NoArgs
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		if err := flagenv.Apply(flags); err != nil {
+			return err
+		}
+		config.Log, err = logging.Logger()
+		return err
+	}
+}
+
+func (c *cli) server() *cobra.Command {
+	var config server.Config
+	command := &cobra.Command{
+		Use: "server", Short: "Run a centre, or some of its services",
+		Long: "Run a centre, or some of its services. With the api service, it writes an admin's\nsettings to config.yaml in its data folder.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			s, err := server.Start(command.Context(), config)
+			if err != nil {
+				return err
+			}
+			if s.AwaitReady() {
+				log := config.Log.With("url", s.URL, "services", strings.Join(config.Services, ","))
+				if s.Admin.Server != "" {
+					log = log.With("settings", filepath.Join(config.DataDir, settings.FileName))
+					if s.NoSQL != nil {
+						log = log.With("sql", "off: "+s.NoSQL.Error())
+					}
+				}
+				log.Info("ready")
+			}
+			return s.Wait()
+		},
+	}
+	centreCommand(command, &config, ":7400", "info")
+	flags := command.Flags()
+	flags.StringVar(&config.NATS, "nats", "", "the URL of a NATS server with JetStream (default: an embedded one)")
+	flags.StringSliceVar(&config.Services, "services", server.AllServices(), "the services that this process runs")
+	flags.StringVar(&config.JoinTokenFile, "join-token-file", "", "a file to keep a join token in, for an agent's --join-file")
+	return command
+}
+
+func (c *cli) dev() *cobra.Command {
+	var config server.DevConfig
+	command := &cobra.Command{
+		Use: "dev", Short: "Run a whole fleet in one process",
+		Long: "Run a whole fleet in one process: a centre, and agents dealt over sites.\n" +
+			"Tasks outlive it, as they do a real centre; skerry dev clean removes them.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			fleet, err := server.StartDev(command.Context(), config)
+			if err != nil {
+				return err
+			}
+			ready := fleet.AwaitReady()
+			if ready {
+				c.welcome(fleet, config)
+			}
+			if err := fleet.Wait(); err != nil || !ready || fleet.Runtime == choose.Sim {
+				return err
+			}
+			c.sayf("\nStopped. Any tasks run on, and the next start adopts them. To remove them and all data:\n  %s",
+				strings.TrimSuffix("skerry dev clean --data-dir "+config.DataDir, " --data-dir "+settings.DataDir("dev")))
+			return nil
+		},
+	}
+	centreCommand(command, &config.Config, "127.0.0.1:7400", "warn")
+	flags := command.Flags()
+	flags.StringVar(&config.Runtime, "runtime", choose.Auto, "auto (docker if it answers, else process), docker, process or sim")
+	flags.IntVar(&config.Sites, "sites", 2, "the number of sites")
+	flags.IntVar(&config.Nodes, "nodes", 4, "the number of nodes, in all")
+	command.AddCommand(c.devClean())
+	return command
+}
+
+func (c *cli) welcome(fleet *server.Dev, config server.DevConfig) {
+	c.sayf("Skerry is ready at %s, with %s in %s.", strings.Replace(fleet.URL, "https", "http", 1),
+		units.Count(config.Nodes, "node"), units.Count(min(config.Sites, config.Nodes), "site"))
+	runtime := fleet.Runtime
+	if runtime == choose.Process && config.Runtime == choose.Auto {
+		runtime += " (Docker does not answer, so an app needs a command that this machine has)"
+	}
+	c.sayf("  runtime:  %s", runtime)
+	if fleet.NoSQL != nil {
+		c.sayf("  SQL:      off: %v", fleet.NoSQL)
+	}
+	c.sayf("  data:     %s\n\nIn another terminal:", config.DataDir)
+	if found, _ := settings.Find(); found != fleet.Admin || os.Getenv("SKERRY_CONFIG") != "" {
+		path, _ := filepath.Abs(filepath.Join(config.DataDir, settings.FileName))
+		c.sayf("  export SKERRY_CONFIG=%s", path)
+	}
+	c.sayf("  skerry get nodes")
+}
+
+func (c *cli) devClean() *cobra.Command {
+	var dataDir string
+	command := &cobra.Command{
+		Use: "clean", Short: "Remove the tasks and the data of a dev that has stopped", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := flagenv.Apply(command.Flags()); err != nil {
+				return err
+			}
+			removed, err := server.CleanDev(command.Context(), dataDir)
+			if err == nil {
+				c.sayf("Removed %s, and the data in %s.", units.Count(removed, "task"), dataDir)
+			}
+			return err
+		},
+	}
+	command.Flags().StringVar(&dataDir, "data-dir", settings.DataDir("dev"), "the data folder")
+	return command
+}

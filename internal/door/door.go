@@ -1,0 +1,140 @@
+// Package door is where agents meet the centre.
+//
+// It is a NATS server of its own, without streams, which agents reach by
+// WebSocket on the API's port. Each signs in with its key and may use only its
+// own subjects. The door checks what they say and passes the bare payload on to
+// the centre's NATS, so no header or reply subject of an agent's gets there, and
+// that NATS needs no accounts and no open port.
+package door
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	signInSeconds    = 10
+	maxSubscriptions = 16
+
+	copyBytes = 4 << 10
+)
+
+// Config is what a Door needs.
+type Config struct {
+	Bus     *bus.Bus
+	View    *eventlog.View
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Door serves agents' connections.
+type Door struct {
+	Config
+	server *bus.Embedded
+	// inside is the door's own connection to its server, which signs in with secret.
+	inside *bus.Bus
+	secret string
+	// closers undo Open.
+	closers []func()
+
+	accepted, dropped *prometheus.CounterVec
+
+	mu     sync.Mutex
+	guests map[schemas.NodeID]*guest
+}
+
+// Open starts a door. What it has under way for agents ends with ctx.
+func Open(ctx context.Context, config Config) (*Door, error) {
+	metrics := promauto.With(config.Metrics)
+	d := &Door{
+		Config: config, secret: rand.Text(), guests: map[schemas.NodeID]*guest{},
+		accepted: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_total", Help: "Reports and offers passed on, by kind."}, []string{"kind"}),
+		dropped:  metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_dropped_total", Help: "Reports and offers dropped, by reason."}, []string{"reason"}),
+	}
+	for _, reason := range []string{dropMalformed, dropOversized, dropForbidden, dropTooMany} {
+		d.dropped.WithLabelValues(reason)
+	}
+	var err error
+	d.server, err = bus.Start(&server.Options{
+		ServerName: "door", CustomClientAuthentication: doorkeeper{d}, AlwaysEnableNonce: true, NoSystemAccount: true,
+		AuthTimeout: signInSeconds, MaxSubs: maxSubscriptions,
+	}, serverLog{bus.NewServerLog(config.Log), d})
+	if err != nil {
+		return nil, err
+	}
+	d.closers = append(d.closers, d.server.Close, config.View.Watch(d.turnOut))
+	metrics.NewGaugeFunc(prometheus.GaugeOpts{Name: "skerry_agent_connections", Help: "Agents connected to this process."},
+		func() float64 { return float64(max(d.server.NumClients()-1, 0)) })
+	if err := d.subscribe(ctx); err != nil {
+		d.Close()
+		return nil, fmt.Errorf("open the door for agents: %w", err)
+	}
+	return d, nil
+}
+
+func (d *Door) subscribe(ctx context.Context) (err error) {
+	if d.inside, err = d.server.Connect(d.Log, nats.Token(d.secret)); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.inside.Close)
+	for _, route := range []struct {
+		conn           *nats.Conn
+		subject, queue string
+		handle         nats.MsgHandler
+	}{
+		{d.inside.Conn, schemas.SubjectOffer + ".*.*", "", d.offer},
+		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.report) }},
+		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.fetch) }},
+		// A signal or probe that is lost is made up for by the next.
+		{d.Bus.Conn, schemas.SubjectNode + ".*.*.*", "", func(m *nats.Msg) { _ = d.inside.Conn.Publish(m.Subject, m.Data) }},
+		{d.Bus.Conn, bus.SubjectProbe, "doors", func(*nats.Msg) { _ = d.inside.Conn.Publish(probeSubject, nil) }},
+	} {
+		subscription, err := route.conn.QueueSubscribe(route.subject, route.queue, route.handle)
+		if err != nil {
+			return err
+		}
+		d.closers = append(d.closers, func() { _ = subscription.Unsubscribe() })
+	}
+	return d.inside.Conn.Flush()
+}
+
+// Close disconnects every agent.
+func (d *Door) Close() {
+	for i := len(d.closers) - 1; i >= 0; i-- {
+		d.closers[i]()
+	}
+}
+
+// ServeHTTP carries one agent's connection, until either end closes it.
+func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	outer, err := relay.Accept(w, r)
+	if err != nil {
+		return // Accept has answered
+	}
+	inner, err := d.server.InProcessConn()
+	if err != nil {
+		_ = outer.Close()
+		return
+	}
+	carry := func(to io.WriteCloser, from io.Reader) {
+		_, _ = io.CopyBuffer(to, from, make([]byte, copyBytes))
+		_ = to.Close()
+	}
+	go carry(outer, inner)
+	go carry(inner, outer)
+}

@@ -1,0 +1,118 @@
+package door
+
+import (
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nkeys"
+	"golang.org/x/time/rate"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	// maxRequests of one node are served at once. An agent has a report and a fetch under way.
+	maxRequests     = 8
+	offersPerSecond = 50
+	complainEvery   = time.Minute
+)
+
+// guest is a node's latest connection.
+type guest struct {
+	client uint64
+	joined uint64
+	// requests has a token for each that is being served.
+	requests  chan struct{}
+	offers    *rate.Limiter
+	complaint rate.Sometimes
+}
+
+// doorkeeper decides who signs in.
+type doorkeeper struct{ *Door }
+
+func (d doorkeeper) Check(client server.ClientAuthentication) bool {
+	options := client.GetOpts()
+	if subtle.ConstantTimeCompare([]byte(options.Token), []byte(d.secret)) == 1 {
+		client.RegisterUser(&server.User{Username: "door"})
+		return true
+	}
+	key, keyErr := nkeys.FromPublicKey(options.Nkey)
+	signature, signatureErr := base64.RawURLEncoding.DecodeString(options.Sig)
+	if keyErr != nil || signatureErr != nil || key.Verify(client.GetNonce(), signature) != nil {
+		return false
+	}
+	var id schemas.NodeID
+	// Admitting under the view's lock means that a removal comes either before this, or finds the guest.
+	d.View.Read(func(s *state.State) {
+		if node := s.NodeKeys[options.Nkey]; node != nil {
+			id = node.ID
+			d.seat(id, &guest{
+				client: client.GetID(), joined: node.Joined, requests: make(chan struct{}, maxRequests),
+				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), complaint: rate.Sometimes{Interval: complainEvery},
+			})
+		}
+	})
+	if id == (schemas.NodeID{}) {
+		return false
+	}
+	client.RegisterUser(&server.User{Username: id.String(), Permissions: &server.Permissions{
+		Publish: &server.SubjectPermission{Allow: []string{
+			id.Subject(schemas.SubjectReport) + ".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch),
+		}},
+		Subscribe: &server.SubjectPermission{Allow: []string{id.Subject(schemas.SubjectNode) + ".>"}},
+	}})
+	return true
+}
+
+// seat gives a node's place to a new connection, or with nil to none, and closes the one before.
+func (d *Door) seat(id schemas.NodeID, next *guest) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if last := d.guests[id]; last != nil && (next == nil || next.client != last.client) {
+		go func() { _ = d.server.DisconnectClientByID(last.client) }() // it has usually gone already
+	}
+	if d.guests[id] = next; next == nil {
+		delete(d.guests, id)
+	}
+}
+
+func (d *Door) turnOut(_ *state.State, applied []state.Applied) {
+	for _, a := range applied {
+		if a.Event.Type == schemas.EventNodeRemoved {
+			d.seat(a.Event.NodeID(), nil)
+		}
+	}
+}
+
+// guestOf returns the node that speaks on a subject, or a nil guest if it has been removed.
+func (d *Door) guestOf(subject string) (schemas.NodeID, string, *guest) {
+	id, rest, _ := schemas.ParseSubject(subject)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return id, rest, d.guests[id]
+}
+
+// serverLog counts what the NATS server refuses by itself, and keeps strangers from filling the log.
+type serverLog struct {
+	bus.ServerLog
+	door *Door
+}
+
+func (l serverLog) Warnf(format string, v ...any) { l.Errorf(format, v...) }
+
+func (l serverLog) Errorf(format string, v ...any) {
+	message := fmt.Sprintf(format, v...)
+	switch {
+	case strings.Contains(message, server.ErrMaxPayload.Error()):
+		l.door.dropped.WithLabelValues(dropOversized).Inc()
+	case strings.Contains(message, "Publish Violation"):
+		l.door.dropped.WithLabelValues(dropForbidden).Inc()
+	}
+	l.door.Log.Debug("the door refused something", "detail", message)
+}

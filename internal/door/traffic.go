@@ -1,0 +1,121 @@
+package door
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Why something that an agent sent is dropped.
+const (
+	dropMalformed = "malformed"
+	dropOversized = "oversized"
+	dropForbidden = "forbidden"
+	dropTooMany   = "too-many"
+)
+
+// probeSubject queues a probe behind the offers at this door. No node has such a name.
+const probeSubject = bus.SubjectProbeEcho + ".door"
+
+func (d *Door) drop(id schemas.NodeID, g *guest, err error) {
+	reason := dropMalformed
+	if errors.Is(err, report.ErrOversized) {
+		reason = dropOversized
+	}
+	d.dropped.WithLabelValues(reason).Inc()
+	g.complaint.Do(func() { d.Log.Warn("dropped a report", "node", id.String(), "error", err) })
+}
+
+// offer passes a heartbeat on, or loses it: a late one would be a lie.
+func (d *Door) offer(m *nats.Msg) {
+	if m.Subject == probeSubject {
+		_ = d.Bus.Conn.Publish(bus.SubjectProbeEcho, nil)
+		return
+	}
+	id, _, g := d.guestOf(m.Subject)
+	if g == nil {
+		return
+	}
+	if _, err := report.DecodeOffer(m.Data); err != nil {
+		d.drop(id, g, err)
+	} else if !g.offers.Allow() {
+		d.dropped.WithLabelValues(dropTooMany).Inc()
+	} else if d.Bus.Conn.Publish(m.Subject, m.Data) == nil {
+		d.accepted.WithLabelValues("offer").Inc()
+	}
+}
+
+// request is something that a node waits for an answer to.
+type request struct {
+	node  schemas.NodeID
+	guest *guest
+	// rest is what follows the node in the subject.
+	rest string
+	data []byte
+}
+
+// serve answers a request apart from all others, and only into its node's own inbox.
+func (d *Door) serve(ctx context.Context, m *nats.Msg, answer func(context.Context, request) []byte) {
+	id, rest, g := d.guestOf(m.Subject)
+	if g == nil {
+		return
+	}
+	select {
+	case g.requests <- struct{}{}:
+	default:
+		d.dropped.WithLabelValues(dropTooMany).Inc()
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, bus.AckTimeout)
+		defer cancel()
+		data := answer(ctx, request{node: id, guest: g, rest: rest, data: m.Data})
+		<-g.requests
+		if strings.HasPrefix(m.Reply, id.SignalSubject(schemas.SignalInbox)+".") {
+			_ = m.Respond(data) // a node that has gone asks again
+		}
+	}()
+}
+
+// fetch answers with nothing if there is no command, or none within reach.
+func (d *Door) fetch(ctx context.Context, r request) []byte {
+	stored, err := d.Bus.Last(ctx, schemas.StreamCommands, r.node.Subject(schemas.SubjectCommand))
+	if stored == nil || err != nil {
+		return nil
+	}
+	return stored.Data
+}
+
+func (d *Door) report(ctx context.Context, r request) []byte {
+	encoded, _ := json.Marshal(d.store(ctx, r)) // a string and a flag always encode
+	return encoded
+}
+
+func (d *Door) store(ctx context.Context, r request) schemas.Ack {
+	kind := schemas.ReportKind(r.rest)
+	decoded, err := report.Decode(kind, r.data)
+	if err == nil && decoded.Stamp.Join != r.guest.joined {
+		err = errors.New("its stamp is not from the node's latest join")
+	}
+	if err != nil {
+		d.drop(r.node, r.guest, err)
+		return schemas.Ack{Error: err.Error()}
+	}
+	message := nats.NewMsg(r.node.ReportSubject(kind))
+	if message.Data = r.data; kind != schemas.ReportUpdate {
+		message.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	}
+	if _, err := d.Bus.JS.PublishMsg(ctx, message); err != nil {
+		return schemas.Ack{Error: err.Error(), Retry: true}
+	}
+	d.accepted.WithLabelValues(r.rest).Inc()
+	return schemas.Ack{}
+}

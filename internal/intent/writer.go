@@ -1,0 +1,163 @@
+// Package intent checks what users ask for against the state, and appends it to the log.
+package intent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/eventlog"
+)
+
+const (
+	appendTimeout = 20 * time.Second
+	maxBatch      = 1000
+)
+
+// Fault is what kind of mistake a Refusal is.
+type Fault int
+
+// The faults.
+const (
+	Invalid Fault = iota
+	NotFound
+	Conflict
+	Forbidden
+)
+
+// Refusal says why an intent was not accepted. Nothing of it was stored.
+type Refusal struct {
+	Fault   Fault
+	Message string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// Refuse returns a *Refusal.
+func Refuse(fault Fault, format string, args ...any) error {
+	return &Refusal{Fault: fault, Message: fmt.Sprintf(format, args...)}
+}
+
+// Writer appends intents. All that arrive during one append go into the next.
+type Writer struct {
+	view  *eventlog.View
+	queue chan *request
+}
+
+type request struct {
+	// touches names what decide reads or changes. Two requests that share a name are not in one record.
+	touches   []string
+	decide    func(*state.State) ([]state.Event, error)
+	abandoned <-chan struct{}
+	done      chan error
+}
+
+// NewWriter returns a Writer that does nothing until Run.
+func NewWriter(view *eventlog.View) *Writer { return &Writer{view: view, queue: make(chan *request)} }
+
+// submit returns once decide's events are on disk and in the view. decide may run more than once.
+func (w *Writer) submit(ctx context.Context, actor string, touches []string, decide func(*state.State) ([]state.Event, error)) error {
+	r := &request{touches: touches, abandoned: ctx.Done(), done: make(chan error, 1)}
+	r.decide = func(s *state.State) ([]state.Event, error) {
+		events, err := decide(s)
+		for i := range events {
+			events[i].Actor = actor
+		}
+		return events, err
+	}
+	select {
+	case w.queue <- r:
+		return <-r.done
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Run serves until ctx ends.
+func (w *Writer) Run(ctx context.Context) error {
+	var waiting []*request
+	for {
+		if len(waiting) == 0 {
+			select {
+			case r := <-w.queue:
+				waiting = append(waiting, r)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		for more := true; more && len(waiting) < maxBatch; {
+			select {
+			case r := <-w.queue:
+				waiting = append(waiting, r)
+			default:
+				more = false
+			}
+		}
+		waiting = w.commit(ctx, waiting)
+	}
+}
+
+// commit appends one record, and returns the requests that must wait for the next.
+func (w *Writer) commit(ctx context.Context, requests []*request) (later []*request) {
+	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
+	defer cancel()
+	if err := w.view.Sync(ctx); err != nil {
+		answer(requests, fmt.Errorf("nothing was changed, as the log is out of reach: %w", err))
+		return nil
+	}
+	var batch []*request
+	var events []state.Event
+	var head uint64
+	w.view.Read(func(s *state.State) {
+		head = s.Heads[state.Intents]
+		touched := map[string]bool{}
+		for _, r := range requests {
+			if slices.ContainsFunc(r.touches, func(name string) bool { return touched[name] }) {
+				later = append(later, r)
+				continue
+			}
+			decided, err := r.decideUnlessAbandoned(s)
+			if err != nil || len(decided) == 0 {
+				r.done <- err
+				continue
+			}
+			batch, events = append(batch, r), append(events, decided...)
+			for _, name := range r.touches {
+				touched[name] = true
+			}
+		}
+	})
+	if len(batch) == 0 {
+		return later
+	}
+	seq, err := w.view.Log().Append(ctx, state.Intents, head, events)
+	if errors.Is(err, eventlog.ErrConflict) {
+		return append(batch, later...)
+	}
+	if err == nil {
+		err = w.view.Reach(ctx, seq)
+	}
+	if err != nil {
+		err = fmt.Errorf("the change may or may not have been stored, and is safe to repeat: %w", err)
+	}
+	answer(batch, err)
+	return later
+}
+
+func (r *request) decideUnlessAbandoned(s *state.State) ([]state.Event, error) {
+	select {
+	case <-r.abandoned:
+		return nil, context.Canceled
+	default:
+		return r.decide(s)
+	}
+}
+
+func answer(requests []*request, err error) {
+	for _, r := range requests {
+		r.done <- err
+	}
+}

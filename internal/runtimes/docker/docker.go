@@ -1,0 +1,211 @@
+// Package docker runs tasks as containers of a Docker engine.
+//
+// A container is the owner's by its labels, and is a task's own by its name. As
+// the engine allows one container to a name, a start that is repeated makes no second.
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/client"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// The labels of a task's container.
+const (
+	LabelFleet  = "skerry.fleet"
+	LabelSite   = "skerry.site"
+	LabelNode   = "skerry.node"
+	LabelTask   = "skerry.task"
+	LabelTenant = "skerry.tenant"
+	LabelApp    = "skerry.app"
+)
+
+const (
+	// maxTaskPorts keeps a start short: Docker runs a proxy and adds firewall rules for each published port.
+	maxTaskPorts = 256
+	rewatchWait  = time.Second
+)
+
+// Runtime is one owner's view of a Docker engine.
+type Runtime struct {
+	engine *client.Client
+	owner  runtimes.Owner
+}
+
+var _ runtimes.Runtime = (*Runtime)(nil)
+
+// New opens the engine at host or, with host empty, that of the user's Docker context. It does not connect yet.
+func New(host string, owner runtimes.Owner) (*Runtime, error) {
+	options := []client.Opt{client.WithHost(host)}
+	if host == "" {
+		var err error
+		if options, err = userEndpoint(); err != nil {
+			return nil, err
+		}
+	}
+	engine, err := client.NewClientWithOpts(append(options, client.WithAPIVersionNegotiation())...)
+	if err != nil {
+		return nil, fmt.Errorf("set up the Docker client: %w", err)
+	}
+	return &Runtime{engine: engine, owner: owner}, nil
+}
+
+// Close implements runtimes.Runtime.
+func (r *Runtime) Close() error { return r.engine.Close() }
+
+// Info implements runtimes.Runtime. The engine may be in a virtual machine, so its word on capacity counts.
+func (r *Runtime) Info(ctx context.Context) (runtimes.Info, error) {
+	info, err := r.engine.Info(ctx)
+	if err != nil {
+		return runtimes.Info{}, fmt.Errorf("ask Docker about its machine: %w", err)
+	}
+	goArch := map[string]string{"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "armv6l": "arm"}
+	return runtimes.Info{
+		Name: "docker", Arch: goArch[info.Architecture], DataPath: info.DockerRootDir, MaxTaskPorts: maxTaskPorts,
+		Capacity: schemas.Resources{CPUMillis: int64(info.NCPU) * 1000, MemoryBytes: info.MemTotal},
+	}, nil
+}
+
+func (r *Runtime) ownFilter(more ...filters.KeyValuePair) filters.Args {
+	return filters.NewArgs(append(more, filters.Arg("label", LabelFleet+"="+r.owner.Fleet), filters.Arg("label", LabelNode+"="+r.owner.Node.Host))...)
+}
+
+// owns tells this node's containers from those of a host of the same name in another site.
+func (r *Runtime) owns(labels map[string]string) bool {
+	site, named := labels[LabelSite]
+	return labels[LabelFleet] == r.owner.Fleet && labels[LabelNode] == r.owner.Node.Host && (!named || site == r.owner.Node.Site)
+}
+
+func containerName(task string) string { return "skerry-" + task }
+
+// List implements runtimes.Runtime.
+func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
+	summaries, err := r.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: r.ownFilter()})
+	if err != nil {
+		return nil, fmt.Errorf("list containers: %w", err)
+	}
+	var list []runtimes.Container
+	for _, summary := range summaries {
+		if !r.owns(summary.Labels) {
+			continue
+		}
+		task := summary.Labels[LabelTask]
+		c := runtimes.Container{ID: summary.ID, Task: task, Foreign: !slices.Contains(summary.Names, "/"+containerName(task)), Phase: phase(summary.State)}
+		if c.Phase == runtimes.Exited {
+			details, err := r.inspect(ctx, c.ID)
+			if err != nil {
+				return nil, err
+			}
+			if details == nil {
+				continue
+			}
+			c.Phase, c.ExitCode, c.OutOfMemory = phase(details.State.Status), details.State.ExitCode, details.State.OOMKilled
+		}
+		list = append(list, c)
+	}
+	return list, nil
+}
+
+func phase(state container.ContainerState) runtimes.Phase {
+	switch state {
+	case container.StateCreated:
+		return runtimes.Created
+	case container.StateExited:
+		return runtimes.Exited
+	case container.StateRemoving, container.StateDead:
+		return runtimes.Removing
+	}
+	return runtimes.Running
+}
+
+// inspect returns nil if the owner has no such container.
+func (r *Runtime) inspect(ctx context.Context, idOrName string) (*container.InspectResponse, error) {
+	details, err := r.engine.ContainerInspect(ctx, idOrName)
+	switch {
+	case errdefs.IsNotFound(err), err == nil && (details.Config == nil || !r.owns(details.Config.Labels)):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("inspect container %s: %w", idOrName, err)
+	}
+	return &details, nil
+}
+
+// Remove implements runtimes.Runtime.
+func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*int, error) {
+	details, err := r.inspect(ctx, id)
+	if details != nil && details.State.Running {
+		if err := r.engine.ContainerStop(ctx, id, container.StopOptions{Timeout: new(int(grace.Seconds()))}); err != nil && !errdefs.IsNotFound(err) {
+			return nil, fmt.Errorf("stop container %s: %w", id, err)
+		}
+		details, err = r.inspect(ctx, id)
+	}
+	if details == nil {
+		return nil, err
+	}
+	// While someone else is removing it this fails, and the next attempt finds it gone.
+	if err := r.engine.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true}); err != nil && !errdefs.IsNotFound(err) {
+		return nil, fmt.Errorf("remove container %s: %w", id, err)
+	}
+	if phase(details.State.Status) != runtimes.Exited {
+		return nil, nil
+	}
+	return &details.State.ExitCode, nil
+}
+
+// Watch implements runtimes.Runtime.
+func (r *Runtime) Watch(ctx context.Context, changed func()) {
+	filter := r.ownFilter(filters.Arg("type", string(events.ContainerEventType)),
+		filters.Arg("event", string(events.ActionDie)), filters.Arg("event", string(events.ActionDestroy)))
+	for {
+		messages, errs := r.engine.Events(ctx, events.ListOptions{Filters: filter})
+		for open := true; open; {
+			changed()
+			select {
+			case <-messages:
+			case <-errs:
+				open = false
+			}
+		}
+		if !wake.Sleep(ctx, rewatchWait) {
+			return
+		}
+	}
+}
+
+// Logs implements runtimes.Runtime.
+func (r *Runtime) Logs(ctx context.Context, id string, tail int, follow bool, w io.Writer) error {
+	details, err := r.inspect(ctx, id)
+	if err != nil {
+		return err
+	}
+	if details == nil {
+		return fmt.Errorf("read the output of container %s: %w", id, runtimes.ErrNoContainer)
+	}
+	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Follow: follow}
+	if tail >= 0 {
+		options.Tail = strconv.Itoa(tail)
+	}
+	frames, err := r.engine.ContainerLogs(ctx, id, options)
+	if err == nil {
+		defer func() { _ = frames.Close() }()
+		_, err = stdcopy.StdCopy(w, w, frames)
+	}
+	if err != nil {
+		return fmt.Errorf("read the output of container %s: %w", id, err)
+	}
+	return nil
+}

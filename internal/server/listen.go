@@ -1,0 +1,107 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/wake"
+)
+
+const (
+	headerTimeout = 15 * time.Second
+	idleTimeout   = 2 * time.Minute
+	acceptRetry   = 100 * time.Millisecond
+	// tlsHandshake is the first byte of every TLS connection.
+	tlsHandshake = 0x16
+)
+
+// serve answers on one port by TLS and, to this machine only, by plain HTTP, until ctx ends.
+func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, handler http.Handler, log *slog.Logger) error {
+	web := &http.Server{
+		Handler: loopbackOrTLS(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	sorted := &sortedListener{
+		Listener: listener, conns: make(chan net.Conn), closed: ctx.Done(),
+		tls: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
+	}
+	go sorted.run(ctx)
+	defer func() { _ = web.Close() }()
+	if err := web.Serve(sorted); ctx.Err() == nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func loopbackOrTLS(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if peer, _ := netip.ParseAddrPort(r.RemoteAddr); r.TLS == nil && !peer.Addr().IsLoopback() {
+			http.Error(w, "plain HTTP is for this machine only; use https on the same port", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// sortedListener tells TLS from plain connections by their first byte, without letting a mute one hold up the next.
+type sortedListener struct {
+	net.Listener
+	tls    *tls.Config
+	conns  chan net.Conn
+	closed <-chan struct{}
+}
+
+func (l *sortedListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *sortedListener) run(ctx context.Context) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err == nil {
+			go l.sort(conn)
+		} else if errors.Is(err, net.ErrClosed) || !wake.Sleep(ctx, acceptRetry) {
+			return
+		}
+	}
+}
+
+func (l *sortedListener) sort(raw net.Conn) {
+	first := make([]byte, 1)
+	_ = raw.SetReadDeadline(time.Now().Add(headerTimeout))
+	if _, err := io.ReadFull(raw, first); err != nil {
+		_ = raw.Close()
+		return
+	}
+	_ = raw.SetReadDeadline(time.Time{})
+	var conn net.Conn = rewound{Conn: raw, reader: io.MultiReader(bytes.NewReader(first), raw)}
+	if first[0] == tlsHandshake {
+		conn = tls.Server(conn, l.tls)
+	}
+	select {
+	case l.conns <- conn:
+	case <-l.closed:
+		_ = raw.Close()
+	}
+}
+
+type rewound struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (r rewound) Read(data []byte) (int, error) { return r.reader.Read(data) }

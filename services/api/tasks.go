@@ -1,0 +1,140 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// dialBackTimeout is how long a node gets to open a stream.
+const dialBackTimeout = 10 * time.Second
+
+type tasksInput struct {
+	Tenant string `query:"tenant"`
+	App    string `query:"app"`
+	Site   string `query:"site"`
+	Node   string `query:"node" doc:"A host name"`
+	All    bool   `query:"all" doc:"Add the tasks that ended last"`
+}
+
+func (in *tasksInput) excludes(t *state.Task) bool {
+	return !matches(in.Tenant, t.App.Tenant) || !matches(in.App, t.App.Name) || !matches(in.Site, t.Node.ID.Site) || !matches(in.Node, t.Node.ID.Host)
+}
+
+func (s *Server) listTasks(ctx context.Context, in *tasksInput) ([]schemas.Task, error) {
+	views, err := read(ctx, s, func(st *state.State) ([]schemas.Task, error) {
+		chosen := map[string]*state.Task{}
+		for id, task := range st.Tasks {
+			if !in.excludes(task) {
+				chosen[id] = task
+			}
+		}
+		for _, task := range st.Ended {
+			if in.All && !in.excludes(task) {
+				chosen[task.ID] = task
+			}
+		}
+		views := make([]schemas.Task, 0, len(chosen))
+		for _, task := range state.SortedTasks(chosen) {
+			views = append(views, task.View())
+		}
+		return views, nil
+	})
+	s.refreshCrashing(ctx, views)
+	return views, err
+}
+
+// refreshCrashing takes the counts of a crash loop from the node's list, as each further exit makes no event.
+func (s *Server) refreshCrashing(ctx context.Context, tasks []schemas.Task) {
+	lists := map[schemas.NodeID][]schemas.Container{}
+	for i := range tasks {
+		task := &tasks[i]
+		if task.State != schemas.TaskCrashing {
+			continue
+		}
+		node := schemas.NodeID{Site: task.Site, Host: task.Node}
+		if _, fetched := lists[node]; !fetched {
+			lists[node] = nil
+			stored, err := s.config.Bus.Last(ctx, schemas.StreamReports, node.ReportSubject(schemas.ReportContainers))
+			if err != nil {
+				return // the log's own counts will do
+			}
+			if stored != nil {
+				if r, err := report.Decode(schemas.ReportContainers, stored.Data); err == nil {
+					lists[node] = r.Containers.Containers
+				}
+			}
+		}
+		for _, c := range lists[node] {
+			if c.Task == task.ID && !c.Stray && c.Restarts > task.Restarts {
+				task.Restarts, task.RuntimeID, task.ExitCode = c.Restarts, c.RuntimeID, c.ExitCode
+			}
+		}
+	}
+}
+
+// TaskPath names a task in a route.
+type TaskPath struct {
+	ID string `path:"id"`
+}
+
+func (s *Server) getTask(ctx context.Context, in *TaskPath) (schemas.Task, error) {
+	view, err := read(ctx, s, func(st *state.State) (schemas.Task, error) {
+		if task := st.Tasks[in.ID]; task != nil {
+			return task.View(), nil
+		}
+		if i := slices.IndexFunc(st.Ended, func(t *state.Task) bool { return t.ID == in.ID }); i >= 0 {
+			return st.Ended[i].View(), nil
+		}
+		return schemas.Task{}, intent.Refuse(intent.NotFound, "task %.80q not found; see skerry get tasks -A", in.ID)
+	})
+	views := []schemas.Task{view}
+	s.refreshCrashing(ctx, views)
+	return views[0], err
+}
+
+type logsInput struct {
+	TaskPath
+	Follow bool `query:"follow" doc:"Go on until the container stops"`
+	Tail   int  `query:"tail" default:"-1" doc:"How many of the last lines; -1 for all"`
+}
+
+func (s *Server) logs(ctx context.Context, in *logsInput) (sender, error) {
+	task, err := s.getTask(ctx, &in.TaskPath)
+	node := schemas.NodeID{Site: task.Site, Host: task.Node}
+	switch {
+	case err != nil:
+		return nil, err
+	case !task.Ended.IsZero():
+		return nil, intent.Refuse(intent.NotFound, "task %s has ended, and its output went with its container", task.ID)
+	case task.State == schemas.TaskLost:
+		return nil, fmt.Errorf("the output of %s is on %s, which is lost", task.ID, node)
+	}
+	dialling, cancel := context.WithTimeout(ctx, dialBackTimeout)
+	defer cancel()
+	output, err := s.relays.Open(dialling, func(id string) error {
+		request, _ := json.Marshal(schemas.OpenStream{ID: id, Logs: &schemas.LogsRequest{Task: task.ID, Follow: in.Follow, Tail: in.Tail}})
+		return s.config.Bus.Conn.Publish(node.SignalSubject(schemas.SignalOpen), request)
+	})
+	if refusal, ok := errors.AsType[relay.RefusedError](err); ok {
+		return nil, intent.Refuse(intent.Conflict, "%s", report.Text(string(refusal), report.MaxTextBytes))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the output of %s is on %s, which did not answer; its link may be down: %w", task.ID, node, err)
+	}
+	context.AfterFunc(ctx, func() { _ = output.Close() })
+	return func(_ context.Context, w *flushingWriter) error {
+		_, err := io.Copy(w, output)
+		return err
+	}, nil
+}

@@ -1,0 +1,122 @@
+package ingest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	feedBatch = 1000
+	feedRetry = 100 * time.Millisecond
+)
+
+var errFeedLost = errors.New("the feed has lost events")
+
+// feed publishes each event once, in order. The feed's last message is the
+// checkpoint, and every publish names the sequence before it, so neither a
+// retry nor a second publisher can repeat an event or skip one.
+type feed struct {
+	bus       *bus.Bus
+	log       *slog.Logger
+	published prometheus.Counter
+
+	// end is where the feed ends, if known. Up to done, events have left the queue.
+	end   *bus.FeedEnd
+	done  schemas.Position
+	queue []state.Applied
+}
+
+func (f *feed) run(ctx context.Context) error {
+	for {
+		s := state.New()
+		f.end, f.done, f.queue = nil, schemas.Position{}, nil
+		err := eventlog.New(f.bus).Follow(ctx, func(entry state.Entry, behind uint64) error {
+			if applied := s.Apply(entry); time.Since(entry.Record.Time) < bus.FeedAge {
+				f.queue = append(f.queue, applied...)
+			}
+			if behind > 0 && len(f.queue) < feedBatch {
+				return nil
+			}
+			return f.drain(ctx, s.Fleet)
+		})
+		if !errors.Is(err, errFeedLost) {
+			return err
+		}
+		f.log.Warn("the feed has lost events; publishing them again from the log")
+	}
+}
+
+func (f *feed) drain(ctx context.Context, fleet state.Fleet) error {
+	for len(f.queue) > 0 {
+		err := f.publish(ctx, fleet)
+		if err == nil {
+			continue
+		}
+		if f.end = nil; errors.Is(err, errFeedLost) {
+			return err
+		}
+		f.log.Debug("finding the end of the feed again", "error", err)
+		if !bus.IsConflict(err) && !wake.Sleep(ctx, feedRetry) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (f *feed) publish(ctx context.Context, fleet state.Fleet) error {
+	if f.end == nil {
+		end, err := f.bus.FeedEnd(ctx)
+		if err != nil {
+			return err
+		}
+		if end.Source != fleet.Source() {
+			end.Position = schemas.Position{}
+		}
+		if f.done.After(end.Position) {
+			return errFeedLost
+		}
+		f.end = &end
+	}
+	f.queue = slices.DeleteFunc(f.queue, func(a state.Applied) bool {
+		if a.Position.After(f.end.Position) {
+			return false
+		}
+		f.done = a.Position
+		return true
+	})
+
+	batch := f.queue[:min(len(f.queue), feedBatch)]
+	acks := make([]jetstream.PubAckFuture, len(batch))
+	for i, a := range batch {
+		message := nats.NewMsg(schemas.FeedSubject(a.Event.Tenant, a.Event.Type))
+		message.Header.Set("Content-Type", "application/cloudevents+json")
+		message.Data, _ = json.Marshal(a.CloudEvent(fleet)) // it was decoded from JSON
+		var err error
+		if acks[i], err = f.bus.JS.PublishMsgAsync(message, jetstream.WithExpectLastSequence(f.end.Seq+uint64(i))); err != nil {
+			return err
+		}
+	}
+	for i, a := range batch {
+		ack, err := bus.Await(ctx, acks[i])
+		if err != nil {
+			return err
+		}
+		f.end.Seq, f.end.Position, f.done, f.queue = ack.Sequence, a.Position, a.Position, f.queue[1:]
+		f.published.Inc()
+	}
+	return nil
+}

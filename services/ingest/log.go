@@ -1,0 +1,156 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+var (
+	errOtherLog = errors.New("the projection is not of this log")
+	errLogRead  = errors.New("the log has been read")
+)
+
+// logProjection folds the log, and writes the rows that records after its
+// checkpoint change. A row is a function of the state alone, so where the
+// batches happen to end makes no difference.
+type logProjection struct {
+	*projector
+	log   *eventlog.Log
+	state *state.State
+	done  checkpoint
+	write func(*pgx.Batch) error
+	count int
+
+	events []eventRow
+	tasks  map[*state.Task]bool
+	apps   map[state.AppKey]bool
+	nodes  map[schemas.NodeID]bool
+}
+
+func (p *projector) newLogProjection(done checkpoint, write func(*pgx.Batch) error) *logProjection {
+	return &logProjection{
+		projector: p, log: eventlog.New(p.Bus), state: state.New(), done: done, write: write,
+		tasks: map[*state.Task]bool{}, apps: map[state.AppKey]bool{}, nodes: map[schemas.NodeID]bool{},
+	}
+}
+
+// follow goes on from the checkpoint until ctx ends.
+func (l *logProjection) follow(ctx context.Context) error {
+	end, err := l.log.End(ctx)
+	if err != nil {
+		return err
+	}
+	if l.done.position > end {
+		return errOtherLog
+	}
+	l.position.Set(float64(l.done.position))
+	return l.log.Follow(ctx, l.take)
+}
+
+// read stops at the log's present end.
+func (l *logProjection) read(ctx context.Context) error {
+	end, err := l.log.End(ctx)
+	if err != nil || end == 0 {
+		return err
+	}
+	err = l.log.Follow(ctx, func(entry state.Entry, _ uint64) error {
+		if err := l.take(entry, end-entry.Seq); err != nil || entry.Seq < end {
+			return err
+		}
+		return errLogRead
+	})
+	if errors.Is(err, errLogRead) {
+		return nil
+	}
+	return err
+}
+
+func (l *logProjection) take(entry state.Entry, behind uint64) error {
+	applied := l.state.Apply(entry)
+	if entry.Seq <= l.done.position {
+		if l.state.Fleet.Log != l.done.life {
+			return errOtherLog
+		}
+		return nil
+	}
+	for _, a := range applied {
+		l.note(a)
+	}
+	if behind > 0 && len(l.events) < batchRows {
+		return nil
+	}
+	return l.flush()
+}
+
+func (l *logProjection) note(a state.Applied) {
+	e := a.Event
+	l.count++
+	l.events = append(l.events, newEventRow(a))
+	var tasks map[string]*state.Task
+	switch {
+	case a.Task != nil:
+		l.tasks[a.Task] = true
+	case e.App != "":
+		l.apps[e.AppKey()] = true
+		if app := l.state.Apps[e.AppKey()]; app != nil && e.Object != nil {
+			tasks = app.Tasks
+		}
+	case e.Node != "":
+		l.nodes[e.NodeID()] = true
+		if node := l.state.Nodes[e.NodeID()]; node != nil {
+			tasks = node.Tasks
+		}
+	}
+	for _, task := range tasks {
+		l.tasks[task] = true
+	}
+}
+
+func (l *logProjection) flush() error {
+	s := l.state
+	var tasks []taskRow
+	for task := range l.tasks {
+		tasks, l.apps[task.App] = append(tasks, newTaskRow(task)), true
+	}
+	var apps, goneApps []appRow
+	for key := range l.apps {
+		if app := s.LiveApp(key); app != nil {
+			apps = append(apps, newAppRow(app, s.Objects[key.Object()]))
+		} else {
+			goneApps = append(goneApps, appRow{Tenant: key.Tenant, App: key.Name})
+		}
+	}
+	var nodes, goneNodes []nodeRow
+	for id := range l.nodes {
+		if node := s.LiveNode(id); node != nil {
+			nodes = append(nodes, newNodeRow(node))
+		} else {
+			goneNodes = append(goneNodes, nodeRow{Site: id.Site, Node: id.Host})
+		}
+	}
+
+	var batch pgx.Batch
+	eventTable.insert(&batch, l.events)
+	taskTable.upsert(&batch, tasks)
+	appTable.upsert(&batch, apps)
+	appTable.remove(&batch, goneApps)
+	nodeTable.upsert(&batch, nodes)
+	nodeTable.remove(&batch, goneNodes)
+	l.done.life, l.done.position = s.Fleet.Log, s.Seq
+	l.done.queue(&batch)
+	if err := l.write(&batch); err != nil {
+		return err
+	}
+	l.position.Set(float64(s.Seq))
+	l.events = nil
+	clear(l.tasks)
+	clear(l.apps)
+	clear(l.nodes)
+	return nil
+}

@@ -1,0 +1,161 @@
+package placement
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/command"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	// checkEvery is how soon a COMMANDS stream that NATS has lost is filled again.
+	checkEvery = time.Second
+	retryWait  = 200 * time.Millisecond
+	// maxWrites are under way at once.
+	maxWrites = 2000
+)
+
+var errStreamReplaced = errors.New("the stream of commands was made again")
+
+// commands keeps the COMMANDS stream level with the fold. Each write names the
+// message that it replaces, so a deposed leader cannot lower a revision.
+type commands struct {
+	*service
+	work wake.Signal
+
+	mu     sync.Mutex
+	stored map[schemas.NodeID]stored
+}
+
+type stored struct {
+	seq      uint64
+	log      string
+	revision uint64
+}
+
+func newCommands(s *service) *commands { return &commands{service: s, work: wake.New()} }
+
+// holds takes the revision in a node's offer, and nudges a node that is behind.
+func (c *commands) holds(node schemas.NodeID, revision uint64) {
+	c.mu.Lock()
+	behind := c.stored[node].revision > revision
+	c.mu.Unlock()
+	if behind {
+		_ = c.Bus.Conn.Publish(node.SignalSubject(schemas.SignalNudge), nil) // the next offer asks again
+	}
+}
+
+func (c *commands) run(ctx context.Context) error {
+	for {
+		err := c.keepLevel(ctx)
+		if !wake.Sleep(ctx, retryWait) {
+			return ctx.Err()
+		}
+		c.Log.Debug("reading the stored commands again", "error", err)
+	}
+}
+
+// keepLevel learns what is stored, and writes until anything fails.
+func (c *commands) keepLevel(ctx context.Context) error {
+	life, err := c.Bus.Life(ctx, schemas.StreamCommands)
+	if err != nil {
+		return err
+	}
+	found := map[schemas.NodeID]stored{}
+	err = c.Bus.Read(ctx, bus.Source{Stream: schemas.StreamCommands}, func(m bus.Message) error {
+		var held schemas.Command
+		_ = json.Unmarshal(m.Data, &held) // one that cannot be read is replaced
+		if node, _, ok := schemas.ParseSubject(m.Subject); ok {
+			found[node] = stored{seq: m.Seq, log: held.Log, revision: held.Revision}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	c.stored = found
+	c.mu.Unlock()
+
+	for checked := time.Now(); ; {
+		if err := c.write(ctx); err != nil {
+			return err
+		}
+		if !c.work.Wait(ctx, checkEvery) {
+			return ctx.Err()
+		}
+		if time.Since(checked) >= checkEvery {
+			if now, err := c.Bus.Life(ctx, schemas.StreamCommands); now != life {
+				return errors.Join(err, errStreamReplaced)
+			}
+			checked = time.Now()
+		}
+	}
+}
+
+// due returns the commands that are newer than those stored, and the nodes that have left the fleet.
+func (c *commands) due() (due []schemas.Command, gone []schemas.NodeID) {
+	c.view.Read(func(s *state.State) {
+		for id, node := range s.Nodes {
+			if held := c.stored[id]; held.log == s.Fleet.Log && held.revision >= node.Revision {
+				continue
+			}
+			if due = append(due, command.For(s, node)); len(due) == maxWrites {
+				c.work.Send()
+				return
+			}
+		}
+		if len(c.stored) > len(s.Nodes) {
+			for id, held := range c.stored {
+				if s.Nodes[id] == nil && held.revision <= s.Seq {
+					gone = append(gone, id)
+				}
+			}
+		}
+	})
+	return due, gone
+}
+
+func (c *commands) write(ctx context.Context) error {
+	due, gone := c.due()
+	acks := make([]jetstream.PubAckFuture, len(due))
+	for i, next := range due {
+		data, err := json.Marshal(next)
+		if err == nil {
+			acks[i], err = c.Bus.JS.PublishAsync(next.Node.Subject(schemas.SubjectCommand), data,
+				jetstream.WithExpectLastSequencePerSubject(c.stored[next.Node].seq))
+		}
+		if err != nil {
+			return fmt.Errorf("write the command of %s: %w", next.Node, err)
+		}
+	}
+	for i, next := range due {
+		ack, err := bus.Await(ctx, acks[i])
+		if err != nil {
+			return fmt.Errorf("write the command of %s: %w", next.Node, err)
+		}
+		c.written.Inc()
+		c.mu.Lock()
+		c.stored[next.Node] = stored{seq: ack.Sequence, log: next.Log, revision: next.Revision}
+		c.mu.Unlock()
+	}
+	for _, id := range gone {
+		if err := c.Bus.Purge(ctx, schemas.StreamCommands, id.Subject(schemas.SubjectCommand), c.stored[id].seq); err != nil {
+			return err
+		}
+		c.mu.Lock()
+		delete(c.stored, id)
+		c.mu.Unlock()
+	}
+	return nil
+}

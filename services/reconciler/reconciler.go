@@ -1,0 +1,202 @@
+// Package reconciler records what is so: which nodes are alive, how tasks are
+// doing, and what is missing or should not be there. Placement acts on that. Any
+// number may run; one leads and the others stand by.
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/observe"
+	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Config is what the reconciler needs.
+type Config struct {
+	Bus *bus.Bus
+	// Timings become the fleet's when this process leads.
+	Timings schemas.Timings
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+type service struct {
+	Config
+	view        *eventlog.View
+	conclusions *prometheus.CounterVec
+	unreadable  prometheus.Counter
+}
+
+// Run serves until ctx ends or the log turns out to be damaged.
+func Run(ctx context.Context, config Config) error {
+	metrics := promauto.With(config.Metrics)
+	s := &service{
+		Config: config, view: eventlog.NewView(eventlog.New(config.Bus)),
+		conclusions: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reconciler_events_total", Help: "Conclusions recorded, by type."}, []string{"type"}),
+		unreadable: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "skerry_reconciler_reports_dropped_total", Help: "Malformed reports and offers that reached NATS by another way than the API.",
+		}),
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.view.Run(ctx) })
+	group.Go(func() error { return eventlog.Lead(ctx, s.view, state.Reconciler, s.lead) })
+	return group.Wait()
+}
+
+// leader is one term of the reconciler.
+type leader struct {
+	*service
+	term *eventlog.Term
+	work wake.Signal
+
+	mu       sync.Mutex
+	observer *observe.Observer
+	probed   time.Time
+	// reports wait here until the view holds all that their nodes can have seen.
+	reports []nodeReport
+}
+
+type nodeReport struct {
+	node   schemas.NodeID
+	report schemas.Report
+}
+
+func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
+	l := &leader{service: s, term: term, work: wake.New(), observer: observe.New(), probed: time.Now()}
+	if err := l.configure(ctx); err != nil {
+		return err
+	}
+	// Offers are heard as they pass, never from the stream: a stored one says nothing of now.
+	offers, err := s.Bus.Conn.Subscribe(schemas.SubjectOffer+".>", l.hearOffer)
+	if err != nil {
+		return fmt.Errorf("subscribe to offers: %w", err)
+	}
+	defer func() { _ = offers.Unsubscribe() }()
+	defer s.view.Watch(l.noteEvents)()
+	s.view.Read(func(st *state.State) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for id := range st.Nodes {
+			l.observer.Touch(id)
+		}
+	})
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.Bus.Follow(ctx, bus.Source{Stream: schemas.StreamReports}, l.hearReport) })
+	group.Go(func() error { return l.conclude(ctx) })
+	group.Go(func() error {
+		for wake.Sleep(ctx, observe.ProbeEvery) {
+			_ = s.Bus.Conn.Publish(bus.SubjectProbe, nil) // a probe that is lost stops the clock, as it should
+		}
+		return ctx.Err()
+	})
+	return group.Wait()
+}
+
+func (l *leader) configure(ctx context.Context) error {
+	var events []state.Event
+	l.view.Read(func(s *state.State) {
+		if t := l.Timings; s.Timings != t {
+			events = append(events, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{
+				Actor: string(state.Reconciler), Timings: &t,
+				Message: fmt.Sprintf("offers every %s, silent after %s, lost after %s", t.OfferEvery(), t.SilentAfter(), t.LostAfter()),
+			}})
+		}
+	})
+	return l.term.Append(ctx, events)
+}
+
+func (l *leader) noteEvents(_ *state.State, applied []state.Applied) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range applied {
+		if kind := a.Event.Type; kind == schemas.EventTaskStopping || kind == schemas.EventNodeRemoved {
+			l.observer.Touch(a.Event.NodeID())
+			l.work.Send()
+		}
+	}
+}
+
+func (l *leader) hearOffer(m *nats.Msg) {
+	defer l.work.Send()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if m.Subject == bus.SubjectProbeEcho {
+		l.observer.Probe(time.Since(l.probed), l.Timings)
+		l.probed = time.Now()
+		return
+	}
+	node, _, named := schemas.ParseSubject(m.Subject)
+	offer, err := report.DecodeOffer(m.Data)
+	if !named || err != nil {
+		l.unreadable.Inc()
+	} else if l.observer.Offer(node, offer) {
+		_ = l.Bus.Conn.Publish(node.SignalSubject(schemas.SignalRelist), nil) // later offers ask again
+	}
+}
+
+func (l *leader) hearReport(m bus.Message) error {
+	if node, r, ok := report.FromSubject(m.Subject, m.Data); ok {
+		l.mu.Lock()
+		l.reports = append(l.reports, nodeReport{node, r})
+		l.mu.Unlock()
+		l.work.Send()
+	} else {
+		l.unreadable.Inc()
+	}
+	return nil
+}
+
+func (l *leader) conclude(ctx context.Context) error {
+	for l.work.Wait(ctx, time.Second) {
+		l.mu.Lock()
+		reports := l.reports
+		l.reports = nil
+		l.mu.Unlock()
+		if len(reports) > 0 {
+			if err := l.view.Sync(ctx); err != nil {
+				return err
+			}
+		}
+		var events []state.Event
+		l.view.Read(func(s *state.State) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			for _, r := range reports {
+				l.observer.Report(r.node, r.report)
+			}
+			events = l.observer.Conclude(s)
+		})
+		if err := l.term.Append(ctx, events); err != nil {
+			return err
+		}
+		for i := range events {
+			l.tell(&events[i])
+		}
+	}
+	return ctx.Err()
+}
+
+func (l *leader) tell(e *state.Event) {
+	l.conclusions.WithLabelValues(string(e.Type)).Inc()
+	level := slog.LevelDebug
+	if e.Type == schemas.EventNodeSilent || e.Type == schemas.EventNodeLost || e.Type == schemas.EventZombieFound {
+		level = slog.LevelWarn
+	} else if e.Type == schemas.EventNodeReady {
+		level = slog.LevelInfo
+	}
+	l.Log.Log(context.Background(), level, string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
+}
