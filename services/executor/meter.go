@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"time"
 
@@ -43,21 +44,34 @@ func readablePath(path, fallback string) string {
 	return path
 }
 
+// cpuMemory is the time constant of the average of CPU use. Without it a burst would steer placement.
+const cpuMemory = 10 * time.Second
+
 // meter measures the machine's load between one offer and the next.
 type meter struct {
 	at          time.Time
 	busy, total float64
+	cpu         float64
 	counters    map[string]net.IOCountersStat
 }
 
 func (m *meter) measure(ctx context.Context, dataPath string, lines []resolvedLine) schemas.Offer {
 	var offer schemas.Offer
+	now := time.Now()
+	if average, err := load.AvgWithContext(ctx); err == nil {
+		offer.LoadPercent = percent(average.Load1, float64(runtime.NumCPU()), report.MaxLoadPercent)
+	}
 	if times, err := cpu.TimesWithContext(ctx, false); err == nil && len(times) > 0 {
 		t := times[0]
 		busy := t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal
 		total := busy + t.Idle + t.Iowait
-		offer.CPUPercent = percent(busy-m.busy, total-m.total, 100)
-		m.busy, m.total = busy, total
+		if m.total == 0 {
+			m.cpu = min(float64(offer.LoadPercent), 100)
+		} else if total > m.total {
+			weight := 1 - math.Exp(-now.Sub(m.at).Seconds()/cpuMemory.Seconds())
+			m.cpu += weight * (100*(busy-m.busy)/(total-m.total) - m.cpu)
+		}
+		offer.CPUPercent, m.busy, m.total = percent(m.cpu, 100, 100), busy, total
 	}
 	if memory, err := mem.VirtualMemoryWithContext(ctx); err == nil {
 		offer.MemoryPercent = percent(float64(memory.Total)-float64(memory.Available), float64(memory.Total), 100)
@@ -65,11 +79,8 @@ func (m *meter) measure(ctx context.Context, dataPath string, lines []resolvedLi
 	if usage, err := disk.UsageWithContext(ctx, dataPath); err == nil {
 		offer.DiskPercent = percent(usage.UsedPercent, 100, 100)
 	}
-	if average, err := load.AvgWithContext(ctx); err == nil {
-		offer.LoadPercent = percent(average.Load1, float64(runtime.NumCPU()), report.MaxLoadPercent)
-	}
 
-	now, counters := time.Now(), map[string]net.IOCountersStat{}
+	counters := map[string]net.IOCountersStat{}
 	devices, _ := net.IOCountersWithContext(ctx, true)
 	for _, device := range devices {
 		counters[device.Name] = device

@@ -77,8 +77,8 @@ func livenessEvent(next schemas.NodeState, node *state.Node, timings schemas.Tim
 		return schemas.EventNodeSilent, "no offer for " + timings.SilentAfter().String() + "; it gets no new tasks"
 	case next == schemas.NodeLost:
 		return schemas.EventNodeLost, "no offer for " + timings.LostAfter().String() + "; its tasks are replaced where their apps allow"
-	case node.Resource == nil:
-		return schemas.EventNodeReady, "it can take tasks"
+	case node.State == schemas.NodeLost:
+		return schemas.EventNodeReady, "it is back after being lost"
 	}
-	return schemas.EventNodeReady, "it is back after being " + string(node.State)
+	return schemas.EventNodeReady, "it offers, and can take tasks"
 }

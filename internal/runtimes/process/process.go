@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,8 +25,9 @@ import (
 
 const (
 	// watchEvery is how soon the exit of a task that an earlier agent started is noticed.
-	watchEvery = 250 * time.Millisecond
-	pollEvery  = 20 * time.Millisecond
+	watchEvery  = 250 * time.Millisecond
+	rotateEvery = 2 * time.Second
+	pollEvery   = 20 * time.Millisecond
 )
 
 // Runtime runs the tasks whose folders are in one folder.
@@ -35,6 +37,8 @@ type Runtime struct {
 	exited wake.Signal
 	// changing keeps List from seeing a folder halfway through a start or removal.
 	changing sync.RWMutex
+	// children counts the tasks that this process started and that still run.
+	children atomic.Int64
 }
 
 var _ runtimes.Runtime = (*Runtime)(nil)
@@ -132,14 +136,24 @@ func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*
 // Watch implements runtimes.Runtime. It also rotates the tasks' output.
 func (r *Runtime) Watch(ctx context.Context, changed func()) {
 	var last []runtimes.Container
-	for first := true; first || r.exited.Wait(ctx, watchEvery); first = false {
+	for first := true; ; first = false {
 		list, _ := r.List(ctx) // a failure looks like a change, and the caller's List tells of it
 		if first || !slices.Equal(list, last) {
 			changed()
 		}
 		last = list
+		adopted, wait := -r.children.Load(), rotateEvery
 		for _, c := range list {
 			r.folder(c.Task).rotate()
+			if c.Phase == runtimes.Running {
+				adopted++
+			}
+		}
+		if adopted > 0 {
+			wait = watchEvery
+		}
+		if !r.exited.Wait(ctx, wait) {
+			return
 		}
 	}
 }

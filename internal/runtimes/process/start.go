@@ -116,8 +116,10 @@ func (r *Runtime) launch(f folder, cmd *exec.Cmd) error {
 	if err := errors.Join(cmd.Start(), tell.Close()); err != nil {
 		return err
 	}
+	r.children.Add(1)
 	go func() {
 		_ = cmd.Wait() // the shell always ends by its own signal
+		r.children.Add(-1)
 		r.exited.Send()
 	}()
 	if _, err := started.Read(make([]byte, 1)); err != nil {

@@ -1,0 +1,81 @@
+package testhost
+
+import (
+	"bytes"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const (
+	stopTimeout = 30 * time.Second
+	shownBytes  = 6000
+)
+
+// Process is a program that runs beside a test, and at the latest ends with it.
+type Process struct {
+	Cmd  *exec.Cmd
+	done chan struct{}
+
+	mu     sync.Mutex
+	output bytes.Buffer
+}
+
+// Start starts a program. If the test fails, the end of its output is shown.
+func Start(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{Cmd: cmd, done: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p, p, time.Second
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = cmd.Wait()
+		close(p.done)
+	}()
+	t.Cleanup(func() {
+		p.Stop()
+		if output := p.Output(); t.Failed() && output != "" {
+			t.Logf("output of %.120s:\n%s", strings.Join(cmd.Args, " "), output[max(0, len(output)-shownBytes):])
+		}
+	})
+	return p
+}
+
+func (p *Process) Write(data []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.Write(data)
+}
+
+// Output is all that the program has written.
+func (p *Process) Output() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.output.String()
+}
+
+// Wait returns the exit code once the program has ended.
+func (p *Process) Wait() int {
+	<-p.done
+	return p.Cmd.ProcessState.ExitCode()
+}
+
+// Stop asks the program to end, and waits.
+func (p *Process) Stop() {
+	_ = p.Cmd.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-p.done:
+	case <-time.After(stopTimeout):
+		p.Kill()
+	}
+}
+
+// Kill is kill -9.
+func (p *Process) Kill() {
+	_ = p.Cmd.Process.Kill()
+	<-p.done
+}
