@@ -24,7 +24,7 @@ func Pin(authority *x509.Certificate) string {
 func PinnedTLS(pin string) *tls.Config {
 	return &tls.Config{
 		MinVersion:         tls.VersionTLS13,
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection takes its place
+		InsecureSkipVerify: true, // VerifyConnection takes its place
 		VerifyConnection: func(connection tls.ConnectionState) error {
 			chain := connection.PeerCertificates
 			if len(chain) < 2 || Pin(chain[len(chain)-1]) != pin {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
 	"github.com/testcontainers/testcontainers-go"
 	"github.com/testcontainers/testcontainers-go/modules/postgres"
 	"github.com/testcontainers/testcontainers-go/wait"
@@ -52,7 +54,9 @@ func startStores(t *testing.T) stores {
 
 // fixedPort publishes a port under its own number, which a restart of the container keeps.
 func fixedPort(port string) testcontainers.ContainerCustomizer {
-	return testcontainers.WithExposedPorts(port + ":" + port + "/tcp")
+	return testcontainers.WithHostConfigModifier(func(config *container.HostConfig) {
+		config.PortBindings = network.PortMap{network.MustParsePort(port + "/tcp"): {{HostPort: port}}}
+	})
 }
 
 // lifecycle is one story, of an app on two hosts. Each chapter leaves it with four ready tasks.

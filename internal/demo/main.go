@@ -94,7 +94,7 @@ func failNode(ctx context.Context, f *fleet) error {
 		return err == nil && len(left) == 0
 	})
 	if err == nil {
-		err = f.show(ctx, "events", "--since", (time.Since(failedAt).Truncate(100*time.Millisecond)).String())
+		err = f.show(ctx, "events", "--since", (time.Since(failedAt).Truncate(100 * time.Millisecond)).String())
 	}
 	if err != nil {
 		return err

@@ -5,16 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"unicode"
 	"unicode/utf8"
 
-	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // decodeText returns UTF-8 with plain line ends, from UTF-8 or from UTF-16 with a byte order mark.
 func decodeText(name string, data []byte) ([]byte, error) {
-	data, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, fmt.Errorf("%s:1: this is not text; save the file as UTF-8", name)
 	}
@@ -23,7 +22,7 @@ func decodeText(name string, data []byte) ([]byte, error) {
 	data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
 	for at := 0; at < len(data); {
 		r, size := utf8.DecodeRune(data[at:])
-		if r == utf8.RuneError && size == 1 || unicode.IsControl(r) && r != '\n' && r != '\t' {
+		if r == utf8.RuneError && size == 1 || r < ' ' && r != '\n' && r != '\t' {
 			return nil, fmt.Errorf("%s:%d: the byte %#02x is not text; save the file as UTF-8, without control characters", name, lineAt(data, at), data[at])
 		}
 		at += size
@@ -35,20 +34,24 @@ func lineAt(data []byte, offset int) int {
 	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
 }
 
-var jsonEscapePattern = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD]...|\\.`)
+// notYAMLPattern finds every escape, and the characters that JSON may hold bare and YAML may not.
+var notYAMLPattern = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD]...|\\.|[\t\x7f-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
 
-// jsonAsYAML rewrites the two escapes of JSON that YAML lacks, and leaves any other text alone.
+// jsonAsYAML rewrites what of JSON is not YAML, and leaves any other text alone.
 func jsonAsYAML(data []byte) []byte {
 	if !json.Valid(data) {
 		return data
 	}
-	// In valid JSON a tab can only be space between values.
-	data = bytes.ReplaceAll(data, []byte("\t"), []byte(" "))
-	return jsonEscapePattern.ReplaceAllFunc(data, func(escape []byte) []byte {
+	return notYAMLPattern.ReplaceAllFunc(data, func(found []byte) []byte {
 		var text string
-		if (len(escape) > 2 || escape[1] == '/') && json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text) == nil {
+		switch r, _ := utf8.DecodeRune(found); {
+		case r == '\t':
+			return []byte(" ") // in valid JSON it can only be space between values
+		case r != '\\':
+			return fmt.Appendf(nil, `\u%04x`, r)
+		case (len(found) > 2 || found[1] == '/') && json.Unmarshal(fmt.Appendf(nil, `"%s"`, found), &text) == nil:
 			return []byte(text)
 		}
-		return escape
+		return found
 	})
 }

@@ -47,7 +47,7 @@ type Server struct {
 	metrics *prometheus.Registry
 	group   *errgroup.Group
 	// running ends when any part fails.
-	running context.Context //nolint:containedctx // it is the server's lifetime
+	running context.Context // it is the server's lifetime
 	closers []func()
 
 	streamsMade, postgresTried atomic.Bool

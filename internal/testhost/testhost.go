@@ -25,11 +25,12 @@ const isolatedVariable = "SKERRY_TEST_ISOLATED"
 
 var programs = []string{"unshare", "nsenter", "ip", "iptables", "dockerd", "docker", "busybox"}
 
-// The shell stays as process 1, to reap orphans. A private /run keeps the engines and namespaces from the machine's own.
+// The shell stays as process 1, to reap orphans. The bridge's address is fixed, or it would change as hosts come and go.
+// A private /run keeps the engines and namespaces from the machine's own.
 const setUp = `set -e
 mount -t tmpfs tmpfs /run
 ip link set lo up
-ip link add lan type bridge
+ip link add lan address 02:00:00:00:00:01 type bridge
 ip addr add ` + Switch + `/24 dev lan
 ip link set lan up
 "$@"

@@ -23,15 +23,15 @@ type session struct {
 	conn *nats.Conn
 	node schemas.NodeID
 	url  string
-	// fetch asks for the command to be fetched, and retime for an offer now and at the new interval.
-	fetch, retime wake.Signal
+	// fetch asks for the command to be fetched; retime and reping for an offer and a ping, now and at new intervals.
+	fetch, retime, reping wake.Signal
 }
 
 // serveLink uses a connection until it fails, and says why it did.
 func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) error {
 	defer conn.Close()
 	group, ctx := errgroup.WithContext(ctx)
-	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New()}
+	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New(), reping: wake.New()}
 	closed := conn.StatusChanged(nats.CLOSED)
 	if _, err := conn.Subscribe(s.node.Subject(schemas.SubjectNode)+".*", func(m *nats.Msg) { s.signal(ctx, m) }); err != nil {
 		return err
@@ -68,8 +68,8 @@ func (s *session) signal(ctx context.Context, m *nats.Msg) {
 
 // ping notices a link that drops bytes without closing, in time to dial again before the node is lost.
 func (s *session) ping(ctx context.Context) error {
-	for wake.Sleep(ctx, s.timings().SilentAfter()*2/3) {
-		limited, cancel := context.WithTimeout(ctx, max(s.timings().SilentAfter()/2, minPingTimeout))
+	for s.reping.Wait(ctx, s.timings().LostAfter()/3) {
+		limited, cancel := context.WithTimeout(ctx, max(s.timings().LostAfter()/4, minPingTimeout))
 		err := s.conn.FlushWithContext(limited)
 		cancel()
 		if err != nil {
@@ -126,6 +126,7 @@ func (s *session) accept(data []byte) error {
 		}
 		if s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
 			s.retime.Send()
+			s.reping.Send()
 			s.look.Send()
 		}
 	})
@@ -139,7 +140,7 @@ func checkCommand(command schemas.Command, node schemas.NodeID) error {
 	if command.Node != node {
 		return fmt.Errorf("it is for the node %s", command.Node)
 	}
-	if t := command.Timings; min(t.OfferEvery(), t.ListEvery(), t.SilentAfter()) <= 0 {
+	if t := command.Timings; min(t.OfferEvery(), t.ListEvery(), t.SilentAfter(), t.LostAfter()) <= 0 {
 		return errors.New("it has no timings")
 	}
 	for _, task := range command.Tasks {

@@ -56,7 +56,7 @@ func Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
 			cmp.Compare(a.Generation, b.Generation), a.Key.Compare(b.Key))
 	})
 	// The log's position keeps the IDs of tasks apart even if a seed comes twice.
-	p := &pass{Input: in, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq))} //nolint:gosec // a draw must be repeatable
+	p := &pass{Input: in, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq))} // a draw must be repeatable
 	for _, app := range apps {
 		p.decide(ctx, app)
 	}

@@ -167,6 +167,10 @@ func sampleOf(shape types.Type) json.RawMessage {
 			return json.RawMessage(`{"name":` + string(sampleOf(values)) + `}`)
 		}
 		return json.RawMessage(`{}`)
+	case types.Any:
+		if len(shape) == 1 {
+			return sampleOf(shape[0])
+		}
 	case types.Number:
 		return json.RawMessage(`0`)
 	case types.String, types.Boolean:

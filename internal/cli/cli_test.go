@@ -1,0 +1,38 @@
+package cli_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/skerry-edge/skerry/internal/cli"
+	"github.com/skerry-edge/skerry/internal/server/servertest"
+	"github.com/skerry-edge/skerry/internal/settings"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"skerry": func() { os.Exit(cli.Main()) }})
+}
+
+// Each script has a centre of its own, with the simulated nodes eu-1/a and us-1/b.
+func TestScripts(t *testing.T) {
+	scripts, _ := filepath.Glob("testdata/*.txtar")
+	if len(scripts) == 0 {
+		t.Fatal("there are no scripts")
+	}
+	for _, script := range scripts {
+		t.Run(filepath.Base(script), func(t *testing.T) {
+			t.Parallel()
+			c := servertest.Start(t, servertest.Defaults(t))
+			c.Join("eu-1/a")
+			c.Join("us-1/b")
+			testscript.Run(t, testscript.Params{Files: []string{script}, Setup: func(env *testscript.Env) error {
+				env.Setenv("SKERRY_CONFIG", filepath.Join(c.Config.DataDir, settings.FileName))
+				env.Setenv("CENTRE", c.Server.URL)
+				return nil
+			}})
+		})
+	}
+}

@@ -1,0 +1,300 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/command"
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/core/observe"
+	"github.com/skerry-edge/skerry/internal/core/place"
+	"github.com/skerry-edge/skerry/internal/core/policy"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/core/workload"
+	"github.com/skerry-edge/skerry/internal/manifest"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// tester is what *testing.T and *rapid.T share.
+type tester interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+var timings = schemas.Timings{OfferEveryMillis: 200, ListEveryMillis: 200, SilentAfterMillis: 1000, LostAfterMillis: 2000}
+
+// world is a fleet. One tick is the time between two of the reconciler's probes.
+type world struct {
+	t        tester
+	now      time.Time
+	state    *state.State
+	log      []state.Entry
+	events   []*state.Event
+	observer *observe.Observer
+	policy   *policy.Policy
+	offers   map[schemas.NodeID]place.Heard
+	nodes    []*node
+	// midDecision runs between a decision of placement's and its append.
+	midDecision func()
+}
+
+var builtIn, _ = policy.Compile(context.Background(), nil)
+
+// newWorld has a ready node for each SITE/HOST.
+func newWorld(t tester, names ...string) *world {
+	w := &world{t: t, now: time.Unix(1e9, 0).UTC(), state: state.New(), observer: observe.New(), policy: builtIn, offers: map[schemas.NodeID]place.Heard{}}
+	w.append(state.Intents, state.Event{Type: schemas.EventFleetCreated, Fleet: &state.Fleet{ID: "f", Log: "l"}})
+	w.append(state.Reconciler, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{Timings: &timings}})
+	for _, name := range names {
+		w.join(name)
+	}
+	w.run(2)
+	return w
+}
+
+// append goes through JSON, as the log does.
+func (w *world) append(writer state.Writer, events ...state.Event) {
+	if len(events) == 0 {
+		return
+	}
+	encoded, _ := json.Marshal(state.Record{Version: state.RecordVersion, Time: w.now, Events: events})
+	entry := state.Entry{Seq: w.state.Seq + 1, Writer: writer}
+	if err := json.Unmarshal(encoded, &entry.Record); err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	w.log = append(w.log, entry)
+	for _, a := range w.state.Apply(entry) {
+		w.events = append(w.events, a.Event)
+		if a.Event.Type == schemas.EventTaskStopping {
+			w.observer.Touch(a.Event.NodeID())
+		}
+	}
+}
+
+func (w *world) join(name string) *node {
+	id, _ := schemas.ParseNodeID(name)
+	n := &node{id: id, machine: converge.New(converge.Memory{}, 0), resource: schemas.Resource{
+		Runtime: "sim", Capacity: schemas.Resources{CPUMillis: 4000, MemoryBytes: 4 << 30, DiskBytes: 10 << 30},
+		Lines: []schemas.Line{{ISP: "telecom", Address: "192.0.2.1", BandwidthBits: 1e9, Ports: []schemas.PortRange{{First: 20000, Last: 20099}}}},
+	}}
+	w.nodes = append(w.nodes, n)
+	w.append(state.Intents, state.Event{Type: schemas.EventNodeJoined, NodeKey: name, EventData: schemas.EventData{Site: id.Site, Node: id.Host}})
+	return n
+}
+
+func key(app string) state.AppKey { return state.AppKey{Tenant: schemas.DefaultTenant, Name: app} }
+
+func (w *world) apply(app, spec string) {
+	w.t.Helper()
+	var set manifest.Set
+	set.Read(app, strings.NewReader(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s}, spec: {image: x, %s}}", app, spec)))
+	manifests, err := set.Manifests()
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	event := state.Event{Type: schemas.EventAppApplied, Object: &state.ObjectChange{Key: key(app).Object(), Manifest: &manifests[0]}}
+	event.Tenant, event.App, event.Revision = schemas.DefaultTenant, app, 1
+	if old := w.state.LiveApp(key(app)); old != nil {
+		resolved, _ := kinds.ResolveApp(manifests[0])
+		if event.Revision = old.Revision.Number; state.NewRevision(0, resolved.Template).Hash != old.Revision.Hash {
+			event.Revision++
+		}
+	}
+	w.append(state.Intents, event)
+}
+
+func (w *world) delete(app string) {
+	w.append(state.Intents, state.Event{
+		Type: schemas.EventAppDeleted, Object: &state.ObjectChange{Key: key(app).Object()},
+		EventData: schemas.EventData{Tenant: schemas.DefaultTenant, App: app},
+	})
+}
+
+func (w *world) setPolicy(rules string) {
+	var err error
+	if w.policy, err = policy.Compile(context.Background(), []schemas.PolicyFile{{Name: "p.rego", Source: "package skerry.placement\n" + rules}}); err != nil {
+		w.t.Fatalf("%v", err)
+	}
+}
+
+func (w *world) run(ticks int) {
+	w.t.Helper()
+	for range ticks {
+		w.now = w.now.Add(observe.ProbeEvery)
+		for _, n := range w.nodes {
+			n.tick(w)
+		}
+		w.observer.Probe(observe.ProbeEvery, timings)
+		w.append(state.Reconciler, w.observer.Conclude(w.state)...)
+		decided := w.decide()
+		if interleaved := w.midDecision; interleaved != nil {
+			w.midDecision = nil
+			interleaved()
+		}
+		w.append(state.Placement, decided...)
+		w.checkNodes()
+	}
+}
+
+func (w *world) decide() []state.Event {
+	in := place.Input{State: w.state, Offers: w.offers, Policy: w.policy, Seed: uint32(len(w.log))}
+	return place.Decide(context.Background(), in, slices.Collect(maps.Keys(w.state.Apps)))
+}
+
+// settle runs until nothing has happened for longer than any timeout.
+func (w *world) settle() {
+	w.t.Helper()
+	const quiet, limit = 25, 2000
+	for ticks, calm := 0, 0; calm < quiet; ticks++ {
+		before := w.state.Seq
+		if w.run(1); w.state.Seq != before {
+			calm = 0
+		}
+		if calm++; ticks == limit {
+			w.t.Fatalf("it never settles; the last event is %+v", w.events[len(w.events)-1])
+		}
+	}
+}
+
+// checkNodes adds up each node's tasks afresh, and holds them to what the node has.
+func (w *world) checkNodes() {
+	w.t.Helper()
+	for _, n := range w.state.Nodes {
+		var sum schemas.Resources
+		var spans []schemas.PortSpan
+		for _, task := range n.Tasks {
+			sum = sum.Plus(task.Revision.Template.Resources)
+			for i, port := range task.Revision.Template.Ports {
+				span := port.Span(task.Placement.HostPorts[i])
+				if slices.ContainsFunc(spans, span.Overlaps) {
+					w.t.Fatalf("%s has given out %s twice", n.ID, span)
+				}
+				spans = append(spans, span)
+			}
+		}
+		if sum != n.Usage.Resources || len(spans) != len(n.Usage.Ports) || n.Resource != nil && sum.CPUMillis > n.Resource.Capacity.CPUMillis {
+			w.t.Fatalf("the tasks of %s come to %+v, and its usage is %+v", n.ID, sum, n.Usage)
+		}
+	}
+}
+
+func (w *world) progress(app string) schemas.App {
+	return workload.Progress(w.state.Apps[key(app)], w.state.Objects[key(app).Object()])
+}
+
+// running is the containers of an app on each node, in the nodes' order, such as "2 0 1".
+func (w *world) running(app string) string {
+	var counts []string
+	for _, n := range w.nodes {
+		counts = append(counts, fmt.Sprint(len(n.runningOf(app))))
+	}
+	return strings.Join(counts, " ")
+}
+
+func (w *world) expect(app, running string) {
+	w.t.Helper()
+	if w.settle(); w.running(app) != running {
+		w.t.Fatalf("%s runs as %q, want %q; %+v", app, w.running(app), running, w.progress(app).Reasons)
+	}
+}
+
+func (w *world) count(kind schemas.EventType) int {
+	return len(slices.DeleteFunc(slices.Clone(w.events), func(e *state.Event) bool { return e.Type != kind }))
+}
+
+// node is a machine with its agent.
+type node struct {
+	id         schemas.NodeID
+	resource   schemas.Resource
+	load       int
+	machine    *converge.Machine
+	containers []*container
+	made       int
+	stamp      schemas.Stamp
+	// cut nodes neither speak nor hear, and deaf ones get no commands.
+	cut, deaf bool
+}
+
+type container struct {
+	converge.Seen
+	ports []schemas.PortSpan
+}
+
+func (n *node) runningOf(app string) []*container {
+	return slices.DeleteFunc(slices.Clone(n.containers), func(c *container) bool {
+		return c.Phase != converge.Running || !strings.HasPrefix(c.Task, app+"-")
+	})
+}
+
+func (n *node) add(task string) *container {
+	n.made++
+	c := &container{Seen: converge.Seen{ID: fmt.Sprint(n.id, "#", n.made), Task: task, Phase: converge.Running}}
+	n.containers = append(n.containers, c)
+	return c
+}
+
+// restart keeps what the agent has on disk.
+func (n *node) restart() {
+	var memory converge.Memory
+	encoded, _ := json.Marshal(n.machine.Memory())
+	_ = json.Unmarshal(encoded, &memory)
+	n.machine, n.stamp = converge.New(memory, 0), schemas.Stamp{Boot: n.stamp.Boot + 1}
+}
+
+func (n *node) tick(w *world) {
+	if !n.cut && !n.deaf {
+		n.machine.SetCommand(command.For(w.state, w.state.Nodes[n.id]))
+	}
+	var seen []converge.Seen
+	for _, c := range n.containers {
+		seen = append(seen, c.Seen)
+	}
+	n.machine.Observe(n.machine.BeginListing(w.now), seen, w.now)
+	steps := n.machine.Next(w.now)
+	// Starts go first, so that one that did not wait for a removal meets the port still taken.
+	for _, step := range steps.Starts {
+		n.machine.Started(step.Task, converge.StartResult{Container: n.start(w, step)}, w.now)
+	}
+	for _, step := range steps.Removes {
+		n.containers = slices.DeleteFunc(n.containers, func(c *container) bool { return c.ID == step.Container })
+		n.machine.Removed(step, new(0), true, w.now)
+	}
+	if n.cut {
+		return
+	}
+	list, _ := n.machine.List()
+	for _, r := range []schemas.Report{{Resource: new(n.resource)}, {Update: &schemas.Update{Tasks: n.machine.TakeUpdates()}}, {Containers: &list}} {
+		n.stamp.Seq++
+		r.Stamp = n.stamp
+		w.observer.Report(n.id, r)
+	}
+	offer := schemas.Offer{CPUPercent: n.load}
+	w.observer.Offer(n.id, offer)
+	w.offers[n.id] = place.Heard{Offer: offer, At: w.now}
+}
+
+func (n *node) start(w *world, step converge.Start) string {
+	var own *container
+	var spans []schemas.PortSpan
+	for i, port := range step.Template.Ports {
+		spans = append(spans, port.Span(step.HostPorts[i]))
+	}
+	for _, c := range n.containers {
+		if c.Task == step.Task && !c.Foreign {
+			own = c
+		} else if c.Phase == converge.Running && slices.ContainsFunc(spans, func(s schemas.PortSpan) bool { return slices.ContainsFunc(c.ports, s.Overlaps) }) {
+			w.t.Fatalf("%s starts on a port that %s still holds", step.Task, c.Task)
+		}
+	}
+	if own == nil {
+		own = n.add(step.Task)
+	}
+	own.Phase, own.ports = converge.Running, spans
+	return own.ID
+}

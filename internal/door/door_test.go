@@ -1,0 +1,145 @@
+package door_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nkeys"
+
+	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/internal/server/servertest"
+	"github.com/skerry-edge/skerry/internal/testhost/await"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+var self, other = schemas.NodeID{Site: "a", Host: "self"}, schemas.NodeID{Site: "a", Host: "other"}
+
+type dialled struct{ net.Conn }
+
+func (d dialled) InProcessConn() (net.Conn, error) { return d.Conn, nil }
+
+func connect(t *testing.T, c *servertest.Centre, options ...nats.Option) (*nats.Conn, error) {
+	t.Helper()
+	socket, err := relay.Dial(t.Context(), http.DefaultClient, "http://"+c.Config.Listen+schemas.PathNATS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := nats.Connect("", append(options, nats.InProcessServer(dialled{socket}), nats.NoReconnect(), nats.Timeout(time.Minute),
+		nats.CustomInboxPrefix(self.SignalSubject(schemas.SignalInbox)), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))...)
+	t.Cleanup(conn.Close)
+	return conn, err
+}
+
+// impostor is a node that has joined, and says what the test likes.
+type impostor struct {
+	*nats.Conn
+	key    nkeys.KeyPair
+	public string
+	join   uint64
+}
+
+func newImpostor(t *testing.T, c *servertest.Centre) impostor {
+	t.Helper()
+	key, _ := nkeys.CreateUser()
+	public, _ := key.PublicKey()
+	token, _ := identity.ParseToken(c.JoinToken("a"))
+	request, _ := json.Marshal(schemas.JoinRequest{Secret: token.Secret, Node: self, Key: public})
+	var joined schemas.JoinResponse
+	if status, body := c.Plain(http.MethodPost, schemas.PathJoin, "", string(request)); status != http.StatusOK || json.Unmarshal([]byte(body), &joined) != nil {
+		t.Fatalf("joining gave %d %s", status, body)
+	}
+	conn, err := connect(t, c, nats.Nkey(public, key.Sign))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return impostor{Conn: conn, key: key, public: public, join: joined.Join}
+}
+
+func (i impostor) report(t *testing.T, data string) schemas.Ack {
+	t.Helper()
+	var ack schemas.Ack
+	reply, err := i.Request(self.ReportSubject(schemas.ReportImages), []byte(data), time.Minute)
+	if err != nil || json.Unmarshal(reply.Data, &ack) != nil {
+		t.Fatalf("no answer: %v", err)
+	}
+	return ack
+}
+
+func TestOnlyAJoinedNodesKeySignsIn(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	joined := newImpostor(t, c)
+	stranger, _ := nkeys.CreateUser()
+	public, _ := stranger.PublicKey()
+	for name, option := range map[string]nats.Option{
+		"nothing": nats.Name("x"), "an unknown key": nats.Nkey(public, stranger.Sign),
+		"a known key without its secret": nats.Nkey(joined.public, stranger.Sign), "an admin's token": nats.Token(c.Server.Admin.Token),
+	} {
+		if _, err := connect(t, c, option); !errors.Is(err, nats.ErrAuthorization) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	if err := c.RemoveNode(t.Context(), self); err != nil {
+		t.Fatal(err)
+	}
+	await.True(t, "the removed node is turned out", func() (bool, nats.Status) { return joined.IsClosed(), joined.Status() })
+	if _, err := connect(t, c, nats.Nkey(joined.public, joined.key.Sign)); !errors.Is(err, nats.ErrAuthorization) {
+		t.Errorf("a removed node: got %v", err)
+	}
+}
+
+func TestANodeSpeaksAndHearsOnlyAsItself(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	c.Join(other.String())
+	i := newImpostor(t, c)
+	forbidden := []string{
+		other.Subject(schemas.SubjectOffer), other.ReportSubject(schemas.ReportUpdate), other.Subject(schemas.SubjectFetch),
+		other.SignalSubject(schemas.SignalOpen), self.Subject(schemas.SubjectCommand), "skerry.events.intents", "$JS.API.STREAM.DELETE.EVENTS",
+	}
+	for _, subject := range forbidden {
+		_ = i.Publish(subject, []byte(`{"v":1}`))
+	}
+	c.AwaitMetric(fmt.Sprintf(`skerry_reports_dropped_total{reason="forbidden"} %d`, len(forbidden)))
+
+	heard := make(chan *nats.Msg, 100)
+	for _, subject := range []string{">", "skerry.node.*.*.>", other.Subject(schemas.SubjectNode) + ".>"} {
+		_, _ = i.ChanSubscribe(subject, heard)
+	}
+	// An answer is not steered to another subject, here that of its own offers, where it would count as malformed.
+	_ = i.PublishRequest(self.ReportSubject(schemas.ReportImages), self.Subject(schemas.SubjectOffer), []byte("x"))
+	c.AwaitMetric(`skerry_reports_dropped_total{reason="malformed"} 1`)
+	c.Deploy("web", "replicas: 1")
+	if err := i.Flush(); err != nil || len(heard) > 0 {
+		t.Errorf("it heard %d messages; %v", len(heard), err)
+	}
+	c.AwaitMetric(`skerry_reports_dropped_total{reason="malformed"} 1`)
+}
+
+func TestBadReportsAreCountedAndStallNothing(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	c.Join(other.String())
+	i := newImpostor(t, c)
+	valid := fmt.Sprintf(`{"v":1,"stamp":{"join":%d,"seq":1},"images":{"images":[{"image":"x:1","state":"present"}]}}`, i.join)
+	for _, data := range []string{"{", strings.Replace(valid, `"join":`, `"join":9`, 1), valid + strings.Repeat(" ", report.MaxBytes)} {
+		if ack := i.report(t, data); ack.Error == "" || ack.Retry {
+			t.Errorf("%.40q was answered %+v", data, ack)
+		}
+	}
+	for range 1000 {
+		_ = i.Publish(self.Subject(schemas.SubjectOffer), []byte(`{"v":1,"cpu":-1}`))
+	}
+	c.Deploy("web", "replicas: 1")
+	c.AwaitMetric(`skerry_reports_dropped_total{reason="malformed"} 1002`)
+	c.AwaitMetric(`skerry_reports_dropped_total{reason="oversized"} 1`)
+	if ack := i.report(t, valid); ack != (schemas.Ack{}) {
+		t.Errorf("a valid report was answered %+v", ack)
+	}
+}
