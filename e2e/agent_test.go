@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -198,5 +200,35 @@ func TestAPullThatHangsHoldsUpNothingElse(t *testing.T) {
 	host.Docker("image", "inspect", registry+"/ahead:1")
 	if tasks, err := f.api.Tasks(t.Context(), client.TaskFilter{}); err != nil || len(tasks) > 0 {
 		t.Errorf("tasks are left: %+v, %v", tasks, err)
+	}
+}
+
+func TestAnAgentDialsThroughAProxy(t *testing.T) {
+	t.Parallel()
+	// Only the proxy knows this name.
+	const name = "centre.invalid:443"
+	f, host := startCentre(t, "--postgres", "off", "--advertise", "https://"+name), testhost.NewHost(t)
+	listener, err := net.Listen("tcp", testhost.Switch+":0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	serve(t, listener, func(w http.ResponseWriter, r *http.Request) {
+		far, err := net.Dial("tcp", f.listen)
+		if err != nil || r.Method != http.MethodConnect || r.Host != name {
+			panic(http.ErrAbortHandler)
+		}
+		near, _, _ := http.NewResponseController(w).Hijack()
+		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(far, near); _ = far.Close() }()
+		_, _ = io.Copy(near, far)
+		_ = near.Close()
+	})
+	cmd := host.Command(filepath.Join(bin, "skerry-agent"))
+	cmd.Env = append(cmd.Env, "NO_PROXY=", "no_proxy=", "HTTPS_PROXY=http://"+listener.Addr().String(), "SKERRY_HOST=a", "SKERRY_DATA_DIR="+t.TempDir(),
+		"SKERRY_JOIN="+f.skerry("token", "create", "--role", "node", "--site", "a"))
+	testhost.Start(t, cmd)
+	awaitPages(t, f.deploy("web", "image: "+testhost.Busybox+", "+serving))
+	if logs := f.skerry("logs", "web"); logs != "serving" {
+		t.Errorf("the logs are %q", logs)
 	}
 }

@@ -192,7 +192,7 @@ func (b *bench) starting(contenders ...contender) {
 		}
 	}
 	ratio := func(i int) string { return fmt.Sprintf("%.2f", median(times[i]).Seconds()/median(times[0]).Seconds()) }
-	b.row("20 replicas running", spread(times[0]), spread(times[1]), spread(times[2]))
+	b.row("20 replicas running", spread(times[0]), spread(times[1]), spread(times[2]), "")
 	b.row("  as a multiple of bare Docker", ratio(0), ratio(1), ratio(2), "1.2")
 }
 
@@ -237,7 +237,7 @@ func (b *bench) losing(swarm, skerry contender) {
 		}))
 		b.rejoin(skerry)
 	}
-	b.row("a host cut off: replacements running", "", spread(ofSwarm), spread(ofSkerry))
+	b.row("a host cut off: replacements running", "", spread(ofSwarm), spread(ofSkerry), "")
 	b.row("  commanded, after --lost-after ("+lostAfter.String()+")", "", "", spread(commanded), "1 s")
 }
 

@@ -41,7 +41,7 @@ func startCentre(t testing.TB, flags ...string) *fleet {
 func startProgram(t testing.TB, ip string, args ...string) *fleet {
 	t.Helper()
 	f := &fleet{t: t, dir: t.TempDir(), listen: testhost.FreeAddress(t, ip)}
-	f.args = append(args, "--data-dir", f.dir, "--listen", f.listen)
+	f.args = slices.Concat(args, []string{"--data-dir", f.dir, "--listen", f.listen})
 	f.start()
 	return f
 }

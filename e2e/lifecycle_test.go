@@ -263,7 +263,7 @@ func (l *lifecycle) centreKilled() {
 	l.apply("last-word", idle)
 	l.server.Kill()
 	awaitPages(l.t, tasks)
-	l.fleet.start()
+	l.start()
 	l.awaitTasks("last-word", 1, nil)
 	l.skerry("delete", "app", "last-word", "--wait")
 	l.unchangedFrom(before)

@@ -24,7 +24,7 @@ const (
 // AllServices is what a whole centre runs.
 func AllServices() []string { return []string{API, Placement, Reconciler, Ingest} }
 
-// NoPostgres, as Config.Postgres, does without a projection.
+// NoPostgres is the value of Config.Postgres that does without a projection.
 const NoPostgres = "off"
 
 const minOfferEvery = 50 * time.Millisecond

@@ -192,11 +192,11 @@ func (l *leader) conclude(ctx context.Context) error {
 
 func (l *leader) tell(e *state.Event) {
 	l.conclusions.WithLabelValues(string(e.Type)).Inc()
-	level := slog.LevelDebug
-	if e.Type == schemas.EventNodeSilent || e.Type == schemas.EventNodeLost || e.Type == schemas.EventZombieFound {
-		level = slog.LevelWarn
-	} else if e.Type == schemas.EventNodeReady {
-		level = slog.LevelInfo
+	switch e.Type {
+	case schemas.EventNodeSilent, schemas.EventNodeLost, schemas.EventZombieFound:
+		l.Log.Warn(string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
+	case schemas.EventNodeReady:
+		l.Log.Info(string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
+	default:
 	}
-	l.Log.Log(context.Background(), level, string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
 }

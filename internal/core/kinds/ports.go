@@ -8,10 +8,11 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+const portsPath Path = "spec.ports"
+
 const (
-	portsPath Path = "spec.ports"
-	maxPorts       = 32
-	lastPort       = 65535
+	maxPorts = 32
+	lastPort = 65535
 )
 
 // portVariable is the variable that tells a task which port to listen on.

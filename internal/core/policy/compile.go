@@ -163,14 +163,12 @@ func sampleOf(shape types.Type) json.RawMessage {
 	case *types.Set, *types.Array:
 		return json.RawMessage(`[]`)
 	case *types.Object:
-		if values := types.Values(shape); values != nil {
-			return json.RawMessage(`{"name":` + string(sampleOf(values)) + `}`)
+		members := map[int]json.RawMessage{}
+		for i, property := range shape.StaticProperties() {
+			members[i] = sampleOf(property.Value)
 		}
-		return json.RawMessage(`{}`)
-	case types.Any:
-		if len(shape) == 1 {
-			return sampleOf(shape[0])
-		}
+		sample, _ := json.Marshal(members) // each has just been encoded
+		return sample
 	case types.Number:
 		return json.RawMessage(`0`)
 	case types.String, types.Boolean:

@@ -77,7 +77,9 @@ func For(app *state.App, reach map[Group]Reach) Plan {
 	for group, r := range reach {
 		if r == Included {
 			p.Desired += each
-			groups[group] = groups[group] // an empty group has replicas to start
+			if groups[group] == nil {
+				groups[group] = []*slot{} // it has replicas to start
+			}
 		}
 	}
 	for _, group := range slices.SortedFunc(maps.Keys(groups), Group.Compare) {

@@ -118,26 +118,24 @@ func (s *suite) lists(r runtimes.Runtime, want ...runtimes.Container) {
 	}
 }
 
-// comesToList lists only when hinted to, as an agent between its regular listings does.
+// comesToList lists at once when hinted to, and only then, as an agent between its regular listings does.
 func (s *suite) comesToList(r runtimes.Runtime, meddle func(), want ...runtimes.Container) {
 	s.t.Helper()
 	ctx, cancel := context.WithCancel(s.t.Context())
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer cancel()
-	var hinted atomic.Bool
-	watching.Go(func() { r.Watch(ctx, func() { hinted.Store(true) }) })
-	await.True(s.t, "Watch has begun", func() (bool, string) { return hinted.Swap(false), "no hint" })
-	meddle()
-	var listed []runtimes.Container
-	await.True(s.t, "a hint leads to the change", func() (bool, []runtimes.Container) {
-		if !hinted.Swap(false) {
-			return false, listed
-		}
-		var err error
-		listed, err = r.List(ctx)
-		return err == nil && slices.Equal(listed, want), listed
+	var listed atomic.Pointer[[]runtimes.Container]
+	watching.Go(func() {
+		r.Watch(ctx, func() {
+			if list, err := r.List(ctx); err == nil {
+				listed.Store(&list)
+			}
+		})
 	})
+	await.True(s.t, "Watch has begun", func() (bool, string) { return listed.Load() != nil, "no hint" })
+	meddle()
+	await.True(s.t, "a hint leads to the change", func() (bool, []runtimes.Container) { return slices.Equal(*listed.Load(), want), *listed.Load() })
 }
 
 func (s *suite) repeatedStart() {

@@ -175,7 +175,8 @@ func (r *Runtime) Watch(ctx context.Context, changed func()) {
 		for open := true; open; {
 			changed()
 			select {
-			case <-messages:
+			case message := <-messages:
+				r.awaitListed(ctx, message.Actor.ID)
 			case <-errs:
 				open = false
 			}
@@ -184,6 +185,14 @@ func (r *Runtime) Watch(ctx context.Context, changed func()) {
 			return
 		}
 	}
+}
+
+// awaitListed returns once a listing would show what has just happened to a
+// container. The engine tells of an exit before that, but holds back an inspection.
+func (r *Runtime) awaitListed(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, rewatchWait)
+	defer cancel()
+	_, _ = r.inspect(ctx, id) // only the wait matters
 }
 
 // Logs implements runtimes.Runtime.
