@@ -86,7 +86,7 @@ func withBuiltIn(files []schemas.PolicyFile) (map[string]string, error) {
 	for _, file := range files {
 		_, twice := sources[file.Name]
 		switch {
-		case !strings.HasSuffix(file.Name, ".rego") || file.Name != report.Text(file.Name, maxFileNameBytes):
+		case !strings.HasSuffix(strings.ToLower(file.Name), ".rego") || file.Name != report.Text(file.Name, maxFileNameBytes):
 			return nil, fmt.Errorf("%.80q is not the name of a policy file; use up to %d printable characters, ending in .rego", file.Name, maxFileNameBytes)
 		case twice:
 			return nil, fmt.Errorf("%s is given twice; give each file its own name", file.Name)
