@@ -20,7 +20,8 @@ type App struct {
 	Pending  int `json:"pending"`
 	// Reasons say why replicas are pending.
 	Reasons []string `json:"reasons,omitempty"`
-	// Converged is set when just the desired tasks exist, all ready on this revision.
+	// Converged is set when just the desired tasks exist, all ready on this revision,
+	// unless none is desired because no node is allowed.
 	Converged bool      `json:"converged"`
 	Created   time.Time `json:"created"`
 	Manifest  Manifest  `json:"manifest"`

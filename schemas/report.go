@@ -20,7 +20,7 @@ const (
 )
 
 // Stamp orders one node's reports without trusting its clock. Join is from its
-// JoinResponse, Boot counts the starts of its agent since, and Seq the reports
+// JoinResponse, Boot rises at each start of its agent, and Seq counts the reports
 // since that. A report that is sent again keeps its stamp.
 type Stamp struct {
 	Join uint64 `json:"join"`

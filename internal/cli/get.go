@@ -135,7 +135,7 @@ func nodeCells(n schemas.Node) []string {
 		cpu = units.CPU(n.Reserved.CPUMillis) + "/" + units.CPU(r.Capacity.CPUMillis)
 		memory = units.Bytes(n.Reserved.MemoryBytes) + "/" + units.Bytes(r.Capacity.MemoryBytes)
 		if runtime = r.Runtime; r.Trouble != "" {
-			runtime += " (not answering)"
+			runtime += " (in trouble; see describe node)"
 		}
 	}
 	if n.Load != nil {

@@ -74,7 +74,24 @@ func (w *waiter) await(ctx context.Context, changes []schemas.Change) error {
 			return w.timedOut(ctx, apps, outage)
 		}
 	}
+	w.warnOfStranded(limited, changes)
 	return nil
+}
+
+// warnOfStranded tells of the tasks that the wait left out because their nodes are lost, if it can find them.
+func (w *waiter) warnOfStranded(ctx context.Context, changes []schemas.Change) {
+	for _, change := range changes[:min(len(changes), detailedApps)] {
+		tasks, _ := w.centre.Tasks(ctx, client.TaskFilter{Tenant: change.Tenant, App: change.Name, Ended: true})
+		if tasks = slices.DeleteFunc(tasks, func(t schemas.Task) bool { return t.State != schemas.TaskLost }); len(tasks) == 0 {
+			continue
+		}
+		nodes, _ := w.centre.Nodes(ctx, "")
+		for _, node := range nodes {
+			if node.State == schemas.NodeLost && slices.ContainsFunc(tasks, func(t schemas.Task) bool { return t.Site == node.Site && t.Node == node.Name }) {
+				w.sayf("%s/%s: %s/%s is lost, and may run its tasks as they were until it returns", change.Tenant, change.Name, node.Site, node.Name)
+			}
+		}
+	}
 }
 
 // passing reports whether an error may be that of a centre that is restarting.

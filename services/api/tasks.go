@@ -112,13 +112,19 @@ type logsInput struct {
 func (s *Server) logs(ctx context.Context, in *logsInput) (sender, error) {
 	task, err := s.getTask(ctx, &in.TaskPath)
 	node := schemas.NodeID{Site: task.Site, Host: task.Node}
+	link := schemas.NodeLost
+	s.view.Read(func(st *state.State) {
+		if known := st.Nodes[node]; known != nil {
+			link = known.State
+		}
+	})
 	switch {
 	case err != nil:
 		return nil, err
 	case !task.Ended.IsZero():
 		return nil, intent.Refuse(intent.NotFound, "task %s has ended, and its output went with its container", task.ID)
-	case task.State == schemas.TaskLost:
-		return nil, fmt.Errorf("the output of %s is on %s, which is lost", task.ID, node)
+	case link != schemas.NodeReady:
+		return nil, fmt.Errorf("the output of %s is on %s, which is %s", task.ID, node, link)
 	}
 	dialling, cancel := context.WithTimeout(ctx, dialBackTimeout)
 	defer cancel()

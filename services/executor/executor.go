@@ -68,8 +68,10 @@ type Agent struct {
 	pulls        map[string]context.CancelFunc
 	// linkFailure is why there is no link to the centre, or nil.
 	linkFailure error
-	outbox      outbox
-	counts      counts
+	// ahead is set while the centre's command is older than the one in force.
+	ahead  bool
+	outbox outbox
+	counts counts
 }
 
 // New checks a configuration.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -124,6 +125,54 @@ func TestAnAgentWhoseCommandIsDamagedAdoptsItsContainers(t *testing.T) {
 	if list := awaitRunning(t, n, 2); list[0].ID != before[0].RuntimeID || len(c.History(client.EventFilter{Type: "zombie"})) > 0 {
 		t.Errorf("the containers are %+v", list)
 	}
+}
+
+func TestANodeThatIsAheadOfARestoredLogSaysSoAndFollowsOnlyWhenTold(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	n := c.Join("a/1")
+	c.Deploy("old", "replicas: 1")
+	c.Stop()
+	restored := c.Config
+	restored.DataDir = t.TempDir()
+	if err := os.CopyFS(restored.DataDir, os.DirFS(c.Config.DataDir)); err != nil {
+		t.Fatal(err)
+	}
+	c = servertest.Start(t, c.Config)
+	c.Deploy("newer", "replicas: 1")
+	c.Stop()
+
+	c = servertest.Start(t, restored)
+	await.True(t, "the node says what is wrong", func() (bool, []schemas.Node) {
+		nodes, _ := c.Nodes(t.Context(), "")
+		return len(nodes) == 1 && strings.Contains(nodes[0].Resource.Trouble, "delete tasks.json"), nodes
+	})
+	awaitRunning(t, n, 2)
+	n.Stop()
+	if err := os.Remove(filepath.Join(n.Config.DataDir, "tasks.json")); err != nil {
+		t.Fatal(err)
+	}
+	n.Start(t)
+	if left := awaitRunning(t, n, 1); !strings.HasPrefix(left[0].Task, "old-") {
+		t.Errorf("%+v is left", left)
+	}
+	c.Deploy("old", "replicas: 2")
+}
+
+func TestANodeWhoseDataFolderWasPutBackIsStillHeard(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	n := c.Join("a/1")
+	c.Deploy("web", "replicas: 1")
+	n.Stop()
+	path := filepath.Join(n.Config.DataDir, "node.json")
+	stored, err := os.ReadFile(path)
+	older := regexp.MustCompile(`"boot":\d+`).ReplaceAll(stored, []byte(`"boot":0`))
+	if err := errors.Join(err, os.WriteFile(path, older, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	stopped := time.Now().Unix()
+	await.True(t, "the clock has moved on", func() (bool, int64) { return time.Now().Unix() > stopped, stopped })
+	n.Start(t)
+	c.Deploy("web", "replicas: 2")
 }
 
 func TestARemovedNodesTasksMoveAndItsNameIsFree(t *testing.T) {

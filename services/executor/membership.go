@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	"time"
 
 	"github.com/nats-io/nkeys"
 
@@ -23,6 +24,8 @@ import (
 const (
 	membershipFile    = "node.json"
 	membershipVersion = 1
+	// maxClockBoot leaves room to count on from a clock that is far ahead.
+	maxClockBoot = 4e9
 )
 
 // membership is who a node is. The private key never leaves it.
@@ -54,7 +57,8 @@ func (a *Agent) establish(ctx context.Context) error {
 	if self, err = a.merge(self); err != nil {
 		return err
 	}
-	self.Boot++
+	// The clock lifts the count of a data folder that was put back from a backup above those since.
+	self.Boot = max(self.Boot+1, uint32(min(max(time.Now().Unix(), 0), maxClockBoot)))
 	if err := a.saveMembership(self); err != nil {
 		return err
 	}

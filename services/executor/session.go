@@ -17,6 +17,9 @@ import (
 // minPingTimeout keeps a busy machine from dropping a sound link when the fleet's timeouts are short.
 const minPingTimeout = 2 * time.Second
 
+const aheadTrouble = "it holds a command that the centre's log does not have, as after a restore; " +
+	"to have it follow this log, stop its agent, delete " + memoryFile + " in its data folder, and start it"
+
 // session is one connection to the centre.
 type session struct {
 	*Agent
@@ -121,8 +124,9 @@ func (s *session) accept(data []byte) error {
 	}
 	s.change(func() {
 		held := s.machine.Command()
-		if held != nil && held.Log != command.Log {
-			err = fmt.Errorf("it is from the log %s, and this node follows %s", command.Log, held.Log)
+		// A centre never lowers a revision, unless its log was put back or replaced.
+		if s.ahead = held != nil && (held.Log != command.Log || held.Revision > command.Revision); s.ahead {
+			err = errors.New(aheadTrouble)
 		}
 		if s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
 			s.retime.Send()

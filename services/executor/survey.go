@@ -156,6 +156,9 @@ func (a *Agent) resource() *schemas.Resource {
 	for _, port := range a.site.taken {
 		resource.TakenPorts = append(resource.TakenPorts, port.TakenPort)
 	}
+	if a.ahead {
+		resource.Trouble = aheadTrouble
+	}
 	if a.listFailure != nil && time.Since(a.listFailedAt) >= troubleAfter {
 		resource.Trouble = "its " + info.Name + " runtime does not answer"
 	}

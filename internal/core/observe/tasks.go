@@ -28,8 +28,8 @@ func (c *conclusion) readReports(reports []schemas.Report) {
 			}
 		}
 	}
-	// What a list lacks, or has too many, proves nothing if the node had not seen its latest command.
-	if latest != nil && latest.Containers.Revision >= c.node.Revision {
+	// What a list lacks, or has too many, proves nothing unless it was made under the node's latest command.
+	if latest != nil && latest.Containers.Revision == c.node.Revision {
 		c.findAbsent(latest.Containers, latest.Stamp)
 		c.findZombies(latest.Containers)
 	}

@@ -42,8 +42,7 @@ type Input struct {
 }
 
 // Decide returns the events that the given apps need next; none once they are
-// converged. Apps that lost a task go first, so that room freed for a successor
-// goes to it, and then those that have waited longest. ctx only cuts a policy short.
+// converged. Apps go by turn, and then those that have waited longest. ctx only cuts a policy short.
 func Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
 	var apps []*state.App
 	for _, key := range keys {
@@ -52,8 +51,7 @@ func Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
 		}
 	}
 	slices.SortFunc(apps, func(a, b *state.App) int {
-		return cmp.Or(cmp.Compare(min(len(b.Vacated), 1), min(len(a.Vacated), 1)),
-			cmp.Compare(a.Generation, b.Generation), a.Key.Compare(b.Key))
+		return cmp.Or(cmp.Compare(turn(a), turn(b)), cmp.Compare(a.Generation, b.Generation), a.Key.Compare(b.Key))
 	})
 	// The log's position keeps the IDs of tasks apart even if a seed comes twice.
 	p := &pass{Input: in, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq))} // a draw must be repeatable
@@ -63,15 +61,27 @@ func Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
 	return p.events
 }
 
+// turn puts first the apps that lost a task, so that room freed for a successor goes
+// to it, and last those that the policy is too slow for, so that they hold up no other.
+func turn(app *state.App) int {
+	switch {
+	case policyTimedOut(app):
+		return 2
+	case len(app.Vacated) == 0:
+		return 1
+	}
+	return 0
+}
+
 // pass is one call of Decide.
 type pass struct {
 	Input
 	random *rand.Rand
 	// fleet is built when first needed: most passes only stop tasks.
 	fleet fleet
-	// timedOut fails the rest of the pass at once, as each evaluation would take as long.
-	timedOut error
-	events   []state.Event
+	// policySlow fails the rest of the pass at once, as each evaluation may take as long.
+	policySlow bool
+	events     []state.Event
 }
 
 func (p *pass) decide(ctx context.Context, app *state.App) {
@@ -89,13 +99,15 @@ func (p *pass) decide(ctx context.Context, app *state.App) {
 	}
 
 	pending := job.startAll(ctx, plan.Starts)
-	if pending.Count == len(plan.Starts) && len(plan.Updates) > 0 {
+	// An update that has emptied a slot and cannot fill it must not empty the next.
+	emptied := slices.ContainsFunc(plan.Starts, func(s workload.Start) bool { return s.Cause == schemas.CauseUpdate || s.Cause == schemas.CauseFailed })
+	if pending.Count == len(plan.Starts) && len(plan.Updates) > 0 && !emptied {
 		if stuck := job.updateOne(ctx, plan.Updates); pending.Count == 0 {
 			pending = stuck
 		}
 	}
-	if len(reach) == 0 {
-		pending.Refusals = excluded.summary()
+	if excluded != nil {
+		pending.Refusals = excluded
 	}
 	if !reflect.DeepEqual(pending, app.Pending) {
 		p.emit(app, schemas.EventAppPending, schemas.EventData{Pending: &pending, Message: pendingMessage(pending)})

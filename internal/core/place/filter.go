@@ -29,6 +29,16 @@ type filter struct {
 	input    policy.App
 	selector []string
 	ports    int
+	// failed, once set, stands for every further evaluation of the policy.
+	failed error
+}
+
+const policyFailed = "the policy failed: "
+
+var errSlowElsewhere = errors.New("it was too slow for another app, and will be tried again")
+
+func policyTimedOut(app *state.App) bool {
+	return slices.ContainsFunc(app.Pending.Refusals, func(r schemas.Refusal) bool { return r.Reason == policyFailed+policy.ErrTimeout.Error() })
 }
 
 func newFilter(p *pass, revision *state.Revision) filter {
@@ -53,7 +63,7 @@ func (f *filter) judge(ctx context.Context, n *node) (policy.Verdict, string) {
 	}
 	verdict, err := f.evaluate(ctx, n)
 	if err != nil {
-		return verdict, "the policy failed: " + err.Error()
+		return verdict, policyFailed + err.Error()
 	}
 	return verdict, denial(verdict)
 }
@@ -124,12 +134,12 @@ func (f *filter) hostPorts(n *node) string {
 }
 
 func (f *filter) evaluate(ctx context.Context, n *node) (policy.Verdict, error) {
-	if f.pass.timedOut != nil {
-		return policy.Verdict{}, f.pass.timedOut
+	if f.failed != nil {
+		return policy.Verdict{}, f.failed
 	}
 	verdict, err := f.pass.Policy.Evaluate(ctx, &f.input, n.policyInput())
 	if errors.Is(err, policy.ErrTimeout) {
-		f.pass.timedOut = err
+		f.failed, f.pass.policySlow = err, true
 	}
 	return verdict, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/schemas"
@@ -19,23 +20,34 @@ type job struct {
 }
 
 func newJob(p *pass, app *state.App) *job {
-	return &job{filter: newFilter(p, app.Revision), app: app}
+	j := &job{filter: newFilter(p, app.Revision), app: app}
+	if p.policySlow && policyTimedOut(app) {
+		j.failed = policy.ErrTimeout
+	} else if p.policySlow {
+		j.failed = errSlowElsewhere
+	}
+	return j
 }
 
 // reach finds the groups that want replicas: those with a node that the app's
 // selectors and the policy allow. A policy never takes away a group where the
-// app's revision already runs, and one that fails leaves replicas pending.
-func (j *job) reach(ctx context.Context) (map[workload.Group]workload.Reach, refusals) {
+// app already runs, and one that fails leaves replicas pending. The refusals say
+// why no group does, if none does and the app wants any.
+func (j *job) reach(ctx context.Context) (map[workload.Group]workload.Reach, []schemas.Refusal) {
 	if j.app.Deleted || j.app.Spec.Replicas != nil {
 		return map[workload.Group]workload.Reach{{}: workload.Included}, nil
 	}
 	reach, excluded := map[workload.Group]workload.Reach{}, refusals{}
 	running := map[workload.Group]bool{}
 	for _, task := range j.app.Tasks {
-		if !task.Stopping() && !task.Orphan && task.Revision.Hash == j.revision.Hash {
+		if !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
 			running[workload.GroupOf(j.app, task.Node.ID)] = true
 		}
 	}
+	for _, task := range j.app.Vacated {
+		running[workload.GroupOf(j.app, task.Node.ID)] = true
+	}
+	wanted := j.app.Spec.EveryNode || *j.app.Spec.PerSite > 0
 	for _, n := range j.pass.nodesIn(workload.Group{}) {
 		group := workload.GroupOf(j.app, n.ID)
 		if reach[group] == workload.Included {
@@ -43,8 +55,7 @@ func (j *job) reach(ctx context.Context) (map[workload.Group]workload.Reach, ref
 		}
 		refusal := j.selectors(n)
 		if refusal == "" && n.State == schemas.NodeLost {
-			reach[group] = workload.Away
-			continue
+			reach[group], refusal = workload.Away, j.ability(n)
 		}
 		if refusal == "" && !running[group] {
 			if verdict, err := j.evaluate(ctx, n); err == nil {
@@ -55,9 +66,12 @@ func (j *job) reach(ctx context.Context) (map[workload.Group]workload.Reach, ref
 			excluded.add(n, refusal)
 			continue
 		}
-		reach[group] = workload.Included
+		reach[group], wanted = workload.Included, false
 	}
-	return reach, excluded
+	if !wanted {
+		return reach, nil
+	}
+	return reach, excluded.summary()
 }
 
 // startAll places what fits, and returns what does not.

@@ -180,7 +180,7 @@ func TestAfterAnyFaultsTheFleetConverges(t *testing.T) {
 		w.settle()
 
 		for _, app := range w.state.Apps {
-			if p := w.progress(app.Key.Name); !p.Converged && p.Pending == 0 {
+			if p := w.progress(app.Key.Name); !p.Converged && len(p.Reasons) == 0 {
 				t.Fatalf("stuck: %+v", p)
 			}
 		}

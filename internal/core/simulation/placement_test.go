@@ -1,11 +1,17 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/skerry-edge/skerry/internal/core/place"
+	"github.com/skerry-edge/skerry/internal/core/policy"
+	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -143,6 +149,78 @@ func TestAnUpdateThatFitsNowhereStopsNothing(t *testing.T) {
 	w.apply("web", "replicas: 2, resources: {cpu: 99}")
 	if w.expect("web", "2"); w.count(schemas.EventTaskStopping) > 0 || w.progress("web").Pending != 1 {
 		t.Errorf("%+v", w.progress("web"))
+	}
+}
+
+func TestAPolicyThatCountsAnAppsOwnTaskDoesNotTakeItAllDown(t *testing.T) {
+	w := newWorld(t, "a/1", "b/1")
+	w.setPolicy(`deny contains "one at most" if input.node.tasks >= 1`)
+	w.apply("web", "everyNode: true")
+	w.settle()
+	w.apply("web", "everyNode: true, args: [new]")
+	for range 40 {
+		if w.run(1); w.progress("web").Ready == 0 {
+			t.Fatalf("%+v", w.progress("web"))
+		}
+	}
+	if !w.progress("web").Converged {
+		t.Errorf("%+v", w.progress("web"))
+	}
+}
+
+func TestAnUpdateThatCannotFillTheSlotItEmptiedEmptiesNoOther(t *testing.T) {
+	w := newWorld(t, "a/1", "b/1")
+	w.apply("web", "replicas: 2, resources: {cpu: 3}")
+	w.settle()
+	w.apply("web", "replicas: 2, resources: {cpu: 3}, ports: [{hostPort: 80}]")
+	w.run(1)
+	for _, n := range w.nodes {
+		if slices.ContainsFunc(slices.Collect(maps.Values(w.state.Nodes[n.id].Tasks)), (*state.Task).Stopping) {
+			n.resource.TakenPorts = []schemas.TakenPort{{Port: 80, Protocol: schemas.TCP}}
+		}
+	}
+	if w.settle(); w.count(schemas.EventTaskStopping) != 1 || w.progress("web").Ready != 1 || w.progress("web").Pending != 1 {
+		t.Errorf("%+v", w.progress("web"))
+	}
+}
+
+func TestAnAppThatNoNodeIsAllowedSaysWhyAndHasNotConverged(t *testing.T) {
+	w := newWorld(t, "a/1")
+	w.nodes[0].cut = true
+	w.settle()
+	for spec, want := range map[string]string{"perSite: 1": "is lost", "everyNode: true, isps: [other]": "has no line to the ISP other"} {
+		w.apply("web", spec)
+		if w.settle(); w.progress("web").Converged || !slices.Equal(w.progress("web").Reasons, []string{"1 node (a/1): " + want}) {
+			t.Errorf("%s: %+v", spec, w.progress("web"))
+		}
+	}
+	w.apply("web", "perSite: 0")
+	if w.settle(); !w.progress("web").Converged {
+		t.Errorf("%+v", w.progress("web"))
+	}
+}
+
+// slowFor is a policy that times out for the apps whose names start so.
+type slowFor struct {
+	place.Judge
+	prefix string
+}
+
+func (s slowFor) Evaluate(ctx context.Context, app *policy.App, node *policy.Node) (policy.Verdict, error) {
+	if strings.HasPrefix(app.Name, s.prefix) {
+		return policy.Verdict{}, policy.ErrTimeout
+	}
+	return s.Judge.Evaluate(ctx, app, node)
+}
+
+func TestAPolicyThatIsSlowForSomeAppsHoldsUpNoOthers(t *testing.T) {
+	w := newWorld(t, "a/1")
+	w.policy = slowFor{w.policy, "slow"}
+	for _, app := range []string{"slow1", "slow2", "web"} {
+		w.apply(app, "replicas: 1")
+	}
+	if w.expect("web", "1"); !strings.Contains(w.progress("slow2").Reasons[0], "ran for more than") {
+		t.Errorf("%+v", w.progress("slow2"))
 	}
 }
 

@@ -37,7 +37,7 @@ type world struct {
 	log      []state.Entry
 	events   []*state.Event
 	observer *observe.Observer
-	policy   *policy.Policy
+	policy   place.Judge
 	offers   map[schemas.NodeID]place.Heard
 	nodes    []*node
 	// midDecision runs between a decision of placement's and its append.

@@ -31,6 +31,7 @@ func Progress(app *state.App, object *state.Object) schemas.App {
 			}
 		}
 	}
-	view.Converged = app.Counted == app.Generation && view.Updated == view.Desired && reachable == view.Desired
+	nowhere := view.Desired == 0 && app.Spec.Replicas == nil && len(view.Reasons) > 0
+	view.Converged = app.Counted == app.Generation && view.Updated == view.Desired && reachable == view.Desired && !nowhere
 	return view
 }

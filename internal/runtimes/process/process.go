@@ -25,7 +25,7 @@ import (
 
 const (
 	// watchEvery is how soon the exit of a task that an earlier agent started is noticed.
-	watchEvery  = 250 * time.Millisecond
+	watchEvery  = 500 * time.Millisecond
 	rotateEvery = 2 * time.Second
 	pollEvery   = 20 * time.Millisecond
 )
