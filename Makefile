@@ -18,7 +18,7 @@ test: ## Install what the tests need, and run them all
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" go test -count=1 -timeout 15m $(TESTFLAGS) $(PACKAGES)
 
-test-quick: ## Run the tests that need neither Docker nor Postgres, nor the network
+test-quick: ## Run the tests of the core, which need nothing installed
 	go test ./internal/core/... ./internal/manifest ./internal/eventlog ./internal/door
 
 lint: ## Run go vet, golangci-lint and shellcheck
@@ -37,6 +37,6 @@ fuzz: ## Fuzz the readers of manifests and reports, for a minute each
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/manifest
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/core/report
 
-bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; ten minutes)
+bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 11 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
