@@ -260,11 +260,11 @@ func (l *lifecycle) tryScale() error { return l.command("scale", "web", "--repli
 
 func (l *lifecycle) centreKilled() {
 	before, tasks := l.containers(), l.tasks("web")
-	l.apply("last-word", idle)
+	l.apply("last-word", idle+", everyNode: true")
 	l.server.Kill()
 	awaitPages(l.t, tasks)
 	l.start()
-	l.awaitTasks("last-word", 1, nil)
+	l.awaitTasks("last-word", 2, nil)
 	l.skerry("delete", "app", "last-word", "--wait")
 	l.unchangedFrom(before)
 }

@@ -135,13 +135,18 @@ func Answer(conn io.Writer, refusal error) error {
 // conn closes without waiting for the other end, whose link may be the reason for closing.
 type conn struct {
 	net.Conn
+	socket *websocket.Conn
 }
 
 func newConn(socket *websocket.Conn) net.Conn {
-	return conn{websocket.NetConn(context.Background(), socket, websocket.MessageBinary)}
+	return conn{websocket.NetConn(context.Background(), socket, websocket.MessageBinary), socket}
 }
 
 func (c conn) Close() error {
-	go func() { _ = c.Conn.Close() }()
+	go func() {
+		// Closing the Conn first would abort a Read that is under way, and with it the goodbye.
+		_ = c.socket.Close(websocket.StatusNormalClosure, "")
+		_ = c.Conn.Close()
+	}()
 	return nil
 }

@@ -182,6 +182,22 @@ func TestSQLOnlyReadsAndOnlyTheReportViews(t *testing.T) {
 	f.awaitRows("SELECT count(*) FROM report.apps", "[[1]]")
 }
 
+func TestAnOwnerThatIsNoSuperuserWillDo(t *testing.T) {
+	admin := fleet{Centre: &servertest.Centre{}, t: t}
+	admin.Config.Postgres = servertest.Postgres(t)
+	_, address, _ := strings.Cut(admin.Config.Postgres, "@")
+	for owner, reader := range map[string]string{"createrole": "skerry_reader_", "nocreaterole": "nocreaterole"} {
+		admin.own(fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD 'p' %[1]s", owner))
+		admin.own(fmt.Sprintf("CREATE DATABASE %s OWNER %[1]s", owner))
+		f := start(t, "postgres://"+owner+":p@"+strings.Replace(address, "/postgres", "/"+owner, 1))
+		f.Deploy("web", "replicas: 0")
+		f.awaitRows("SELECT app, starts_with(current_user, '"+reader+"') FROM report.apps", `[["web",true]]`)
+		if got := f.rows("DELETE FROM projection.apps"); !strings.Contains(got, "read-only") {
+			t.Errorf("%s: got %s", owner, got)
+		}
+	}
+}
+
 func TestTheFeedHasEachEventOnceOnItsTenantsSubject(t *testing.T) {
 	f := start(t, "off")
 	f.Join("a/1")
