@@ -33,8 +33,24 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 		if err := flagenv.Apply(flags); err != nil {
 			return err
 		}
+		fitTimings(config, flags.Changed)
 		config.Log, err = logging.Logger()
 		return err
+	}
+}
+
+// fitTimings moves the timings that were not given, as far as is needed to keep them in step with those that were.
+func fitTimings(c *server.Config, given func(flag string) bool) {
+	if !given("silent-after") {
+		if c.SilentAfter = max(c.SilentAfter, 3*c.OfferEvery); given("lost-after") {
+			c.SilentAfter = min(c.SilentAfter, c.LostAfter/2)
+		}
+	}
+	if !given("offer-every") {
+		c.OfferEvery = min(c.OfferEvery, c.SilentAfter/3)
+	}
+	if !given("lost-after") {
+		c.LostAfter = max(c.LostAfter, 2*c.SilentAfter)
 	}
 }
 

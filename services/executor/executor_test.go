@@ -127,6 +127,20 @@ func TestAnAgentWhoseCommandIsDamagedAdoptsItsContainers(t *testing.T) {
 	}
 }
 
+func TestAZombieThatClaimsALiveTaskGoesAndTheTaskStays(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	n := c.Join("a/1")
+	task := c.Deploy("web", "replicas: 1")[0]
+	zombie := n.Machine.Plant(task.ID)
+	await.True(t, "it is found and removed", func() (bool, []schemas.CloudEvent) {
+		events := c.History(client.EventFilter{Type: "zombie"})
+		return len(events) == 2 && events[1].Data.RuntimeID == zombie, events
+	})
+	if left := awaitRunning(t, n, 1); left[0].ID != task.RuntimeID {
+		t.Errorf("%+v is left", left)
+	}
+}
+
 func TestANodeThatIsAheadOfARestoredLogSaysSoAndFollowsOnlyWhenTold(t *testing.T) {
 	c := servertest.Start(t, servertest.Defaults(t))
 	n := c.Join("a/1")
