@@ -1,6 +1,9 @@
 package schemas
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"strings"
+)
 
 // APIVersion is the apiVersion of every Skerry manifest.
 const APIVersion = "skerry/v1"
@@ -77,6 +80,11 @@ type Port struct {
 
 // Size is the number of host ports that p takes.
 func (p Port) Size() int { return max(1, p.Count) }
+
+// Variable is the environment variable that tells a task which port to listen on for p.
+func (p Port) Variable() string {
+	return "PORT_" + strings.ToUpper(strings.ReplaceAll(p.Name, "-", "_"))
+}
 
 // Disconnected says what becomes of a task whose node is lost.
 type Disconnected string

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -52,10 +54,8 @@ func (b *Bus) Follow(ctx context.Context, source Source, handle func(Message) er
 			return f.failed
 		}
 		b.Log.Debug("reading a stream again", "stream", source.Stream, "error", err)
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, retryWait) {
 			return ctx.Err()
-		case <-time.After(retryWait):
 		}
 	}
 }

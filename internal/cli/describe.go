@@ -64,10 +64,7 @@ func (c *cli) lookUp(ctx context.Context, centre *client.Client, kind, name stri
 		task, err := centre.Task(ctx, name)
 		return description{Task: &task}, client.EventFilter{Tenant: task.Tenant, App: task.App, Since: task.Created}, err
 	case "node":
-		nodes, err := centre.Nodes(ctx, "")
-		if err == nil {
-			nodes, err = onlyNode(nodes, name)
-		}
+		nodes, err := onlyNode(ctx, centre, "", name)
 		if err != nil {
 			return description{}, client.EventFilter{}, err
 		}

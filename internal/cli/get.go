@@ -102,9 +102,12 @@ func (c *cli) getNodes() *cobra.Command {
 	command := c.listing(c.brief(&cobra.Command{
 		Use: "nodes [NODE]", Aliases: []string{"node"}, Short: "List nodes", Args: arguments(0, 1),
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		nodes, err := centre.Nodes(ctx, site)
-		if err == nil && len(args) > 0 {
-			nodes, err = onlyNode(nodes, args[0])
+		var nodes []schemas.Node
+		var err error
+		if len(args) > 0 {
+			nodes, err = onlyNode(ctx, centre, site, args[0])
+		} else {
+			nodes, err = centre.Nodes(ctx, site)
 		}
 		if err != nil {
 			return err
@@ -116,8 +119,12 @@ func (c *cli) getNodes() *cobra.Command {
 	return command
 }
 
-// onlyNode narrows a list to the one node that HOST or SITE/HOST names.
-func onlyNode(nodes []schemas.Node, name string) ([]schemas.Node, error) {
+// onlyNode lists the one node that HOST or SITE/HOST names, within a site or, if that is empty, the fleet.
+func onlyNode(ctx context.Context, centre *client.Client, within, name string) ([]schemas.Node, error) {
+	nodes, err := centre.Nodes(ctx, within)
+	if err != nil {
+		return nil, err
+	}
 	site, host := splitNode("", name)
 	nodes = slices.DeleteFunc(nodes, func(n schemas.Node) bool { return n.Name != host || site != "" && n.Site != site })
 	switch len(nodes) {

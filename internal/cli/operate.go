@@ -66,10 +66,7 @@ func (c *cli) node() *cobra.Command {
 	return group("node", "Manage nodes", c.brief(&cobra.Command{
 		Use: "remove NODE", Short: "Forget a node that is out of touch, revoke its key, and replace its tasks", Args: arguments(1, 1),
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		nodes, err := centre.Nodes(ctx, "")
-		if err == nil {
-			nodes, err = onlyNode(nodes, args[0])
-		}
+		nodes, err := onlyNode(ctx, centre, "", args[0])
 		if err != nil {
 			return err
 		}

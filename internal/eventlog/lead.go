@@ -11,6 +11,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -58,10 +59,7 @@ func Lead(ctx context.Context, view *View, writer state.Writer, lead func(contex
 			return ctx.Err()
 		}
 		b.Log.Warn("standing by", "service", writer, "cause", err)
-		select {
-		case <-ctx.Done():
-		case <-time.After(askEvery):
-		}
+		wake.Sleep(ctx, askEvery)
 	}
 }
 

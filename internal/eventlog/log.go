@@ -18,6 +18,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -95,10 +96,8 @@ func (l *Log) publish(ctx context.Context, subject string, head uint64, record [
 		if err == nil || errors.Is(err, ErrConflict) {
 			return seq, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, retryWait) {
 			return 0, fmt.Errorf("append to the log: %w", errors.Join(err, ctx.Err()))
-		case <-time.After(retryWait):
 		}
 	}
 }

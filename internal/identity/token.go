@@ -38,7 +38,7 @@ func Hash(secret string) string {
 }
 
 func (t Token) String() string {
-	encoded, _ := json.Marshal(t) // writing out the secret is what a token is for
+	encoded, _ := json.Marshal(t)
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(encoded)
 }
 

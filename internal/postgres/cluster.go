@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -101,12 +103,13 @@ func (c cluster) hold(ctx context.Context) (*os.File, error) {
 			return folder, nil
 		}
 		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = pause(ctx, pollEvery)
+			if wake.Sleep(ctx, pollEvery) {
+				continue
+			}
+			err = context.Cause(ctx)
 		}
-		if err != nil {
-			_ = folder.Close()
-			return nil, err
-		}
+		_ = folder.Close()
+		return nil, err
 	}
 }
 
@@ -154,13 +157,4 @@ func unprivileged() (*syscall.Credential, error) {
 		}
 	}
 	return nil, errors.New("the server cannot run as root, and there is no user postgres or nobody; add one, or run as another user")
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

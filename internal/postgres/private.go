@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -197,7 +198,7 @@ func (p *Private) supervise(ctx context.Context, server *process) {
 			wait = minRestartWait
 		}
 		for attempt := 1; ; attempt++ {
-			if pause(ctx, wait) != nil {
+			if !wake.Sleep(ctx, wait) {
 				return
 			}
 			wait = min(2*wait, maxRestartWait)

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -150,7 +151,7 @@ func awaitCheckpoint(ctx context.Context, conn *pgx.Conn, fresh Checkpoint) erro
 	for deadline := time.Now().Add(catchUpWait); ; {
 		var record uint64
 		err := conn.QueryRow(ctx, "SELECT position FROM projection.checkpoints WHERE stream = $1 AND life = $2", schemas.StreamEvents, fresh.Log).Scan(&record)
-		if record >= fresh.Record || time.Now().After(deadline) || conn.IsClosed() || pause(ctx, pollEvery) != nil {
+		if record >= fresh.Record || time.Now().After(deadline) || conn.IsClosed() || !wake.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}

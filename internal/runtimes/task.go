@@ -50,7 +50,7 @@ func (t Task) Environment(listen []int) []string {
 		if port.Name == "" {
 			continue
 		}
-		key := "PORT_" + strings.ToUpper(strings.ReplaceAll(port.Name, "-", "_")) + "="
+		key := port.Variable() + "="
 		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, key) })
 		env = append(env, key+strconv.Itoa(listen[i]))
 	}

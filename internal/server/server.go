@@ -47,7 +47,7 @@ type Server struct {
 	metrics *prometheus.Registry
 	group   *errgroup.Group
 	// running ends when any part fails.
-	running context.Context // it is the server's lifetime
+	running context.Context // ends when the server stops
 	closers []func()
 
 	streamsMade, postgresTried atomic.Bool
@@ -105,9 +105,11 @@ func (s *Server) open(ctx context.Context) error {
 	local, urls := addresses(listener.Addr(), c.Advertise)
 	s.URL = local
 
-	authority, err := identity.TransientAuthority()
+	var authority *identity.Authority
 	if c.runs(API) {
 		authority, err = identity.OpenAuthority(c.DataDir)
+	} else {
+		authority, err = identity.TransientAuthority()
 	}
 	if err != nil {
 		return err

@@ -58,12 +58,6 @@ func (p *Process) Output() string {
 	return p.output.String()
 }
 
-// Wait returns the exit code once the program has ended.
-func (p *Process) Wait() int {
-	<-p.done
-	return p.Cmd.ProcessState.ExitCode()
-}
-
 // Stop asks the program to end, and waits.
 func (p *Process) Stop() {
 	_ = p.Cmd.Process.Signal(syscall.SIGTERM)

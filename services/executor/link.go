@@ -32,7 +32,7 @@ var errUnknownNode = errors.New("the centre does not know this node's key; if th
 // redialDelay stays well under the silent time, with jitter so that a fleet does not dial in step.
 func redialDelay(failures int, timings schemas.Timings) time.Duration {
 	delay := min(firstRedial<<min(failures, 10), lastRedial, timings.SilentAfter()/3)
-	return delay/2 + rand.N(delay/2+1) // jitter
+	return delay/2 + rand.N(delay/2+1)
 }
 
 // httpClient reaches only the centre that the node's token pinned, through $HTTPS_PROXY if set.

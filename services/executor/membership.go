@@ -166,7 +166,7 @@ func postJoin(ctx context.Context, web *http.Client, url string, join schemas.Jo
 	var joined schemas.JoinResponse
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, _ := json.Marshal(join) // the secret is what this request is for
+	body, _ := json.Marshal(join)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+schemas.PathJoin, bytes.NewReader(body))
 	if err != nil {
 		return joined, err

@@ -8,12 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/schemas"
 )
-
-// maxUpdates bounds the updates held for a centre that is away. The oldest go;
-// the next list tells the centre how things stand.
-const maxUpdates = 500
 
 // Machine converges one node. It is not safe for concurrent use.
 type Machine struct {
@@ -137,7 +134,9 @@ func (m *Machine) sortedTasks() []*task {
 func (m *Machine) report(t *task, state schemas.TaskState, now time.Time) {
 	t.status.State, t.status.Restarts = state, t.Restarts
 	t.status.Ready = state == schemas.TaskRunning && t.settled
-	if len(m.updates) == maxUpdates {
+	// No more are held for a centre that is away than it takes in one report.
+	// The oldest go; the next list tells it how things stand.
+	if len(m.updates) == report.MaxUpdates {
 		m.updates = slices.Delete(m.updates, 0, 1)
 	}
 	m.updates = append(m.updates, schemas.TaskUpdate{Task: t.id, Time: now.UTC(), TaskStatus: t.status})

@@ -75,7 +75,7 @@ func checkEnv(spec *schemas.AppSpec, errs *FieldErrors) {
 		reserved[name] = true
 	}
 	for _, port := range spec.Ports {
-		reserved[portVariable(port.Name)] = true
+		reserved[port.Variable()] = true
 	}
 	for _, key := range sortedKeys(spec.Env) {
 		path := Path("spec.env").Field(key)

@@ -15,11 +15,6 @@ const (
 	lastPort = 65535
 )
 
-// portVariable is the variable that tells a task which port to listen on.
-func portVariable(name string) string {
-	return "PORT_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-}
-
 func admitPorts(ports []schemas.Port, errs *FieldErrors) {
 	if !errs.checkCount(portsPath, len(ports), maxPorts) {
 		return
@@ -80,7 +75,7 @@ func checkClash(ports []schemas.Port, i int, errs *FieldErrors) {
 			errs.add(portsPath.Index(i).Field(field),
 				fmt.Sprintf("%s in the container is also used by %s", port.Span(insidePort(port)), portsPath.Index(j)),
 				"list each container port once")
-		case portVariable(port.Name) == portVariable(other.Name):
+		case port.Variable() == other.Variable():
 			errs.add(portsPath.Index(i).Field("name"),
 				fmt.Sprintf("%q also names %s", port.Name, portsPath.Index(j)), "give each port its own name")
 		default:

@@ -49,7 +49,5 @@ func (c *checker) text(field, s string, limit int) {
 	if c.err == nil && len(s) > limit {
 		c.err = fmt.Errorf("%w: %s has %d bytes, and the limit is %d", ErrOversized, field, len(s), limit)
 	}
-	c.require(!strings.ContainsFunc(s, isControl), field, "holds a control character")
+	c.require(!strings.ContainsFunc(s, unicode.IsControl), field, "holds a control character")
 }
-
-func isControl(r rune) bool { return unicode.IsControl(r) }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -108,7 +109,7 @@ func unmarshal[T schemas.Report | schemas.Offer](data []byte, limit int, into *T
 
 // Text cuts s down to what a report may hold: one line of valid UTF-8, of at most limit bytes.
 func Text(s string, limit int) string {
-	s = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), isControl), " ")
+	s = strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), unicode.IsControl), " ")
 	if len(s) <= limit {
 		return s
 	}

@@ -27,7 +27,6 @@ func KeyOf(m schemas.Manifest) ObjectKey {
 type Object struct {
 	Manifest schemas.Manifest
 	Created  time.Time
-	Updated  time.Time
 }
 
 // AppKey identifies an app.
@@ -108,9 +107,9 @@ func (s *State) applyObject(a *Applied) bool {
 	case change.Manifest == nil:
 		delete(s.Objects, change.Key)
 	case object == nil:
-		s.Objects[change.Key] = &Object{Manifest: *change.Manifest, Created: a.Time, Updated: a.Time}
+		s.Objects[change.Key] = &Object{Manifest: *change.Manifest, Created: a.Time}
 	default:
-		object.Manifest, object.Updated = *change.Manifest, a.Time
+		object.Manifest = *change.Manifest
 	}
 	return true
 }
