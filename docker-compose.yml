@@ -58,6 +58,10 @@ services:
     <<: *centre
     command: [skerry, server, --services, ingest]
 
+  labeller:
+    <<: *centre
+    command: [skerry, server, --services, labeller]
+
   agent:
     image: skerry:local
     restart: unless-stopped

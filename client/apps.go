@@ -29,14 +29,13 @@ func (c *Client) Scale(ctx context.Context, tenant, name string, replicas int) (
 	return call[schemas.Change](ctx, c, send(http.MethodPut, schemas.Scale{Replicas: replicas}, "tenants", tenant, "apps", name, "scale"))
 }
 
-// Delete removes an object. plural names its kind, such as "apps".
+// Delete removes an object. plural names its kind, such as "apps". tenant is empty for a kind that has none.
 func (c *Client) Delete(ctx context.Context, plural, tenant, name string) (schemas.Change, error) {
-	return call[schemas.Change](ctx, c, request{method: http.MethodDelete, path: []string{"tenants", tenant, plural, name}})
-}
-
-// Explain says why an app's tasks are where they are.
-func (c *Client) Explain(ctx context.Context, tenant, name string) (schemas.Explanation, error) {
-	return call[schemas.Explanation](ctx, c, get("tenants", tenant, "apps", name, "explanation"))
+	path := []string{"tenants", tenant, plural, name}
+	if tenant == "" {
+		path = path[2:]
+	}
+	return call[schemas.Change](ctx, c, request{method: http.MethodDelete, path: path})
 }
 
 // TaskFilter chooses tasks. An empty field chooses all.

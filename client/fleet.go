@@ -18,16 +18,6 @@ func (c *Client) RemoveNode(ctx context.Context, node schemas.NodeID) error {
 	return err
 }
 
-// Policy returns the operator's placement policy.
-func (c *Client) Policy(ctx context.Context) (schemas.Policy, error) {
-	return call[schemas.Policy](ctx, c, get("policy"))
-}
-
-// SetPolicy replaces the operator's files, if they compile.
-func (c *Client) SetPolicy(ctx context.Context, files []schemas.PolicyFile) (schemas.Policy, error) {
-	return call[schemas.Policy](ctx, c, send(http.MethodPut, schemas.Policy{Files: append([]schemas.PolicyFile{}, files...)}, "policy"))
-}
-
 // Images lists what the nodes of a site, or with site empty of all, hold and are pulling.
 func (c *Client) Images(ctx context.Context, site string) ([]schemas.NodeImage, error) {
 	return call[[]schemas.NodeImage](ctx, c, get("images").with("site", site))

@@ -2,12 +2,13 @@ package skerry.defaults
 
 weights["bandwidth"] := 10
 
-# The free share of the busiest line that the app would use.
-scores["bandwidth"] := 100 - max({line.usedPercent | some line in app_lines})
+# The free share of the busiest line that the app would use. Unknown traffic counts as half of the line.
+scores["bandwidth"] := 100 - max({used |
+	some i, line in input.node.lines
+	uses_line(i, line)
+	used := object.get(line, "usedPercent", max([50, line.reservedPercent]))
+})
 
-app_lines contains line if {
-	some line in input.node.lines
-	line.isp in input.app.isps
-}
+uses_line(_, line) if line.isp in input.app.isps
 
-app_lines contains input.node.lines[0] if count(input.app.isps) == 0
+uses_line(0, _) if count(input.app.isps) == 0

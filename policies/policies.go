@@ -5,7 +5,7 @@ import "embed"
 
 // BuiltIn has the Rego files that are in force unless the operator applies one of the same name.
 //
-//go:embed load.rego bandwidth.rego
+//go:embed load.rego bandwidth.rego thresholds.rego
 var BuiltIn embed.FS
 
 // InputSchema is the JSON Schema of a policy's input.

@@ -7,6 +7,9 @@ const (
 	PathRelay = "/agent/v1/relay/" // then an OpenStream's ID; a WebSocket
 )
 
+// MaxNodesPerLink may share one connection. They sign in with their keys joined by commas, and their signatures end to end.
+const MaxNodesPerLink = 100
+
 // JoinRequest registers a node's key. It is safe to repeat.
 type JoinRequest struct {
 	Secret string `json:"secret"`

@@ -58,9 +58,11 @@ type Node struct {
 	State  NodeState         `json:"state"`
 	Since  time.Time         `json:"since"`
 	Labels map[string]string `json:"labels"`
+	Taints []Taint           `json:"taints,omitempty"`
 	Tasks  int               `json:"tasks"`
 	// Reserved is the sum of its tasks' resources.
-	Reserved Resources `json:"reserved"`
+	Reserved         Resources        `json:"reserved"`
+	ReservedExtended map[string]int64 `json:"reservedExtended,omitempty"`
 	// Resource is absent until the node has described itself, and Load unless it is ready.
 	Resource *Resource `json:"resource,omitempty"`
 	Load     *Load     `json:"load,omitempty"`
@@ -74,23 +76,6 @@ type Load struct {
 	LoadPercent   int `json:"loadPercent"`
 	// Traffic is by ISP.
 	Traffic map[string]Traffic `json:"traffic"`
-}
-
-// Explanation says why an app's tasks are where they are, and why others are nowhere.
-type Explanation struct {
-	Tenant  string       `json:"tenant"`
-	App     string       `json:"app"`
-	Placed  []PlacedTask `json:"placed"`
-	Pending Pending      `json:"pending"`
-}
-
-// PlacedTask is the decision that started one task.
-type PlacedTask struct {
-	Task  string `json:"task"`
-	Site  string `json:"site"`
-	Node  string `json:"node"`
-	Cause string `json:"cause"`
-	Placement
 }
 
 // Outcome is what an apply did to one object.
@@ -136,18 +121,6 @@ type Token struct {
 	Role  string `json:"role"`
 	Site  string `json:"site,omitempty"`
 	Token string `json:"token"`
-}
-
-// PolicyFile is one Rego module.
-type PolicyFile struct {
-	Name   string `json:"name"`
-	Source string `json:"source"`
-}
-
-// Policy is the operator's Rego. The centre sets Version, which covers the built-in files too.
-type Policy struct {
-	Version string       `json:"version,omitempty"`
-	Files   []PolicyFile `json:"files"`
 }
 
 // ImageRequest names an image for the nodes of one site or, without Site, of all.

@@ -45,14 +45,18 @@ type Template struct {
 	Args      []string          `json:"args,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	Resources Resources         `json:"resources,omitzero"`
+	Extended  map[string]int64  `json:"extended,omitempty"`
 	// BandwidthBits is reserved on the line to each of ISPs, or with none on
 	// the node's first line.
-	BandwidthBits    int64             `json:"bandwidthBits,omitempty"`
-	ISPs             []string          `json:"isps,omitempty"`
-	Ports            []Port            `json:"ports,omitempty"`
-	NodeSelector     map[string]string `json:"nodeSelector,omitempty"`
-	WhenDisconnected Disconnected      `json:"whenDisconnected"`
-	StopGraceSeconds int               `json:"stopGraceSeconds"`
+	BandwidthBits    int64              `json:"bandwidthBits,omitempty"`
+	ISPs             []string           `json:"isps,omitempty"`
+	Ports            []Port             `json:"ports,omitempty"`
+	NodeSelector     map[string]string  `json:"nodeSelector,omitempty"`
+	Affinity         Affinity           `json:"affinity,omitzero"`
+	Tolerations      []Toleration       `json:"tolerations,omitempty"`
+	Spread           []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	WhenDisconnected Disconnected       `json:"whenDisconnected"`
+	StopGraceSeconds int                `json:"stopGraceSeconds"`
 }
 
 // Resources is an amount of CPU, memory and disk.

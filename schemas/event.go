@@ -19,6 +19,9 @@ const (
 	EventImageReleased  EventType = "image.released"
 	EventNodeJoined     EventType = "node.joined"
 	EventNodeRemoved    EventType = "node.removed"
+	EventNodeLabelled   EventType = "node.labelled"
+	EventNodeTainted    EventType = "node.tainted"
+	EventSiteLabelled   EventType = "site.labelled"
 )
 
 // What placement decides.
@@ -48,18 +51,27 @@ const (
 	EventZombieRemoved   EventType = "zombie.removed"
 )
 
-// EventLeaderElected says that a process took over placement or the reconciler.
+// What the labeller finds. Neither is repeated while nothing changes.
+const (
+	EventMetricMeasured EventType = "metriclabel.measured"
+	EventMetricChecked  EventType = "metriclabel.checked" // its Reason is a MetricState
+)
+
+// EventLeaderElected says that a process took over placement, the reconciler or the labeller.
 const EventLeaderElected EventType = "leader.elected"
 
 // Why a task is placed or stopped: the Reason of those events.
 const (
-	CauseScale    = "scale"     // the app is new, or wants another number of tasks
-	CauseUpdate   = "update"    // the app has a new revision
-	CauseMakeRoom = "make-room" // the same, and the successor fits only once this task is gone
-	CauseNodeLost = "node-lost"
-	CauseFailed   = "failed"  // its predecessor could not run as placed
-	CauseSurplus  = "surplus" // a lost node returned before the replacement was ready
-	CauseDeleted  = "deleted"
+	CauseScale     = "scale"     // the app is new, or wants another number of tasks
+	CauseUpdate    = "update"    // the app has a new revision
+	CauseMakeRoom  = "make-room" // the same, and the successor fits only once this task is gone
+	CauseNodeLost  = "node-lost"
+	CauseFailed    = "failed"  // its predecessor could not run as placed
+	CauseSurplus   = "surplus" // a lost node returned before the replacement was ready
+	CauseDeleted   = "deleted"
+	CauseUnfit     = "unfit"     // the task keeps failing on its node, and may work on another
+	CauseTainted   = "tainted"   // the node has a NoExecute taint
+	CausePreempted = "preempted" // an app of higher priority needs the room
 )
 
 // CloudEventPrefix stands before the EventType in a CloudEvent's type.
@@ -117,6 +129,16 @@ type EventData struct {
 	Image     string `json:"image,omitempty"`     // app.applied, image.*
 	RuntimeID string `json:"runtimeId,omitempty"` // zombie.*
 	Desired   *int   `json:"desired,omitempty"`   // app.counted
+	Name      string `json:"name,omitempty"`      // metriclabel.*
+	Version   string `json:"version,omitempty"`   // policy.applied
+	// For is the app, as TENANT/APP, that a task is preempted for.
+	For string `json:"for,omitempty"`
+
+	// Labels and Taints are all that the operator has now set: node.labelled, site.labelled, node.tainted.
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints []Taint           `json:"taints,omitempty"`
+	// Values has those that changed, by SITE/HOST; an empty one has expired: metriclabel.measured.
+	Values map[string]string `json:"values,omitempty"`
 
 	Placement *Placement  `json:"placement,omitempty"` // task.placed
 	Pending   *Pending    `json:"pending,omitempty"`   // app.pending
@@ -127,51 +149,3 @@ type EventData struct {
 
 // NodeID is the node that the event is about.
 func (d EventData) NodeID() NodeID { return NodeID{Site: d.Site, Host: d.Node} }
-
-// Placement is the decision to start a task.
-type Placement struct {
-	// Slot numbers the app's replicas. A task that replaces another takes its slot.
-	Slot      int    `json:"slot"`
-	Replaces  string `json:"replaces,omitempty"`
-	HostPorts []int  `json:"hostPorts,omitempty"`
-	Why       Why    `json:"why"`
-}
-
-// Why is the reasons for a placement, as they were at the time.
-type Why struct {
-	// Of Nodes considered, Feasible passed every filter, and the draw was among Finalists.
-	Nodes     int `json:"nodes"`
-	Feasible  int `json:"feasible"`
-	Finalists int `json:"finalists"`
-	// Score is the weighted sum of Scores, which are each from 0 to 100.
-	Score     int            `json:"score"`
-	BestScore int            `json:"bestScore"`
-	Scores    map[string]int `json:"scores,omitempty"`
-	Refusals  []Refusal      `json:"refusals,omitempty"`
-	Policy    string         `json:"policy"`
-	Seed      uint32         `json:"seed"`
-}
-
-// Pending is the replicas of an app that fit nowhere.
-type Pending struct {
-	Count    int       `json:"count"`
-	Refusals []Refusal `json:"refusals,omitempty"`
-}
-
-// Refusal is a number of nodes that were refused for one reason.
-type Refusal struct {
-	Reason string `json:"reason"`
-	Nodes  int    `json:"nodes"`
-	// Example is one of them, as SITE/HOST.
-	Example string `json:"example,omitempty"`
-}
-
-func (r Refusal) String() string {
-	switch r.Nodes {
-	case 0:
-		return r.Reason
-	case 1:
-		return fmt.Sprintf("1 node (%s): %s", r.Example, r.Reason)
-	}
-	return fmt.Sprintf("%d nodes (such as %s): %s", r.Nodes, r.Example, r.Reason)
-}

@@ -42,20 +42,16 @@ type AppSpec struct {
 	ISPs      []string          `json:"isps,omitempty"`
 	Ports     []Port            `json:"ports,omitempty"`
 
-	NodeSelector                  map[string]string `json:"nodeSelector,omitempty"`
-	WhenDisconnected              Disconnected      `json:"whenDisconnected,omitempty"`
-	TerminationGracePeriodSeconds *int              `json:"terminationGracePeriodSeconds,omitempty"`
-}
+	NodeSelector map[string]string  `json:"nodeSelector,omitempty"`
+	Affinity     Affinity           `json:"affinity,omitzero"`
+	Tolerations  []Toleration       `json:"tolerations,omitempty"`
+	Spread       []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	// An app of higher Priority is placed first and, unless its PreemptionPolicy is Never, may evict lower ones.
+	Priority         int    `json:"priority,omitempty"`
+	PreemptionPolicy string `json:"preemptionPolicy,omitempty"`
 
-// Quantity is an amount in Kubernetes' notation, such as 500m, 256Mi or 100M.
-type Quantity string
-
-// Requests is what each task of an app reserves, as its owner wrote it.
-type Requests struct {
-	CPU       Quantity `json:"cpu,omitempty"`
-	Memory    Quantity `json:"memory,omitempty"`
-	Disk      Quantity `json:"disk,omitempty"`
-	Bandwidth Quantity `json:"bandwidth,omitempty"` // bits a second
+	WhenDisconnected              Disconnected `json:"whenDisconnected,omitempty"`
+	TerminationGracePeriodSeconds *int         `json:"terminationGracePeriodSeconds,omitempty"`
 }
 
 // Protocol is the transport of a port.
@@ -71,11 +67,13 @@ const (
 // a block of consecutive ports that are mapped one to one. HostPort fixes the
 // port, or the first of the block; without it placement picks.
 type Port struct {
-	Name          string   `json:"name"`
-	ContainerPort int      `json:"containerPort,omitempty"`
-	HostPort      int      `json:"hostPort,omitempty"`
-	Count         int      `json:"count,omitempty"`
-	Protocol      Protocol `json:"protocol,omitempty"`
+	Name          string `json:"name"`
+	ContainerPort int    `json:"containerPort,omitempty"`
+	HostPort      int    `json:"hostPort,omitempty"`
+	// HostIP narrows a fixed HostPort to one of the node's addresses.
+	HostIP   string   `json:"hostIP,omitempty"`
+	Count    int      `json:"count,omitempty"`
+	Protocol Protocol `json:"protocol,omitempty"`
 }
 
 // Size is the number of host ports that p takes.

@@ -16,6 +16,14 @@ const (
 	LabelSite     = "skerry/site"
 )
 
+// CheckOwnLabel says why a node cannot be given a label.
+func CheckOwnLabel(key, value string) error {
+	if key == LabelHostname || key == LabelArch || key == LabelSite {
+		return fmt.Errorf("every node has the label %s, which cannot be changed; use another key", key)
+	}
+	return CheckLabel(key, value)
+}
+
 // MaxNameLength bounds the name of a site, host, tenant or app.
 const MaxNameLength = 63
 

@@ -9,11 +9,13 @@ import (
 type PortSpan struct {
 	PortRange
 	Protocol Protocol `json:"protocol"`
+	// IP is empty for all of the node's addresses.
+	IP string `json:"ip,omitempty"`
 }
 
 // Span is the host ports that p takes when it starts at first.
 func (p Port) Span(first int) PortSpan {
-	return PortSpan{PortRange: PortRange{First: first, Last: first + p.Size() - 1}, Protocol: p.Protocol}
+	return PortSpan{PortRange: PortRange{First: first, Last: first + p.Size() - 1}, Protocol: p.Protocol, IP: p.HostIP}
 }
 
 // Span is the ports that are taken.
@@ -21,7 +23,7 @@ func (t TakenPort) Span() PortSpan { return Port{Count: t.Count, Protocol: t.Pro
 
 // Overlaps reports whether two spans share a port.
 func (s PortSpan) Overlaps(other PortSpan) bool {
-	return s.Protocol == other.Protocol && s.First <= other.Last && other.First <= s.Last
+	return s.Protocol == other.Protocol && s.First <= other.Last && other.First <= s.Last && (s.IP == "" || other.IP == "" || s.IP == other.IP)
 }
 
 func (s PortSpan) String() string {

@@ -61,11 +61,13 @@ func (r Report) Kind() ReportKind {
 
 // Resource is what a node has. It is sent on connecting and on change.
 type Resource struct {
-	Runtime      string            `json:"runtime"`
-	AgentVersion string            `json:"agentVersion"`
-	Arch         string            `json:"arch"`
-	Capacity     Resources         `json:"capacity"`
-	Labels       map[string]string `json:"labels,omitempty"`
+	Runtime      string    `json:"runtime"`
+	AgentVersion string    `json:"agentVersion"`
+	Arch         string    `json:"arch"`
+	Capacity     Resources `json:"capacity"`
+	// Extended has what else tasks can reserve, by names such as nvidia.com/gpu.
+	Extended map[string]int64  `json:"extended,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"`
 	// Lines has at least one entry. The first serves apps that name no ISP.
 	Lines []Line `json:"lines"`
 	// TakenPorts are held by something that is not one of the node's tasks.

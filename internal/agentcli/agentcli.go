@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -30,10 +31,10 @@ const (
 )
 
 type options struct {
-	config           executor.Config
-	joinFile, listen string
-	labels, lines    []string
-	logging          flagenv.Logging
+	config                   executor.Config
+	joinFile, listen         string
+	labels, lines, resources []string
+	logging                  flagenv.Logging
 }
 
 // Main runs the agent, and returns its exit code.
@@ -62,6 +63,7 @@ func Main() int {
 	flags.StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
 	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
 	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")
+	flags.StringArrayVar(&o.resources, "resource", nil, "an extended resource that tasks can reserve, such as nvidia.com/gpu=2; may be repeated")
 	flags.StringArrayVar(&o.lines, "isp", nil, "NAME[,interface=I][,public=IP][,bandwidth=1G][,ports=20000-29999]; may be repeated")
 	flags.StringVar(&o.listen, "listen", "", "the address of /healthz, /readyz and /metrics, or off (default "+defaultListen+", or a free port if that is taken)")
 	o.logging.AddFlags(flags, "info")
@@ -94,6 +96,15 @@ func (o *options) complete() (err error) {
 			return fmt.Errorf("--label is %q; write KEY=VALUE, once for each key", label)
 		}
 		c.Labels[key] = value
+	}
+	c.Extended = map[string]int64{}
+	for _, resource := range o.resources {
+		name, count, _ := strings.Cut(resource, "=")
+		amount, err := strconv.ParseInt(count, 10, 64)
+		if _, twice := c.Extended[name]; err != nil || twice {
+			return fmt.Errorf("--resource is %q; write NAME=COUNT, such as nvidia.com/gpu=2, once for each name", resource)
+		}
+		c.Extended[name] = amount
 	}
 	for _, text := range o.lines {
 		line, err := executor.ParseLine(text)

@@ -18,8 +18,7 @@ import (
 
 const fileHelp = "a YAML or JSON file, a folder of them, or - for standard input; may be repeated"
 
-func (c *cli) readManifests(paths []string) ([]schemas.Manifest, error) {
-	set := manifest.Set{Tenant: c.namespace}
+func readManifests(set manifest.Set, paths []string) ([]schemas.Manifest, error) {
 	for _, path := range paths {
 		if path == "-" {
 			set.Read("stdin", os.Stdin)
@@ -60,7 +59,7 @@ func (c *cli) changing(command *cobra.Command, change changer) *cobra.Command {
 func (c *cli) showChanges(changes []schemas.Change) error {
 	return show(c, changes, func(p *page) {
 		for _, change := range changes {
-			line := fmt.Sprintf("%s %s/%s %s", strings.ToLower(change.Kind), change.Tenant, change.Name, change.Outcome)
+			line := fmt.Sprintf("%s %s %s", strings.ToLower(change.Kind), strings.TrimPrefix(change.Tenant+"/"+change.Name, "/"), change.Outcome)
 			if change.Revision > 1 && change.Outcome != schemas.OutcomeUnchanged {
 				line += fmt.Sprintf(" (revision %d)", change.Revision)
 			}
@@ -73,13 +72,13 @@ func (c *cli) apply() *cobra.Command {
 	var paths []string
 	var manifests []schemas.Manifest
 	command := c.changing(&cobra.Command{
-		Use: "apply -f FILE|DIR|-", Short: "Create or change apps, all or none", Args: arguments(0, 0),
+		Use: "apply -f FILE|DIR|-", Short: "Create or change apps and MetricLabels, all or none", Args: arguments(0, 0),
 		// A mistake in a file is told whether or not a centre is in reach.
 		PreRunE: func(*cobra.Command, []string) (err error) {
 			if len(paths) == 0 {
 				return errors.New("-f is missing; write skerry apply -f FILE")
 			}
-			manifests, err = c.readManifests(paths)
+			manifests, err = readManifests(manifest.Set{Tenant: c.namespace}, paths)
 			return err
 		},
 	}, func(ctx context.Context, centre *client.Client, _ []string) ([]schemas.Change, error) {
@@ -113,7 +112,7 @@ func (c *cli) scale() *cobra.Command {
 func (c *cli) delete() *cobra.Command {
 	var paths []string
 	command := c.changing(&cobra.Command{
-		Use: "delete app APP... | -f FILE", Short: "Delete apps, and stop their tasks",
+		Use: "delete app|metriclabel NAME... | -f FILE", Short: "Delete apps, and stop their tasks; or MetricLabels",
 	}, func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error) {
 		targets, err := c.toDelete(args, paths)
 		if err != nil {
@@ -136,7 +135,7 @@ func (c *cli) delete() *cobra.Command {
 
 func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) > 0 && len(args) == 0 {
-		return c.readManifests(paths)
+		return readManifests(manifest.Set{Tenant: c.namespace}, paths)
 	}
 	if len(paths) > 0 || len(args) < 2 {
 		return nil, errors.New("write skerry delete app APP, or skerry delete -f FILE")
@@ -148,6 +147,9 @@ func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	var targets []schemas.Manifest
 	for _, arg := range args[1:] {
 		tenant, name := c.appNamed(arg)
+		if !kind.Tenanted {
+			tenant, name = "", arg
+		}
 		targets = append(targets, schemas.Manifest{Kind: kind.Name, Metadata: schemas.Metadata{Namespace: tenant, Name: name}})
 	}
 	return targets, nil

@@ -68,9 +68,9 @@ func (c *cli) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.token()}},
-		{"Run apps:", []*cobra.Command{c.apply(), c.scale(), c.delete()}},
+		{"Run apps:", []*cobra.Command{c.plan(), c.apply(), c.scale(), c.delete()}},
 		{"Look:", []*cobra.Command{c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}},
-		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.projection()}},
+		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.site(), c.projection()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, command := range section.commands {
@@ -127,30 +127,44 @@ func arguments(least, most int) cobra.PositionalArgs {
 // action is the work of a command that talks to the centre.
 type action func(ctx context.Context, centre *client.Client, args []string) error
 
-// remote completes a command that prints data from the centre, and may take as long as it likes.
-func (c *cli) remote(command *cobra.Command, act action) *cobra.Command {
+// local completes a command that prints data, and needs no centre or finds one itself.
+func (c *cli) local(command *cobra.Command, act func(ctx context.Context, args []string) error) *cobra.Command {
 	command.Flags().StringVarP(&c.format, "output", "o", "", "json or text")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		config, err := settings.Find()
-		if err != nil {
-			return err
-		}
-		centre, err := client.New(config)
-		if err != nil {
-			return err
-		}
-		defer centre.Close()
-		return act(command.Context(), centre, args)
-	}
+	command.RunE = func(command *cobra.Command, args []string) error { return act(command.Context(), args) }
 	return command
 }
 
-// brief is remote for a command that should not hang on a centre that does.
+func connected(ctx context.Context, act func(context.Context, *client.Client) error) error {
+	config, err := settings.Find()
+	if err != nil {
+		return err
+	}
+	centre, err := client.New(config)
+	if err != nil {
+		return err
+	}
+	defer centre.Close()
+	return act(ctx, centre)
+}
+
+// briefly is connected for what should not hang on a centre that does.
+func briefly(ctx context.Context, act func(context.Context, *client.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return connected(ctx, act)
+}
+
+// remote completes a command that prints data from the centre, and may take as long as it likes.
+func (c *cli) remote(command *cobra.Command, act action) *cobra.Command {
+	return c.local(command, func(ctx context.Context, args []string) error {
+		return connected(ctx, func(ctx context.Context, centre *client.Client) error { return act(ctx, centre, args) })
+	})
+}
+
+// brief is remote for a command that makes a few short requests.
 func (c *cli) brief(command *cobra.Command, act action) *cobra.Command {
-	return c.remote(command, func(ctx context.Context, centre *client.Client, args []string) error {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		return act(ctx, centre, args)
+	return c.local(command, func(ctx context.Context, args []string) error {
+		return briefly(ctx, func(ctx context.Context, centre *client.Client) error { return act(ctx, centre, args) })
 	})
 }
 

@@ -103,7 +103,7 @@ func describeApp(p *page, app *schemas.App) {
 	p.field("App", app.Tenant+"/"+app.Name)
 	p.field("Revision", strconv.Itoa(app.Revision))
 	p.field("Image", app.Image)
-	p.field("Wants", kinds.DescribeScale(spec))
+	p.field("Wants", kinds.DescribeScale(&spec))
 	p.field("Has", progress(*app))
 	for _, reason := range app.Reasons {
 		p.field("Pending", reason)
@@ -113,12 +113,12 @@ func describeApp(p *page, app *schemas.App) {
 		p.field("Runs", fmt.Sprintf("%q", words))
 	}
 	p.field("Variables", strings.Join(slices.Sorted(maps.Keys(spec.Env)), ", "))
-	r := spec.Resources
-	reserves := map[string]string{"cpu": string(r.CPU), "memory": string(r.Memory), "disk": string(r.Disk), "bandwidth": string(r.Bandwidth)}
-	maps.DeleteFunc(reserves, func(_, amount string) bool { return amount == "" })
-	p.field("Reserves", pairs(reserves))
+	p.field("Reserves", pairs(spec.Resources.All()))
 	p.field("ISPs", strings.Join(spec.ISPs, ", "))
 	p.field("Node selector", pairs(spec.NodeSelector))
+	if spec.Priority != 0 {
+		p.field("Priority", strconv.Itoa(spec.Priority))
+	}
 	p.field("When disconnected", string(spec.WhenDisconnected))
 }
 
@@ -141,6 +141,7 @@ func describeNode(p *page, node *schemas.Node) {
 	p.field("Node", node.Site+"/"+node.Name)
 	p.field("State", fmt.Sprintf("%s, for %s", node.State, age(node.Since)))
 	p.field("Labels", pairs(node.Labels))
+	p.field("Taints", listTaints(node.Taints))
 	r := node.Resource
 	if r == nil {
 		p.field("Trouble", "it has not described itself; check that its runtime answers")
@@ -151,6 +152,9 @@ func describeNode(p *page, node *schemas.Node) {
 	p.field("CPU", units.CPU(node.Reserved.CPUMillis)+" of "+units.CPU(r.Capacity.CPUMillis)+" reserved")
 	p.field("Memory", units.Bytes(node.Reserved.MemoryBytes)+" of "+units.Bytes(r.Capacity.MemoryBytes)+" reserved")
 	p.field("Disk", units.Bytes(node.Reserved.DiskBytes)+" of "+units.Bytes(r.Capacity.DiskBytes)+" reserved")
+	for _, name := range slices.Sorted(maps.Keys(r.Extended)) {
+		p.field(name, fmt.Sprintf("%d of %d reserved", node.ReservedExtended[name], r.Extended[name]))
+	}
 	if l := node.Load; l != nil {
 		p.field("In use", fmt.Sprintf("%d%% cpu, %d%% memory, %d%% disk, load average %d%%", l.CPUPercent, l.MemoryPercent, l.DiskPercent, l.LoadPercent))
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (c *cli) get() *cobra.Command {
-	return group("get", "List apps, tasks or nodes", c.getApps(), c.getTasks(), c.getNodes())
+	return group("get", "List apps, tasks, nodes, sites or MetricLabels", c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getMetricLabels())
 }
 
 func (c *cli) noneOf(plural string) string {
@@ -149,4 +149,35 @@ func nodeCells(n schemas.Node) []string {
 		load = fmt.Sprintf("%d%% cpu, %d%% mem", n.Load.CPUPercent, n.Load.MemoryPercent)
 	}
 	return []string{n.Site, n.Name, string(n.State), age(n.Since), strconv.Itoa(n.Tasks), cpu, memory, load, runtime}
+}
+
+func (c *cli) getSites() *cobra.Command {
+	return c.listing(c.brief(&cobra.Command{
+		Use: "sites", Aliases: []string{"site"}, Short: "List sites", Args: arguments(0, 0),
+	}, func(ctx context.Context, centre *client.Client, _ []string) error {
+		sites, err := centre.Sites(ctx)
+		if err != nil {
+			return err
+		}
+		return showTable(c, sites, "No sites. One appears when its first node joins.", []string{"SITE", "NODES", "LABELS"}, func(s schemas.Site) []string {
+			return []string{s.Name, strconv.Itoa(s.Nodes), orDash(pairs(s.Labels))}
+		})
+	}))
+}
+
+func (c *cli) getMetricLabels() *cobra.Command {
+	return c.listing(c.brief(&cobra.Command{
+		Use: "metriclabels", Aliases: []string{"metriclabel"}, Short: "List MetricLabels, and how their queries are doing", Args: arguments(0, 0),
+	}, func(ctx context.Context, centre *client.Client, _ []string) error {
+		metrics, err := centre.MetricLabels(ctx)
+		if err != nil {
+			return err
+		}
+		return showTable(c, metrics, "No MetricLabels.", []string{"NAME", "LABEL", "STATE", "SINCE", "NODES", "MESSAGE"}, func(m schemas.MetricLabel) []string {
+			if m.State == schemas.MetricWaiting {
+				m.Message = "if this lasts, check that the labeller service runs"
+			}
+			return []string{m.Name, m.Label, string(m.State), age(m.Since), strconv.Itoa(m.Nodes), m.Message}
+		})
+	}))
 }

@@ -96,10 +96,10 @@ func printable(text string) string {
 
 func orDash(text string) string { return cmp.Or(text, "-") }
 
-func pairs(values map[string]string) string {
+func pairs[V ~string](values map[string]V) string {
 	var parts []string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		parts = append(parts, key+"="+values[key])
+		parts = append(parts, key+"="+string(values[key]))
 	}
 	return strings.Join(parts, ",")
 }

@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/internal/flagenv"
+	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/settings"
@@ -87,11 +90,17 @@ func (c *cli) server() *cobra.Command {
 
 func (c *cli) dev() *cobra.Command {
 	var config server.DevConfig
+	var policyDir string
 	command := &cobra.Command{
 		Use: "dev", Short: "Run a whole fleet in one process",
 		Long: "Run a whole fleet in one process: a centre, and agents dealt over sites.\n" +
 			"Tasks outlive it, as they do a real centre; skerry dev clean removes them.",
 		RunE: func(command *cobra.Command, _ []string) error {
+			if policyDir != "" {
+				if _, err := manifest.ReadPolicy(policyDir); err != nil {
+					return fmt.Errorf("--policy: %w", err)
+				}
+			}
 			fleet, err := server.StartDev(command.Context(), config)
 			if err != nil {
 				return err
@@ -99,6 +108,9 @@ func (c *cli) dev() *cobra.Command {
 			ready := fleet.AwaitReady()
 			if ready {
 				c.welcome(fleet, config)
+			}
+			if centre, err := client.New(fleet.Admin); err == nil && ready && policyDir != "" {
+				go c.watchPolicy(command.Context(), centre, policyDir)
 			}
 			if err := fleet.Wait(); err != nil || !ready || fleet.Runtime == choose.Sim {
 				return err
@@ -113,6 +125,7 @@ func (c *cli) dev() *cobra.Command {
 	flags.StringVar(&config.Runtime, "runtime", choose.Auto, "auto (docker if it answers, else process), docker, process or sim")
 	flags.IntVar(&config.Sites, "sites", 2, "the number of sites")
 	flags.IntVar(&config.Nodes, "nodes", 4, "the number of nodes, in all")
+	flags.StringVar(&policyDir, "policy", "", "a folder of Rego and data, which is applied whenever it changes")
 	command.AddCommand(c.devClean())
 	return command
 }

@@ -81,6 +81,9 @@ func (w *waiter) await(ctx context.Context, changes []schemas.Change) error {
 // warnOfStranded tells of the tasks that the wait left out because their nodes are lost, if it can find them.
 func (w *waiter) warnOfStranded(ctx context.Context, changes []schemas.Change) {
 	for _, change := range changes[:min(len(changes), detailedApps)] {
+		if change.Kind != schemas.KindApp {
+			continue
+		}
 		tasks, _ := w.centre.Tasks(ctx, client.TaskFilter{Tenant: change.Tenant, App: change.Name, Ended: true})
 		if tasks = slices.DeleteFunc(tasks, func(t schemas.Task) bool { return t.State != schemas.TaskLost }); len(tasks) == 0 {
 			continue

@@ -29,7 +29,9 @@ import (
 
 const (
 	signInSeconds    = 10
-	maxSubscriptions = 16
+	maxSubscriptions = schemas.MaxNodesPerLink
+	// maxSignInBytes has room for a key and a signature of each.
+	maxSignInBytes = 16 << 10
 
 	copyBytes = 4 << 10
 )
@@ -72,7 +74,7 @@ func Open(ctx context.Context, config Config) (*Door, error) {
 	var err error
 	d.server, err = bus.Start(&server.Options{
 		ServerName: "door", CustomClientAuthentication: doorkeeper{d}, AlwaysEnableNonce: true, NoSystemAccount: true,
-		AuthTimeout: signInSeconds, MaxSubs: maxSubscriptions,
+		AuthTimeout: signInSeconds, MaxSubs: maxSubscriptions, MaxControlLine: maxSignInBytes,
 	}, serverLog{bus.NewServerLog(config.Log), d})
 	if err != nil {
 		return nil, err

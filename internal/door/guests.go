@@ -1,9 +1,11 @@
 package door
 
 import (
+	"crypto/ed25519"
 	"crypto/subtle"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +35,7 @@ type guest struct {
 	complaint rate.Sometimes
 }
 
-// doorkeeper decides who signs in.
+// doorkeeper decides who signs in. Nodes that share a connection each prove their own key.
 type doorkeeper struct{ *Door }
 
 func (d doorkeeper) Check(client server.ClientAuthentication) bool {
@@ -42,32 +44,48 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 		client.RegisterUser(&server.User{Username: "door"})
 		return true
 	}
-	key, keyErr := nkeys.FromPublicKey(options.Nkey)
-	signature, signatureErr := base64.RawURLEncoding.DecodeString(options.Sig)
-	if keyErr != nil || signatureErr != nil || key.Verify(client.GetNonce(), signature) != nil {
+	keys := strings.Split(options.Nkey, ",")
+	signatures, err := base64.RawURLEncoding.DecodeString(options.Sig)
+	if err != nil || len(keys) > schemas.MaxNodesPerLink || len(signatures) != len(keys)*ed25519.SignatureSize {
 		return false
 	}
-	var id schemas.NodeID
+	for i, public := range keys {
+		key, err := nkeys.FromPublicKey(public)
+		if err != nil || !d.knows(public) || key.Verify(client.GetNonce(), signatures[i*ed25519.SignatureSize:][:ed25519.SignatureSize]) != nil {
+			return false
+		}
+	}
+	var ids []schemas.NodeID
 	// Admitting under the view's lock means that a removal comes either before this, or finds the guest.
 	d.View.Read(func(s *state.State) {
-		if node := s.NodeKeys[options.Nkey]; node != nil {
-			id = node.ID
-			d.seat(id, &guest{
+		if slices.ContainsFunc(keys, func(key string) bool { return s.NodeKeys[key] == nil }) {
+			return
+		}
+		for _, key := range keys {
+			node := s.NodeKeys[key]
+			ids = append(ids, node.ID)
+			d.seat(node.ID, &guest{
 				client: client.GetID(), joined: node.Joined, requests: make(chan struct{}, maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}
 	})
-	if id == (schemas.NodeID{}) {
+	if len(ids) == 0 {
 		return false
 	}
-	client.RegisterUser(&server.User{Username: id.String(), Permissions: &server.Permissions{
-		Publish: &server.SubjectPermission{Allow: []string{
-			id.Subject(schemas.SubjectReport) + ".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch),
-		}},
-		Subscribe: &server.SubjectPermission{Allow: []string{id.Subject(schemas.SubjectNode) + ".>"}},
-	}})
+	var publish, subscribe server.SubjectPermission
+	for _, id := range ids {
+		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch))
+		subscribe.Allow = append(subscribe.Allow, id.Subject(schemas.SubjectNode)+".>")
+	}
+	client.RegisterUser(&server.User{Username: ids[0].String(), Permissions: &server.Permissions{Publish: &publish, Subscribe: &subscribe}})
 	return true
+}
+
+// knows keeps a stranger from having many signatures checked.
+func (d *Door) knows(key string) (known bool) {
+	d.View.Read(func(s *state.State) { known = s.NodeKeys[key] != nil })
+	return known
 }
 
 // seat gives a node's place to a new connection, or with nil to none, and closes the one before.

@@ -6,11 +6,13 @@
 package eventlog
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,68 +28,69 @@ const (
 	// maxRecordBytes bounds the events of one record, unless a single event is larger.
 	maxRecordBytes = 512 << 10
 	// maxEventBytes leaves room for the envelope in a NATS message of 1 MiB.
-	maxEventBytes = 1000 << 10
-	retryWait     = 100 * time.Millisecond
+	maxEventBytes   = 1000 << 10
+	usualEventBytes = 512
+	retryWait       = 100 * time.Millisecond
 )
 
 // ErrConflict says that another process appended as this writer first. Nothing of the append counts.
 var ErrConflict = errors.New("another writer appended first")
 
-// ErrTooLarge says that one event does not fit a record. Nothing was appended.
+// ErrTooLarge says that one event does not fit a record. Nothing of the append counts.
 var ErrTooLarge = errors.New("an event is too large for the log")
 
-// Log is the EVENTS stream.
+// Log is the EVENTS stream. Those who share one share the events that it passes on.
 type Log struct {
-	bus *bus.Bus
+	bus     *bus.Bus
+	decoded *decoded
 }
 
 // New returns the log on a bus.
-func New(b *bus.Bus) *Log { return &Log{bus: b} }
+func New(b *bus.Bus) *Log { return &Log{bus: b, decoded: newDecoded()} }
 
 // Append stores events, all or none, after the writer's record head. It keeps
 // trying until it knows the outcome or ctx ends, and returns the committing record.
+// Nothing in the events may change afterwards.
 func (l *Log) Append(ctx context.Context, writer state.Writer, head uint64, events []state.Event) (uint64, error) {
-	id := rand.Text()
-	parts, err := encode(id, time.Now().UTC(), events)
-	if err != nil {
-		return 0, err
-	}
-	for _, part := range parts {
-		if head, err = l.publish(ctx, bus.SubjectEvents+"."+string(writer), head, part); err != nil {
+	part := state.Record{Version: state.RecordVersion, ID: rand.Text(), Time: time.Now().UTC()}
+	for more := true; more; {
+		data, count, err := encode(part, events)
+		if err != nil {
 			return 0, err
 		}
+		more = count < len(events)
+		withdraw := l.decoded.offer(data, state.Record{Version: part.Version, ID: part.ID, Time: part.Time, More: more, Events: events[:count]})
+		if head, err = l.publish(ctx, bus.SubjectEvents+"."+string(writer), head, data); err != nil {
+			withdraw()
+			return 0, err
+		}
+		events = events[count:]
 	}
 	return head, nil
 }
 
-// encode splits events into records. Each event is marshalled once, to learn its size.
-func encode(id string, now time.Time, events []state.Event) ([][]byte, error) {
-	var parts [][]byte
-	var body []byte
-	flush := func(more bool) {
-		envelope, _ := json.Marshal(state.Record{Version: state.RecordVersion, ID: id, Time: now, More: more})
-		envelope = envelope[:len(envelope)-len("null}")] // Events is the last field
-		parts = append(parts, fmt.Appendf(envelope, "[%s]}", body))
-		body = body[:0]
+// encode makes a record of as many events as fit. Each is marshalled by itself, to learn its size.
+func encode(record state.Record, events []state.Event) (data []byte, count int, err error) {
+	var body bytes.Buffer
+	body.Grow(min(maxRecordBytes, len(events)*usualEventBytes))
+	for encoder := json.NewEncoder(&body); count < len(events); count++ {
+		before := body.Len()
+		if err := encoder.Encode(&events[count]); err != nil {
+			return nil, 0, fmt.Errorf("encode %s: %w", events[count].Type, err)
+		}
+		if size := body.Len() - before; size > maxEventBytes {
+			return nil, 0, fmt.Errorf("%w: %s has %d bytes", ErrTooLarge, events[count].Type, size)
+		}
+		if count > 0 && body.Len() > maxRecordBytes {
+			body.Truncate(before)
+			break
+		}
+		body.Bytes()[body.Len()-1] = ',' // in place of the encoder's line end
 	}
-	for i := range events {
-		encoded, err := json.Marshal(&events[i])
-		if err != nil {
-			return nil, fmt.Errorf("encode %s: %w", events[i].Type, err)
-		}
-		if len(encoded) > maxEventBytes {
-			return nil, fmt.Errorf("%w: %s has %d bytes", ErrTooLarge, events[i].Type, len(encoded))
-		}
-		if len(body) > 0 && len(body)+len(encoded) > maxRecordBytes {
-			flush(true)
-		}
-		if len(body) > 0 {
-			body = append(body, ',')
-		}
-		body = append(body, encoded...)
-	}
-	flush(false)
-	return parts, nil
+	record.More = count < len(events)
+	envelope, _ := json.Marshal(record)
+	envelope = envelope[:len(envelope)-len("null}")] // Events is the last field
+	return slices.Concat(envelope, []byte("["), bytes.TrimSuffix(body.Bytes(), []byte(",")), []byte("]}")), count, nil
 }
 
 func (l *Log) publish(ctx context.Context, subject string, head uint64, record []byte) (uint64, error) {
@@ -149,13 +152,16 @@ func (l *Log) End(ctx context.Context) (uint64, error) {
 // missing or cannot be read is an error: the log is never silently shortened.
 func (l *Log) Follow(ctx context.Context, handle func(entry state.Entry, behind uint64) error) error {
 	var last uint64
+	position, leave := l.decoded.join()
+	defer leave()
 	return l.bus.Follow(ctx, bus.Source{Stream: schemas.StreamEvents}, func(m bus.Message) error {
 		if m.Seq != last+1 {
 			return fmt.Errorf("the log is damaged or was replaced: record %d follows record %d", m.Seq, last)
 		}
 		last = m.Seq
 		entry := state.Entry{Seq: m.Seq, Writer: state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+"."))}
-		err := json.Unmarshal(m.Data, &entry.Record)
+		var err error
+		entry.Record, err = l.decoded.take(position, m.Seq, m.Data)
 		if entry.Record.Version > state.RecordVersion {
 			return fmt.Errorf("record %d of the log has format %d, and this program reads up to %d; run a newer skerry",
 				m.Seq, entry.Record.Version, state.RecordVersion)

@@ -93,7 +93,7 @@ func (w *Writer) RemoveNode(ctx context.Context, actor string, id schemas.NodeID
 	return w.submit(ctx, actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
 		switch node := s.LiveNode(id); {
 		case node == nil:
-			return nil, Refuse(NotFound, "node %.130q not found; see skerry get nodes", id)
+			return nil, missingNode(id)
 		case node.State == schemas.NodeReady:
 			return nil, Refuse(Conflict, "node %s is ready; stop its agent, and remove it once it is silent", id)
 		}

@@ -1,38 +1,16 @@
 package intent
 
 import (
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
-	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 // maxPulls bounds the images that one site is asked to hold, as they are in every command.
 const maxPulls = 100
-
-// SetPolicy replaces the operator's files, if they compile.
-func (w *Writer) SetPolicy(ctx context.Context, actor string, files []schemas.PolicyFile) (schemas.Policy, error) {
-	slices.SortFunc(files, func(a, b schemas.PolicyFile) int { return cmp.Compare(a.Name, b.Name) })
-	compiled, err := policy.Compile(ctx, files)
-	if err != nil {
-		return schemas.Policy{}, Refuse(Invalid, "%v\nthe policy was refused, and the last good one stays in force", err)
-	}
-	next := schemas.Policy{Version: compiled.Version(), Files: files}
-	return next, w.submit(ctx, actor, []string{"policy"}, func(s *state.State) ([]state.Event, error) {
-		if slices.Equal(s.Policy.Files, files) {
-			return nil, nil
-		}
-		return []state.Event{{Type: schemas.EventPolicyApplied, Policy: &next, EventData: schemas.EventData{
-			Message: "version " + next.Version + ", " + units.Count(len(files), "file"),
-		}}}, nil
-	})
-}
 
 // PullImage asks nodes to fetch an image and keep it. It returns the request as stored.
 func (w *Writer) PullImage(ctx context.Context, actor string, request schemas.ImageRequest) (schemas.ImageRequest, error) {

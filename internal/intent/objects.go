@@ -1,9 +1,9 @@
 package intent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"strings"
 
@@ -11,6 +11,9 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+// maxMetrics bounds the MetricLabels, as each adds to every node.
+const maxMetrics = 64
 
 func touchOf(key state.ObjectKey) string { return key.Kind + "/" + key.Tenant + "/" + key.Name }
 
@@ -21,57 +24,30 @@ func (w *Writer) Apply(ctx context.Context, actor string, manifests []schemas.Ma
 		touches[i] = touchOf(state.KeyOf(m))
 	}
 	changes := make([]schemas.Change, len(manifests))
-	return changes, w.submit(ctx, actor, touches, func(s *state.State) ([]state.Event, error) {
-		var events []state.Event
-		for i, m := range manifests {
-			event, change, err := put(s, m)
-			if err != nil {
+	asked := func(*state.State) []schemas.Manifest { return manifests }
+	return changes, w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
+		return w.submit(ctx, actor, touches, func(s *state.State) ([]state.Event, error) {
+			if err := stillAdmitted(s); err != nil {
 				return nil, err
 			}
-			if changes[i] = change; change.Outcome != schemas.OutcomeUnchanged {
-				events = append(events, event)
+			events, metrics := make([]state.Event, 0, len(manifests)), len(s.Metrics)
+			for i, m := range manifests {
+				event, change, err := s.Put(m)
+				if err != nil {
+					return nil, Refuse(Invalid, "%v", err)
+				}
+				if changes[i] = change; change.Outcome != schemas.OutcomeUnchanged {
+					events = append(events, event)
+				}
+				if m.Kind == schemas.KindMetricLabel && change.Outcome == schemas.OutcomeCreated {
+					if metrics++; metrics > maxMetrics {
+						return nil, Refuse(Conflict, "a fleet takes up to %d MetricLabels; delete one first", maxMetrics)
+					}
+				}
 			}
-		}
-		return events, nil
+			return events, nil
+		})
 	})
-}
-
-func objectEvent(key state.ObjectKey, verb string) state.Event {
-	event := state.Event{Type: schemas.EventType(strings.ToLower(key.Kind) + "." + verb), Object: &state.ObjectChange{Key: key}}
-	if event.Tenant = key.Tenant; key.Kind == schemas.KindApp {
-		event.App = key.Name
-	}
-	return event
-}
-
-func put(s *state.State, m schemas.Manifest) (state.Event, schemas.Change, error) {
-	key := state.KeyOf(m)
-	change := schemas.Change{Kind: key.Kind, Tenant: key.Tenant, Name: key.Name, Outcome: schemas.OutcomeConfigured}
-	if old := s.Objects[key]; old == nil {
-		change.Outcome = schemas.OutcomeCreated
-	} else if reflect.DeepEqual(old.Manifest, m) {
-		change.Outcome = schemas.OutcomeUnchanged
-	}
-	event := objectEvent(key, "applied")
-	event.Object.Manifest, event.Reason = &m, string(change.Outcome)
-	if key.Kind != schemas.KindApp {
-		return event, change, nil
-	}
-
-	resolved, err := kinds.ResolveApp(m)
-	if err != nil {
-		return event, change, Refuse(Invalid, "%v", err)
-	}
-	change.Revision = 1
-	if app := s.LiveApp(event.AppKey()); app != nil {
-		change.Revision = app.Revision.Number
-		if state.NewRevision(0, resolved.Template).Hash != app.Revision.Hash {
-			change.Revision++
-		}
-	}
-	event.Revision, event.Image = change.Revision, resolved.Spec.Image
-	event.Message = fmt.Sprintf("revision %d, %s, %s", change.Revision, resolved.Spec.Image, kinds.DescribeScale(resolved.Spec))
-	return event, change, nil
 }
 
 // Missing is the refusal for an object that does not exist.
@@ -81,6 +57,9 @@ func Missing(s *state.State, key state.ObjectKey) error {
 		if other.Kind == key.Kind && other.Name == key.Name && (elsewhere == "" || other.Tenant < elsewhere) {
 			elsewhere = other.Tenant
 		}
+	}
+	if key.Tenant == "" {
+		return Refuse(NotFound, "%s %.80q not found; see skerry get %[1]ss", kind, key.Name)
 	}
 	if elsewhere != "" {
 		return Refuse(NotFound, "%s %q not found in tenant %.80q; there is one in %s, so add -n %[4]s", kind, key.Name, key.Tenant, elsewhere)
@@ -95,33 +74,58 @@ func (w *Writer) Delete(ctx context.Context, actor string, key state.ObjectKey) 
 		if s.Objects[key] == nil {
 			return nil, Missing(s, key)
 		}
-		return []state.Event{objectEvent(key, "deleted")}, nil
+		return []state.Event{state.Deletion(key)}, nil
 	})
 }
 
-// Scale sets the replicas of an app that has a number of them.
+// Scale sets the replicas of an app that has a number of them. The policy has a say
+// only in raising it, so that an app which a newer policy refuses can still be shrunk.
 func (w *Writer) Scale(ctx context.Context, actor string, key state.AppKey, replicas int) (schemas.Change, error) {
 	var change schemas.Change
-	err := w.submit(ctx, actor, []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
-		app := s.LiveApp(key)
-		if app == nil {
-			return nil, Missing(s, key.Object())
+	var judged []schemas.Manifest
+	growing := func(s *state.State) []schemas.Manifest {
+		if m, err := scaled(s, key, replicas); err == nil && replicas > *s.Apps[key].Spec.Replicas {
+			return []schemas.Manifest{m}
 		}
-		if app.Spec.Replicas == nil {
-			return nil, Refuse(Conflict, "app %s runs %s, and has no replicas to set; change its manifest and apply that", key, kinds.DescribeScale(app.Spec))
-		}
-		m, spec := s.Objects[key.Object()].Manifest, app.Spec
-		spec.Replicas = &replicas
-		m.Spec, _ = json.Marshal(spec) // it was decoded from JSON
-		m, err := kinds.Admit(m)
-		if err != nil {
-			return nil, Refuse(Invalid, "%v", err)
-		}
-		var event state.Event
-		if event, change, err = put(s, m); err != nil || change.Outcome == schemas.OutcomeUnchanged {
-			return nil, err
-		}
-		return []state.Event{event}, nil
+		return nil
+	}
+	asked := func(s *state.State) []schemas.Manifest {
+		judged = growing(s)
+		return judged
+	}
+	err := w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
+		return w.submit(ctx, actor, []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
+			if !reflect.DeepEqual(judged, growing(s)) {
+				return nil, errJudgeAgain
+			}
+			m, err := scaled(s, key, replicas)
+			if err := cmp.Or(err, stillAdmitted(s)); err != nil {
+				return nil, err
+			}
+			var event state.Event
+			if event, change, err = s.Put(m); err != nil || change.Outcome == schemas.OutcomeUnchanged {
+				return nil, err
+			}
+			return []state.Event{event}, nil
+		})
 	})
 	return change, err
+}
+
+func scaled(s *state.State, key state.AppKey, replicas int) (schemas.Manifest, error) {
+	app := s.LiveApp(key)
+	if app == nil {
+		return schemas.Manifest{}, Missing(s, key.Object())
+	}
+	m, spec := s.Objects[key.Object()].Manifest, *app.Spec
+	if spec.Replicas == nil {
+		return m, Refuse(Conflict, "app %s runs %s, and has no replicas to set; change its manifest and apply that", key, kinds.DescribeScale(app.Spec))
+	}
+	spec.Replicas = &replicas
+	m.Spec, _ = json.Marshal(spec) // it was decoded from JSON
+	m, err := kinds.Admit(m)
+	if err != nil {
+		return m, Refuse(Invalid, "%v", err)
+	}
+	return m, nil
 }

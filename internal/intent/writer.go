@@ -45,6 +45,7 @@ func Refuse(fault Fault, format string, args ...any) error {
 type Writer struct {
 	view  *eventlog.View
 	queue chan *request
+	gate  gate
 }
 
 type request struct {
@@ -105,7 +106,7 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
 	defer cancel()
 	if err := w.view.Sync(ctx); err != nil {
-		answer(requests, fmt.Errorf("nothing was changed, as the log is out of reach: %w", err))
+		answer(requests, unreachable(err))
 		return nil
 	}
 	var batch []*request
@@ -115,7 +116,8 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 		head = s.Heads[state.Intents]
 		touched := map[string]bool{}
 		for _, r := range requests {
-			if slices.ContainsFunc(r.touches, func(name string) bool { return touched[name] }) {
+			// A new policy is the last change in its record, so that none after it was admitted by the old one.
+			if touched[touchPolicy] || slices.ContainsFunc(r.touches, func(name string) bool { return touched[name] }) {
 				later = append(later, r)
 				continue
 			}
@@ -160,4 +162,8 @@ func answer(requests []*request, err error) {
 	for _, r := range requests {
 		r.done <- err
 	}
+}
+
+func unreachable(err error) error {
+	return fmt.Errorf("nothing was changed, as the log is out of reach: %w", err)
 }

@@ -157,6 +157,8 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 			fields[entry.key] = c.element(at, entry.value, t.Elem())
 		} else if field, ok := fieldOf(t, entry.key); ok {
 			fields[entry.key] = c.convert(at, entry.value, field)
+		} else if t == reflect.TypeFor[schemas.Requests]() && schemas.IsExtended(entry.key) {
+			fields[entry.key] = c.convert(at, entry.value, reflect.TypeFor[schemas.Quantity]())
 		} else {
 			c.fail(at, "unknown field", suggest(t, entry.key))
 		}

@@ -17,7 +17,7 @@ func jsonName(field reflect.StructField) string {
 
 func fieldOf(t reflect.Type, name string) (reflect.Type, bool) {
 	for field := range t.Fields() {
-		if jsonName(field) == name {
+		if jsonName(field) == name && name != "-" {
 			return field.Type, true
 		}
 	}
@@ -30,6 +30,10 @@ func suggest(t reflect.Type, name string) string {
 	closest, distance := "", maxTypos+1
 	for field := range t.Fields() {
 		known := jsonName(field)
+		if known == "-" {
+			names = append(names, "and extended resources such as nvidia.com/gpu")
+			continue
+		}
 		names = append(names, known)
 		if d := levenshtein.ComputeDistance(strings.ToLower(known), strings.ToLower(name[:min(len(name), 100)])); d < distance {
 			closest, distance = known, d

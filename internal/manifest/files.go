@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -34,9 +36,9 @@ func (s *Set) ReadPath(path string) {
 	}
 }
 
-// ReadPolicy reads a Rego file, or those in and under a folder, but not their tests.
+// ReadPolicy reads a Rego file, or the Rego and data files in and under a folder, with its tests.
 func ReadPolicy(path string) ([]schemas.PolicyFile, error) {
-	names, err := filesAt(path, ".rego")
+	names, err := filesAt(path, policy.Extensions()...)
 	if err != nil {
 		return nil, err
 	}
@@ -44,32 +46,50 @@ func ReadPolicy(path string) ([]schemas.PolicyFile, error) {
 	for _, name := range names {
 		relative := filepath.Base(name)
 		if name != path {
-			if strings.HasSuffix(name, "_test.rego") {
-				continue
-			}
 			relative, _ = filepath.Rel(path, name) // name was found under path
+		} else if policy.IsTest(name) {
+			return nil, fmt.Errorf("%s holds only tests; give the folder that has the policy too", name)
 		}
-		source, err := readSource(name)
+		source, err := readText(name, policy.MaxSourceBytes, fmt.Sprintf("keep the whole policy within %d KiB", policy.MaxSourceBytes>>10))
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, schemas.PolicyFile{Name: filepath.ToSlash(relative), Source: string(source)})
+		if !isManifest(source) {
+			files = append(files, schemas.PolicyFile{Name: filepath.ToSlash(relative), Source: string(source)})
+		}
 	}
 	return files, nil
 }
 
-func readSource(name string) ([]byte, error) {
-	file, err := os.Open(name)
+// isManifest tells a file of apps that lies beside a policy from the policy's data.
+func isManifest(source []byte) bool {
+	var document yaml.Node
+	if yaml.Unmarshal(source, &document) != nil || len(document.Content) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(objectsIn(document.Content[0]), func(object *yaml.Node) bool {
+		apiVersion, _ := member(object, "apiVersion")
+		kind, _ := member(object, "kind")
+		return apiVersion != nil && kind != nil
+	})
+}
+
+// readText reads a file, or for - standard input, that must be within a limit.
+func readText(name string, limit int64, remedy string) ([]byte, error) {
+	file := os.Stdin
+	if name != "-" {
+		var err error
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+	}
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, policy.MaxSourceBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > policy.MaxSourceBytes {
-		return nil, fmt.Errorf("%s is too large; keep the whole policy within %d KiB", name, policy.MaxSourceBytes>>10)
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is too large; %s", name, remedy)
 	}
 	return decodeText(name, data)
 }

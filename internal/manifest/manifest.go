@@ -11,15 +11,14 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/core/yamltext"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -35,6 +34,8 @@ const maxErrors = 20
 type Set struct {
 	// Tenant, if set, is that of manifests with no namespace, and the only one allowed.
 	Tenant string
+	// Pods lets in Kubernetes Pods, as apps that are only to be planned.
+	Pods bool
 
 	manifests []schemas.Manifest
 	declared  map[state.ObjectKey]string
@@ -44,15 +45,23 @@ type Set struct {
 
 // Manifests returns all that was read, admitted, or else every mistake in it.
 func (s *Set) Manifests() ([]schemas.Manifest, error) {
-	switch {
-	case len(s.errs) > maxErrors:
-		return nil, fmt.Errorf("%s\nand more mistakes after these", strings.Join(s.errs[:maxErrors], "\n"))
-	case len(s.errs) > 0:
-		return nil, errors.New(strings.Join(s.errs, "\n"))
-	case len(s.manifests) == 0:
+	if err := s.err(); err != nil {
+		return nil, err
+	}
+	if len(s.manifests) == 0 {
 		return nil, errors.New("there are no manifests to apply; write one that starts with apiVersion: " + schemas.APIVersion)
 	}
 	return s.manifests, nil
+}
+
+func (s *Set) err() error {
+	switch {
+	case len(s.errs) > maxErrors:
+		return fmt.Errorf("%s\nand more mistakes after these", strings.Join(s.errs[:maxErrors], "\n"))
+	case len(s.errs) > 0:
+		return errors.New(strings.Join(s.errs, "\n"))
+	}
+	return nil
 }
 
 func (s *Set) failf(format string, args ...any) {
@@ -81,20 +90,15 @@ func (s *Set) Read(name string, r io.Reader) {
 		s.failf("%v", err)
 		return
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(data))); !s.full(); {
+	for decoder := yaml.NewDecoder(bytes.NewReader(yamltext.FromJSON(data))); !s.full(); {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return
 		} else if err != nil {
-			s.failf("%s", syntaxError(name, data, err))
+			s.failf("%v", yamltext.SyntaxError(name, data, err))
 			return
 		}
-		root := document.Content[0]
-		objects := []*yaml.Node{root}
-		if root.Kind == yaml.SequenceNode {
-			objects = root.Content
-		}
-		for _, object := range objects {
+		for _, object := range objectsIn(document.Content[0]) {
 			if !isNull(object) && !s.full() {
 				s.add(name, object)
 			}
@@ -102,32 +106,31 @@ func (s *Set) Read(name string, r io.Reader) {
 	}
 }
 
-var yamlErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(?:unknown anchor '(.*)' referenced)?`)
-
-func syntaxError(name string, data []byte, err error) string {
-	line, problem := "1", err.Error()
-	if match := yamlErrorPattern.FindStringSubmatch(problem); match != nil && match[2] != "" {
-		line = strconv.Itoa(lineAt(data, bytes.Index(data, []byte("*"+match[2]))))
-		problem = strings.TrimPrefix(problem, "yaml: ")
-	} else if match != nil {
-		line, problem = cmp.Or(match[1], line), problem[len(match[0]):]
-	}
-	return fmt.Sprintf("%s:%s: not valid YAML: %.200s; check the indentation (spaces, not tabs), quotes and brackets from this line on", name, line, problem)
-}
-
 func (s *Set) add(name string, object *yaml.Node) {
 	c := converter{lines: map[kinds.Path]int{"": object.Line}}
-	m, errs := s.admit(&c, object)
-	slices.SortStableFunc(errs, func(a, b kinds.FieldError) int { return cmp.Compare(c.lineOf(a.Path), c.lineOf(b.Path)) })
+	var m schemas.Manifest
+	var errs kinds.FieldErrors
+	lineOf := c.lineOf
+	if s.Pods && isPod(object) {
+		m, errs = s.readPod(object)
+		lineOf = func(path kinds.Path) int { return lineIn(object, path) }
+	} else {
+		m, errs = s.admit(&c, object)
+	}
+	slices.SortStableFunc(errs, func(a, b kinds.FieldError) int { return cmp.Compare(lineOf(a.Path), lineOf(b.Path)) })
 	for _, err := range errs {
-		s.failf("%s:%d: %v", name, c.lineOf(err.Path), err)
+		s.failf("%s:%d: %v", name, lineOf(err.Path), err)
 	}
 	if len(errs) > 0 {
 		return
 	}
-	key, here := state.KeyOf(m), fmt.Sprintf("%s:%d", name, c.lineOf("metadata.name"))
+	key, here := state.KeyOf(m), fmt.Sprintf("%s:%d", name, lineOf("metadata.name"))
 	if first, twice := s.declared[key]; twice {
-		s.failf("%s: metadata.name: duplicate %s %q in tenant %s, first declared at %s; rename or remove one", here, key.Kind, key.Name, key.Tenant, first)
+		within := ""
+		if key.Tenant != "" {
+			within = " in tenant " + key.Tenant
+		}
+		s.failf("%s: metadata.name: duplicate %s %q%s, first declared at %s; rename or remove one", here, key.Kind, key.Name, within, first)
 		return
 	}
 	if s.declared == nil {

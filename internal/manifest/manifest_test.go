@@ -126,14 +126,20 @@ func TestAFolderIsReadInDepthButNotItsHiddenFiles(t *testing.T) {
 	if got, err := set.Manifests(); err != nil || len(got) != 2 {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if got, err := manifest.ReadPolicy(dir); err != nil || !reflect.DeepEqual(got, []schemas.PolicyFile{{Name: "sub/p.rego", Source: "p"}}) {
+	if err := os.WriteFile(filepath.Join(dir, "data.json"), []byte("{}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := manifest.ReadPolicy(dir); err != nil || !reflect.DeepEqual(got, []schemas.PolicyFile{{Name: "data.json", Source: "{}"}, {Name: "p_test.rego", Source: "t"}, {Name: "sub/p.rego", Source: "p"}}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestTheExamplesAreValid(t *testing.T) {
 	var set manifest.Set
-	set.ReadPath("../../examples")
+	files, _ := filepath.Glob("../../examples/*.yaml")
+	for _, path := range append(files, "../../examples/affinity") {
+		set.ReadPath(path)
+	}
 	if _, err := set.Manifests(); err != nil {
 		t.Error(err)
 	}

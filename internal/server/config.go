@@ -19,10 +19,11 @@ const (
 	Placement  = "placement"
 	Reconciler = "reconciler"
 	Ingest     = "ingest"
+	Labeller   = "labeller"
 )
 
 // AllServices is what a whole centre runs.
-func AllServices() []string { return []string{API, Placement, Reconciler, Ingest} }
+func AllServices() []string { return []string{API, Placement, Reconciler, Ingest, Labeller} }
 
 // NoPostgres is the value of Config.Postgres that does without a projection.
 const NoPostgres = "off"

@@ -112,7 +112,7 @@ func (d *Dev) awaitNode(ctx context.Context, id schemas.NodeID, agent *executor.
 			return ctx.Err()
 		}
 	}
-	return d.api.View().Until(ctx, func(s *state.State) bool {
+	return d.view.Until(ctx, func(s *state.State) bool {
 		node := s.LiveNode(id)
 		return node != nil && node.State == schemas.NodeReady
 	})

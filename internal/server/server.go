@@ -17,12 +17,14 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/health"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/postgres"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/services/api"
 	"github.com/skerry-edge/skerry/services/ingest"
+	"github.com/skerry-edge/skerry/services/labeller"
 	"github.com/skerry-edge/skerry/services/placement"
 	"github.com/skerry-edge/skerry/services/reconciler"
 )
@@ -41,8 +43,10 @@ type Server struct {
 	// NoSQL says why there is no Postgres, or is nil.
 	NoSQL error
 
-	config  Config
-	bus     *bus.Bus
+	config Config
+	bus    *bus.Bus
+	// view is shared by the services that only ever read it briefly.
+	view    *eventlog.View
 	api     *api.Server
 	metrics *prometheus.Registry
 	group   *errgroup.Group
@@ -152,7 +156,7 @@ func (s *Server) openBus() (err error) {
 		s.bus, err = embedded.Connect(log)
 	}
 	if err == nil {
-		s.closers = append(s.closers, s.bus.Close)
+		s.closers, s.view = append(s.closers, s.bus.Close), eventlog.NewView(eventlog.New(s.bus))
 	}
 	return err
 }
@@ -184,7 +188,7 @@ func (s *Server) openAPI(template identity.Token, database string) error {
 	if err != nil {
 		return err
 	}
-	config := api.Config{Bus: s.bus, URLs: template.URLs, Pin: template.Pin, Tokens: tokens, NoSQL: s.NoSQL, Log: s.config.Log, Metrics: s.metrics}
+	config := api.Config{Bus: s.bus, View: s.view, URLs: template.URLs, Pin: template.Pin, Tokens: tokens, NoSQL: s.NoSQL, Log: s.config.Log, Metrics: s.metrics}
 	if database != "" {
 		if config.SQL, err = postgres.NewReader(database); err != nil {
 			return err
@@ -212,15 +216,21 @@ func (s *Server) runServices(ctx context.Context, database string) error {
 	s.postgresTried.Store(database == "" || !c.runs(Ingest))
 	s.streamsMade.Store(true)
 	services := map[string]func() error{
-		API:       func() error { return s.api.Run(ctx) },
-		Placement: func() error { return placement.Run(ctx, placement.Config{Bus: s.bus, Log: c.Log, Metrics: s.metrics}) },
+		API: func() error { return s.api.Run(ctx) },
+		Placement: func() error {
+			return placement.Run(ctx, placement.Config{Bus: s.bus, Events: s.view.Log(), Log: c.Log, Metrics: s.metrics})
+		},
 		Reconciler: func() error {
-			return reconciler.Run(ctx, reconciler.Config{Bus: s.bus, Timings: c.timings(), Log: c.Log, Metrics: s.metrics})
+			return reconciler.Run(ctx, reconciler.Config{Bus: s.bus, View: s.view, Timings: c.timings(), Log: c.Log, Metrics: s.metrics})
 		},
 		Ingest: func() error {
 			tried := func() { s.postgresTried.Store(true) }
-			return ingest.Run(ctx, ingest.Config{Bus: s.bus, Postgres: database, Tried: tried, Log: c.Log, Metrics: s.metrics})
+			return ingest.Run(ctx, ingest.Config{Bus: s.bus, Events: s.view.Log(), Postgres: database, Tried: tried, Log: c.Log, Metrics: s.metrics})
 		},
+		Labeller: func() error { return labeller.Run(ctx, labeller.Config{View: s.view, Log: c.Log}) },
+	}
+	if c.runs(API) || c.runs(Reconciler) || c.runs(Labeller) {
+		s.group.Go(func() error { return s.view.Run(ctx) })
 	}
 	for name, run := range services {
 		if c.runs(name) {

@@ -1,6 +1,6 @@
 // Package api serves the HTTP API, and the routes that agents dial.
 //
-// It answers from its own fold of the log, once that has reached the log's end,
+// It answers from a fold of the log, once that has reached the log's end,
 // and never waits for an agent or for Postgres except to show what only they hold.
 package api
 
@@ -39,6 +39,8 @@ var errStarting = errors.New("the server is starting, and has not yet read its l
 // Config is what the API needs.
 type Config struct {
 	Bus *bus.Bus
+	// View is kept running by the caller.
+	View *eventlog.View
 	// URLs and Pin go into tokens.
 	URLs []string
 	Pin  string
@@ -57,15 +59,17 @@ type Server struct {
 	view    *eventlog.View
 	intents *intent.Writer
 	relays  relay.Hub
-	routes  atomic.Pointer[http.ServeMux]
+	// copies has a token for each copy of the fleet that is being worked on.
+	copies chan struct{}
+	routes atomic.Pointer[http.ServeMux]
 	// latest is the position of the last event in the view.
 	latest atomic.Pointer[schemas.Position]
 }
 
 // New returns a server that has not started.
 func New(config Config) *Server {
-	view := eventlog.NewView(eventlog.New(config.Bus))
-	s := &Server{config: config, view: view, intents: intent.NewWriter(view)}
+	view := config.View
+	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies)}
 	s.latest.Store(&schemas.Position{})
 	view.Watch(func(_ *state.State, applied []state.Applied) {
 		if len(applied) > 0 {
@@ -75,10 +79,9 @@ func New(config Config) *Server {
 	return s
 }
 
-// Run serves until ctx ends or the log turns out to be damaged.
+// Run serves until ctx ends.
 func (s *Server) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.view.Run(ctx) })
 	group.Go(func() error { return s.intents.Run(ctx) })
 	group.Go(func() error {
 		for err := s.prepareLog(ctx); err != nil; err = s.prepareLog(ctx) {
@@ -119,9 +122,6 @@ func (s *Server) Ready(ctx context.Context) error {
 	}
 	return s.view.Sync(ctx)
 }
-
-// View is the API's fold of the log.
-func (s *Server) View() *eventlog.View { return s.view }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	routes := s.routes.Load()

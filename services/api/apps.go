@@ -43,6 +43,16 @@ func (s *Server) deleter(kind kinds.Kind) func(context.Context, *ObjectPath) (sc
 	}
 }
 
+type namePath struct {
+	Name string `path:"name"`
+}
+
+func (s *Server) fleetDeleter(kind kinds.Kind) func(context.Context, *namePath) (schemas.Change, error) {
+	return func(ctx context.Context, in *namePath) (schemas.Change, error) {
+		return s.deleter(kind)(ctx, &ObjectPath{Name: in.Name})
+	}
+}
+
 type scaleInput struct {
 	ObjectPath
 	Body schemas.Scale
@@ -82,29 +92,4 @@ func readApp[T any](ctx context.Context, s *Server, key state.AppKey, answer fun
 
 func (s *Server) getApp(ctx context.Context, in *ObjectPath) (schemas.App, error) {
 	return readApp(ctx, s, in.app(), workload.Progress)
-}
-
-func (s *Server) explain(ctx context.Context, in *ObjectPath) (schemas.Explanation, error) {
-	s.awaitDecision(ctx, in.app())
-	return readApp(ctx, s, in.app(), func(app *state.App, _ *state.Object) schemas.Explanation {
-		explanation := schemas.Explanation{Tenant: in.Tenant, App: in.Name, Placed: []schemas.PlacedTask{}, Pending: app.Pending}
-		for _, task := range state.SortedTasks(app.Tasks) {
-			if !task.Stopping() && !task.Orphan {
-				explanation.Placed = append(explanation.Placed, schemas.PlacedTask{
-					Task: task.ID, Site: task.Node.ID.Site, Node: task.Node.ID.Host, Cause: task.Cause, Placement: *task.Placement,
-				})
-			}
-		}
-		return explanation
-	})
-}
-
-// awaitDecision gives placement a moment with an app that was only just applied.
-func (s *Server) awaitDecision(ctx context.Context, key state.AppKey) {
-	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
-	defer cancel()
-	_ = s.view.Until(ctx, func(st *state.State) bool {
-		app := st.LiveApp(key)
-		return app == nil || app.Counted == app.Generation && len(app.Tasks)+app.Pending.Count >= app.Desired
-	})
 }

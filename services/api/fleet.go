@@ -4,29 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/postgres"
 	"github.com/skerry-edge/skerry/schemas"
 )
-
-func (s *Server) getPolicy(ctx context.Context, _ *struct{}) (schemas.Policy, error) {
-	stored, err := read(ctx, s, func(st *state.State) (schemas.Policy, error) { return st.Policy, nil })
-	if err != nil {
-		return stored, err
-	}
-	// The version covers the built-in files, which a new release may have changed.
-	if compiled, err := policy.Compile(ctx, stored.Files); err == nil {
-		stored.Version = compiled.Version()
-	}
-	stored.Files = append([]schemas.PolicyFile{}, stored.Files...)
-	return stored, nil
-}
-
-func (s *Server) setPolicy(ctx context.Context, in *body[schemas.Policy]) (schemas.Policy, error) {
-	return s.intents.SetPolicy(ctx, actor(ctx), append([]schemas.PolicyFile{}, in.Body.Files...))
-}
 
 func (s *Server) createToken(ctx context.Context, in *body[schemas.TokenRequest]) (schemas.Token, error) {
 	token := identity.Token{URLs: s.config.URLs, Pin: s.config.Pin, Secret: identity.NewSecret(), Site: in.Body.Site}

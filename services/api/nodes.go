@@ -29,15 +29,15 @@ func (in *siteInput) nodes(st *state.State) []*state.Node {
 }
 
 // lastOfEach returns the latest message of every node on a stream.
-func (s *Server) lastOfEach(ctx context.Context, source bus.Source) (map[schemas.NodeID][]byte, error) {
+func (s *Server) lastOfEach(ctx context.Context, source bus.Source) (map[schemas.NodeID]bus.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	last := map[schemas.NodeID][]byte{}
+	last := map[schemas.NodeID]bus.Message{}
 	_, err := s.config.Bus.Stream(ctx, source.Stream) // fails at once where reading would wait
 	if err == nil {
 		err = s.config.Bus.Read(ctx, source, func(m bus.Message) error {
 			if node, _, ok := schemas.ParseSubject(m.Subject); ok {
-				last[node] = m.Data
+				last[node] = m
 			}
 			return nil
 		})
@@ -57,7 +57,7 @@ func (s *Server) listNodes(ctx context.Context, in *siteInput) ([]schemas.Node, 
 		views := []schemas.Node{}
 		for _, node := range in.nodes(st) {
 			view := node.View()
-			if offer, err := report.DecodeOffer(offers[node.ID]); err == nil && node.State == schemas.NodeReady {
+			if offer, err := report.DecodeOffer(offers[node.ID].Data); err == nil && node.State == schemas.NodeReady {
 				view.Load = loadOf(offer, node.Resource.Lines)
 			}
 			views = append(views, view)
@@ -77,14 +77,16 @@ func loadOf(offer schemas.Offer, lines []schemas.Line) *schemas.Load {
 	return load
 }
 
-type nodePath struct {
+// NodePath names a node in a route.
+type NodePath struct {
 	Site string `path:"site"`
 	Host string `path:"host"`
 }
 
-func (s *Server) removeNode(ctx context.Context, in *nodePath) (schemas.NodeID, error) {
-	id := schemas.NodeID{Site: in.Site, Host: in.Host}
-	return id, s.intents.RemoveNode(ctx, actor(ctx), id)
+func (p NodePath) id() schemas.NodeID { return schemas.NodeID{Site: p.Site, Host: p.Host} }
+
+func (s *Server) removeNode(ctx context.Context, in *NodePath) (schemas.NodeID, error) {
+	return in.id(), s.intents.RemoveNode(ctx, actor(ctx), in.id())
 }
 
 func (s *Server) listImages(ctx context.Context, in *siteInput) ([]schemas.NodeImage, error) {
@@ -95,7 +97,7 @@ func (s *Server) listImages(ctx context.Context, in *siteInput) ([]schemas.NodeI
 	return read(ctx, s, func(st *state.State) ([]schemas.NodeImage, error) {
 		images := []schemas.NodeImage{}
 		for _, node := range in.nodes(st) {
-			for _, status := range imagesOf(reports[node.ID], command.Pulls(st, node.ID.Site)) {
+			for _, status := range imagesOf(reports[node.ID].Data, command.Pulls(st, node.ID.Site)) {
 				images = append(images, schemas.NodeImage{Site: node.ID.Site, Node: node.ID.Host, ImageStatus: status})
 			}
 		}

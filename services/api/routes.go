@@ -38,16 +38,29 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	route(api, "explain-app", "GET "+app+"/explanation", "Say why an app's tasks are where they are", s.explain)
 	for _, kind := range kinds.All() {
 		name := strings.ToLower(kind.Name)
-		route(api, "delete-"+name, "DELETE /tenants/{tenant}/"+kind.Plural+"/{name}", "Delete one "+name, s.deleter(kind))
+		if kind.Tenanted {
+			route(api, "delete-"+name, "DELETE /tenants/{tenant}/"+kind.Plural+"/{name}", "Delete one "+name, s.deleter(kind))
+		} else {
+			route(api, "delete-"+name, "DELETE /"+kind.Plural+"/{name}", "Delete one "+name, s.fleetDeleter(kind))
+		}
 	}
+	route(api, "plan", "POST /plan", "Say what an apply, or the loss of a site, would do", s.plan)
 	route(api, "list-tasks", "GET /tasks", "List tasks", s.listTasks)
 	route(api, "get-task", "GET /tasks/{id}", "Get a task", s.getTask)
 	stream(api, "get-logs", "GET /tasks/{id}/logs", "Read a task's output", "text/plain; charset=utf-8", s.logs)
 	route(api, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
 	route(api, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch", s.removeNode)
+	route(api, "label-node", "PATCH /nodes/{site}/{host}/labels", "Change the operator's labels on a node", s.labelNode)
+	route(api, "taint-node", "PATCH /nodes/{site}/{host}/taints", "Change a node's taints", s.taintNode)
+	route(api, "list-sites", "GET /sites", "List sites", s.listSites)
+	route(api, "label-site", "PATCH /sites/{site}/labels", "Change the labels of a site's present and future nodes", s.labelSite)
+	route(api, "list-metriclabels", "GET /metriclabels", "List MetricLabels", s.listMetricLabels)
 	stream(api, "list-events", "GET /events", "Read events as CloudEvents, one to a line, oldest first", "application/x-ndjson", s.events)
 	route(api, "get-policy", "GET /policy", "Get the operator's placement policy", s.getPolicy)
 	route(api, "set-policy", "PUT /policy", "Replace the operator's placement policy", s.setPolicy)
+	route(api, "list-policies", "GET /policy/history", "List the latest revisions of the policy", s.policyHistory)
+	route(api, "rollback-policy", "POST /policy/rollback", "Apply an earlier revision of the policy again", s.rollbackPolicy)
+	route(api, "diff-policy", "POST /policy/diff", "Say which running tasks another policy would refuse", s.diffPolicy)
 	route(api, "list-images", "GET /images", "List what each node holds and is pulling", s.listImages)
 	route(api, "pull-image", "POST /images/pull", "Have nodes pull an image ahead of need", s.pullImage)
 	route(api, "release-image", "POST /images/release", "Stop asking nodes to hold an image", s.releaseImage)

@@ -35,6 +35,8 @@ type Config struct {
 	Node    schemas.NodeID
 	DataDir string
 	Labels  map[string]string
+	// Extended has the resources that tasks can reserve beside CPU, memory and disk.
+	Extended map[string]int64
 	// Lines may be empty, for one line by the route to the centre.
 	Lines []Line
 	// Runtime names what OpenRuntime opens. A data folder keeps to one, or its tasks would run twice.
@@ -79,6 +81,9 @@ func New(config Config) (*Agent, error) {
 	if err := checkLabels(config.Labels); err != nil {
 		return nil, err
 	}
+	if err := report.CheckExtended(config.Extended); err != nil {
+		return nil, fmt.Errorf("--resource: %w", err)
+	}
 	if err := checkLines(config.Lines); err != nil {
 		return nil, err
 	}
@@ -100,11 +105,8 @@ func checkLabels(labels map[string]string) error {
 		return fmt.Errorf("--label is given %d times, and the limit is %d", len(labels), report.MaxLabels)
 	}
 	for key, value := range labels {
-		if err := schemas.CheckLabel(key, value); err != nil {
+		if err := schemas.CheckOwnLabel(key, value); err != nil {
 			return fmt.Errorf("--label: %w", err)
-		}
-		if key == schemas.LabelHostname || key == schemas.LabelArch || key == schemas.LabelSite {
-			return fmt.Errorf("--label: every node has the label %s, which cannot be changed; leave it out", key)
 		}
 	}
 	return nil

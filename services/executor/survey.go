@@ -148,7 +148,7 @@ func (a *Agent) resource() *schemas.Resource {
 	}
 	resource := &schemas.Resource{
 		Runtime: info.Name, AgentVersion: version.String(), Arch: info.Arch, Capacity: info.Capacity,
-		Labels: a.config.Labels, NeedsCommand: info.NeedsCommand, MaxTaskPorts: info.MaxTaskPorts,
+		Extended: a.config.Extended, Labels: a.config.Labels, NeedsCommand: info.NeedsCommand, MaxTaskPorts: info.MaxTaskPorts,
 	}
 	for _, line := range a.site.lines {
 		resource.Lines = append(resource.Lines, line.Line)

@@ -31,6 +31,7 @@ var errFeedLost = errors.New("the feed has lost events")
 // retry nor a second publisher can repeat an event or skip one.
 type feed struct {
 	bus       *bus.Bus
+	events    *eventlog.Log
 	log       *slog.Logger
 	published prometheus.Counter
 
@@ -44,7 +45,7 @@ func (f *feed) run(ctx context.Context) error {
 	for {
 		s := state.New()
 		f.end, f.done, f.queue = nil, schemas.Position{}, nil
-		err := eventlog.New(f.bus).Follow(ctx, func(entry state.Entry, behind uint64) error {
+		err := f.events.Follow(ctx, func(entry state.Entry, behind uint64) error {
 			if applied := s.Apply(entry); time.Since(entry.Record.Time) < bus.FeedAge {
 				f.queue = append(f.queue, applied...)
 			}

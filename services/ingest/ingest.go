@@ -12,12 +12,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/postgres"
 )
 
 // Config is what ingest needs.
 type Config struct {
-	Bus *bus.Bus
+	Bus    *bus.Bus
+	Events *eventlog.Log
 	// Postgres is a URL, or empty for no projection.
 	Postgres string
 	// Tried, if set, is called once Postgres has been set up or has first failed to be.
@@ -43,7 +45,7 @@ func Run(ctx context.Context, config Config) error {
 		group.Go(func() error { return p.run(ctx) })
 	}
 	f := &feed{
-		bus: config.Bus, log: config.Log,
+		bus: config.Bus, events: config.Events, log: config.Log,
 		published: metrics.NewCounter(prometheus.CounterOpts{Name: "skerry_feed_events_total", Help: "Events published on the feed."}),
 	}
 	group.Go(func() error { return f.run(ctx) })

@@ -7,7 +7,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -21,7 +20,6 @@ var (
 // batches happen to end makes no difference.
 type logProjection struct {
 	*projector
-	log   *eventlog.Log
 	state *state.State
 	done  checkpoint
 	write func(*pgx.Batch) error
@@ -35,14 +33,14 @@ type logProjection struct {
 
 func (p *projector) newLogProjection(done checkpoint, write func(*pgx.Batch) error) *logProjection {
 	return &logProjection{
-		projector: p, log: eventlog.New(p.Bus), state: state.New(), done: done, write: write,
+		projector: p, state: state.New(), done: done, write: write,
 		tasks: map[*state.Task]bool{}, apps: map[state.AppKey]bool{}, nodes: map[schemas.NodeID]bool{},
 	}
 }
 
 // follow goes on from the checkpoint until ctx ends.
 func (l *logProjection) follow(ctx context.Context) error {
-	end, err := l.log.End(ctx)
+	end, err := l.Events.End(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,16 +48,16 @@ func (l *logProjection) follow(ctx context.Context) error {
 		return errOtherLog
 	}
 	l.position.Set(float64(l.done.position))
-	return l.log.Follow(ctx, l.take)
+	return l.Events.Follow(ctx, l.take)
 }
 
 // read stops at the log's present end.
 func (l *logProjection) read(ctx context.Context) error {
-	end, err := l.log.End(ctx)
+	end, err := l.Events.End(ctx)
 	if err != nil || end == 0 {
 		return err
 	}
-	err = l.log.Follow(ctx, func(entry state.Entry, _ uint64) error {
+	err = l.Events.Follow(ctx, func(entry state.Entry, _ uint64) error {
 		if err := l.take(entry, end-entry.Seq); err != nil || entry.Seq < end {
 			return err
 		}
@@ -92,6 +90,9 @@ func (l *logProjection) note(a state.Applied) {
 	e := a.Event
 	l.count++
 	l.events = append(l.events, newEventRow(a))
+	for _, node := range a.Nodes {
+		l.nodes[node.ID] = true
+	}
 	var tasks map[string]*state.Task
 	switch {
 	case a.Task != nil:

@@ -61,7 +61,7 @@ type appRow struct {
 func newAppRow(app *state.App, object *state.Object) appRow {
 	v := workload.Progress(app, object)
 	// Variables often hold passwords, and analysts read this.
-	spec := app.Spec
+	spec := *app.Spec
 	spec.Env = nil
 	v.Manifest.Spec, _ = json.Marshal(spec) // it was decoded from JSON
 	return appRow{

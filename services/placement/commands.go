@@ -35,6 +35,9 @@ type commands struct {
 
 	mu     sync.Mutex
 	stored map[schemas.NodeID]stored
+	// changed has the nodes whose commands may be behind; all stands for every node.
+	changed map[schemas.NodeID]bool
+	all     bool
 }
 
 type stored struct {
@@ -43,7 +46,26 @@ type stored struct {
 	revision uint64
 }
 
-func newCommands(s *service) *commands { return &commands{service: s, work: wake.New()} }
+func newCommands(s *service) *commands {
+	return &commands{service: s, work: wake.New(), changed: map[schemas.NodeID]bool{}}
+}
+
+func (c *commands) note(s *state.State, applied []state.Applied) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, a := range applied {
+		id := a.Event.NodeID()
+		switch node := s.Nodes[id]; {
+		case id.Host != "" && (node == nil || node.Revision == s.Seq):
+			c.changed[id] = true
+		case id.Host == "" && a.Event.App == "":
+			c.all = true
+		default:
+			continue
+		}
+		c.work.Send()
+	}
+}
 
 // holds takes the revision in a node's offer, and nudges a node that is behind.
 func (c *commands) holds(node schemas.NodeID, revision uint64) {
@@ -84,7 +106,7 @@ func (c *commands) keepLevel(ctx context.Context) error {
 		return err
 	}
 	c.mu.Lock()
-	c.stored = found
+	c.stored, c.all = found, true
 	c.mu.Unlock()
 
 	for checked := time.Now(); ; {
@@ -106,20 +128,30 @@ func (c *commands) keepLevel(ctx context.Context) error {
 // due returns the commands that are newer than those stored, and the nodes that have left the fleet.
 func (c *commands) due() (due []schemas.Command, gone []schemas.NodeID) {
 	c.view.Read(func(s *state.State) {
-		for id, node := range s.Nodes {
-			if held := c.stored[id]; held.log == s.Fleet.Log && held.revision >= node.Revision {
-				continue
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.all {
+			for id := range s.Nodes {
+				c.changed[id] = true
 			}
-			if due = append(due, command.For(s, node)); len(due) == maxWrites {
+			for id := range c.stored {
+				c.changed[id] = true
+			}
+			c.all = false
+		}
+		for id := range c.changed {
+			if len(due) == maxWrites {
 				c.work.Send()
 				return
 			}
-		}
-		if len(c.stored) > len(s.Nodes) {
-			for id, held := range c.stored {
-				if s.Nodes[id] == nil && held.revision <= s.Seq {
+			delete(c.changed, id)
+			switch held, isHeld := c.stored[id]; {
+			case s.Nodes[id] == nil:
+				if isHeld && held.revision <= s.Seq {
 					gone = append(gone, id)
 				}
+			case held.log != s.Fleet.Log || held.revision < s.Nodes[id].Revision:
+				due = append(due, command.For(s, s.Nodes[id]))
 			}
 		}
 	})

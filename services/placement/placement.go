@@ -4,11 +4,8 @@ package placement
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +26,7 @@ import (
 // Config is what placement needs.
 type Config struct {
 	Bus     *bus.Bus
+	Events  *eventlog.Log
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -39,6 +37,7 @@ type service struct {
 
 	passSeconds prometheus.Histogram
 	decisions   *prometheus.CounterVec
+	decided     prometheus.Gauge
 	written     prometheus.Counter
 }
 
@@ -48,11 +47,12 @@ func Run(ctx context.Context, config Config) error {
 	s := &service{
 		Config: config,
 		// A slow policy holds this fold still, so it is shared with nothing.
-		view: eventlog.NewView(eventlog.New(config.Bus)),
+		view: eventlog.NewView(config.Events),
 		passSeconds: metrics.NewHistogram(prometheus.HistogramOpts{
 			Name: "skerry_placement_pass_seconds", Help: "Time taken to decide one batch.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
 		}),
 		decisions: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_placement_events_total", Help: "Decisions recorded, by type."}, []string{"type"}),
+		decided:   metrics.NewGauge(prometheus.GaugeOpts{Name: "skerry_placement_last_placed_timestamp_seconds", Help: "When the latest placement was known to be on disk."}),
 		written:   metrics.NewCounter(prometheus.CounterOpts{Name: "skerry_placement_commands_total", Help: "Commands written."}),
 	}
 	group, ctx := errgroup.WithContext(ctx)
@@ -61,6 +61,12 @@ func Run(ctx context.Context, config Config) error {
 	return group.Wait()
 }
 
+// While there is nothing to decide, the policy is run on the nodes that have changed: every prepareEvery, for prepareSlice at a time.
+const (
+	prepareEvery = 250 * time.Millisecond
+	prepareSlice = 3 * time.Millisecond
+)
+
 // leader is one term of placement.
 type leader struct {
 	*service
@@ -68,38 +74,62 @@ type leader struct {
 	commands *commands
 	work     wake.Signal
 
-	policy    place.Judge
+	placer    *place.Placer
+	policy    *policy.Policy
 	policySeq uint64
 
-	mu     sync.Mutex
-	todo   backlog
+	mu   sync.Mutex
+	todo place.Backlog
+	// offers has those that the placer has yet to hear.
 	offers map[schemas.NodeID]place.Heard
 }
 
 func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 	l := &leader{
-		service: s, term: term, commands: newCommands(s), work: wake.New(),
-		todo: backlog{all: true}, offers: map[schemas.NodeID]place.Heard{},
+		service: s, term: term, commands: newCommands(s), work: wake.New(), placer: place.New(),
+		todo: place.Backlog{All: true}, offers: map[schemas.NodeID]place.Heard{},
 	}
 	defer s.view.Watch(func(st *state.State, applied []state.Applied) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.todo.note(st, applied)
-		l.work.Send()
-		l.commands.work.Send()
+		if l.todo.Note(st, applied); !l.todo.Empty() {
+			l.work.Send()
+		}
+		l.commands.note(st, applied)
 	})()
-	offers := bus.Source{Stream: schemas.StreamOffers}
-	if err := s.Bus.Read(ctx, offers, l.hear); err != nil {
-		return err
-	}
+
+	// A stored offer is as old as NATS says. Later ones are timed by this process's own clock.
+	var live bool
+	loaded := make(chan struct{})
+	offers := bus.Source{Stream: schemas.StreamOffers, CaughtUp: func() error {
+		if !live {
+			live = true
+			close(loaded)
+		}
+		return nil
+	}}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.Bus.Follow(ctx, offers, l.hear) })
+	group.Go(func() error {
+		return s.Bus.Follow(ctx, offers, func(m bus.Message) error {
+			if now := time.Now(); live || m.Time.After(now) {
+				m.Time = now
+			}
+			l.hear(m)
+			return nil
+		})
+	})
 	group.Go(func() error { return l.commands.run(ctx) })
-	group.Go(func() error { return l.decide(ctx) })
+	group.Go(func() error {
+		select {
+		case <-loaded:
+		case <-ctx.Done():
+		}
+		return l.decide(ctx)
+	})
 	return group.Wait()
 }
 
-func (l *leader) hear(m bus.Message) error {
+func (l *leader) hear(m bus.Message) {
 	node, _, named := schemas.ParseSubject(m.Subject)
 	if offer, err := report.DecodeOffer(m.Data); named && err == nil {
 		l.mu.Lock()
@@ -107,74 +137,92 @@ func (l *leader) hear(m bus.Message) error {
 		l.mu.Unlock()
 		l.commands.holds(node, offer.Revision)
 	}
-	return nil
 }
 
 func (l *leader) decide(ctx context.Context) error {
-	var reviewAt time.Time
-	for {
+	var reviewAt, prepareAt time.Time
+	for ctx.Err() == nil {
 		var events []state.Event
 		l.view.Read(func(s *state.State) {
+			in := l.input(ctx, s)
 			// Load changes without an event, and a policy may read it.
-			review := !time.Now().Before(reviewAt)
+			review := !in.Now.Before(reviewAt)
 			if review {
-				reviewAt = time.Now().Add(s.Timings.OfferEvery())
+				reviewAt = in.Now.Add(s.Timings.OfferEvery())
 			}
-			events = l.pass(ctx, s, review)
+			events = l.pass(ctx, in, review)
+			if len(events) == 0 && !in.Now.Before(prepareAt) {
+				// The fold waits meanwhile, so a large fleet is prepared in slices.
+				l.placer.Prepare(ctx, in, func() bool { return time.Since(in.Now) > prepareSlice })
+				if prepareAt = in.Now.Add(prepareEvery); time.Since(in.Now) > prepareSlice {
+					prepareAt = time.Now().Add(prepareSlice)
+				}
+			}
 		})
 		if ctx.Err() != nil {
-			return ctx.Err() // the policy may have been cut short
+			break // the policy may have been cut short
 		}
-		if err := l.term.Append(ctx, events); err != nil {
+		if err := l.record(ctx, events); err != nil {
 			return err
 		}
-		l.mu.Lock()
-		for i := range events {
-			// A decision may have been void, in which case no event calls for another.
-			l.todo.mark(events[i].AppKey())
-			l.decisions.WithLabelValues(string(events[i].Type)).Inc()
+		wait := min(time.Until(reviewAt), time.Until(prepareAt))
+		if due, ok := l.placer.Due(); ok {
+			wait = min(wait, time.Until(due))
 		}
-		l.mu.Unlock()
-		if !l.work.Wait(ctx, time.Until(reviewAt)) {
-			return ctx.Err()
-		}
+		l.work.Wait(ctx, wait)
 	}
+	return ctx.Err()
 }
 
-func (l *leader) pass(ctx context.Context, s *state.State, review bool) []state.Event {
-	l.mu.Lock()
-	todo := l.todo
-	l.todo, todo.fleet = backlog{}, todo.fleet || review
-	keys := todo.keys(s)
-	var offers map[schemas.NodeID]place.Heard
-	if len(keys) > 0 {
-		offers = maps.Clone(l.offers)
+func (l *leader) input(ctx context.Context, s *state.State) place.Input {
+	if l.policy == nil || l.policySeq != s.PolicySeq {
+		l.policy, l.policySeq = policy.Stored(ctx, s.Policy), s.PolicySeq
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, heard := range l.offers {
+		l.placer.Hear(id, heard)
+	}
+	clear(l.offers)
+	return place.Input{State: s, Policy: l.policy, Now: time.Now(), Seed: rand.Uint32()}
+}
+
+func (l *leader) pass(ctx context.Context, in place.Input, review bool) []state.Event {
+	l.mu.Lock()
+	l.todo.Fleet = l.todo.Fleet || review
+	keys := l.todo.Take(in.State)
 	l.mu.Unlock()
-	if len(keys) == 0 {
+	if len(keys) > 0 {
+		defer prometheus.NewTimer(l.passSeconds).ObserveDuration()
+	}
+	return l.placer.Decide(ctx, in, keys)
+}
+
+func (l *leader) record(ctx context.Context, events []state.Event) error {
+	if len(events) == 0 {
 		return nil
 	}
-	defer prometheus.NewTimer(l.passSeconds).ObserveDuration()
-	if l.policy == nil || l.policySeq != s.PolicySeq {
-		l.policy, l.policySeq = l.compile(ctx, s.Policy), s.PolicySeq
+	if err := l.term.Append(ctx, events); err != nil {
+		return err
 	}
-	return place.Decide(ctx, place.Input{State: s, Offers: offers, Policy: l.policy, Seed: rand.Uint32()}, keys)
-}
-
-func (l *leader) compile(ctx context.Context, stored schemas.Policy) place.Judge {
-	compiled, err := policy.Compile(ctx, slices.Clone(stored.Files))
-	if err != nil {
-		l.Log.Error("the stored policy does not compile with this release; nothing is placed until another is applied", "error", err)
-		return brokenPolicy{fmt.Errorf("it does not compile: %s", report.Text(err.Error(), report.MaxTextBytes))}
+	counts := map[schemas.EventType]int{}
+	for i := range events {
+		counts[events[i].Type]++
 	}
-	return compiled
-}
-
-// brokenPolicy allows nothing: placing without the operator's rules could break them.
-type brokenPolicy struct{ err error }
-
-func (brokenPolicy) Version() string { return "" }
-
-func (b brokenPolicy) Evaluate(context.Context, *policy.App, *policy.Node) (policy.Verdict, error) {
-	return policy.Verdict{}, b.err
+	if counts[schemas.EventTaskPlaced] > 0 {
+		l.decided.SetToCurrentTime()
+	}
+	for kind, n := range counts {
+		l.decisions.WithLabelValues(string(kind)).Add(float64(n))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range events {
+		// A decision may have been void, in which case no event calls for another.
+		if events[i].Type != schemas.EventAppPending {
+			l.todo.Mark(events[i].AppKey())
+			l.work.Send()
+		}
+	}
+	return nil
 }

@@ -27,6 +27,8 @@ import (
 // Config is what the reconciler needs.
 type Config struct {
 	Bus *bus.Bus
+	// View is kept running by the caller.
+	View *eventlog.View
 	// Timings become the fleet's when this process leads.
 	Timings schemas.Timings
 	Log     *slog.Logger
@@ -35,25 +37,21 @@ type Config struct {
 
 type service struct {
 	Config
-	view        *eventlog.View
 	conclusions *prometheus.CounterVec
 	unreadable  prometheus.Counter
 }
 
-// Run serves until ctx ends or the log turns out to be damaged.
+// Run serves until ctx ends.
 func Run(ctx context.Context, config Config) error {
 	metrics := promauto.With(config.Metrics)
 	s := &service{
-		Config: config, view: eventlog.NewView(eventlog.New(config.Bus)),
+		Config:      config,
 		conclusions: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reconciler_events_total", Help: "Conclusions recorded, by type."}, []string{"type"}),
 		unreadable: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "skerry_reconciler_reports_dropped_total", Help: "Malformed reports and offers that reached NATS by another way than the API.",
 		}),
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.view.Run(ctx) })
-	group.Go(func() error { return eventlog.Lead(ctx, s.view, state.Reconciler, s.lead) })
-	return group.Wait()
+	return eventlog.Lead(ctx, s.View, state.Reconciler, s.lead)
 }
 
 // leader is one term of the reconciler.
@@ -85,8 +83,8 @@ func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 		return fmt.Errorf("subscribe to offers: %w", err)
 	}
 	defer func() { _ = offers.Unsubscribe() }()
-	defer s.view.Watch(l.noteEvents)()
-	s.view.Read(func(st *state.State) {
+	defer s.View.Watch(l.noteEvents)()
+	s.View.Read(func(st *state.State) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for id := range st.Nodes {
@@ -108,7 +106,7 @@ func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 
 func (l *leader) configure(ctx context.Context) error {
 	var events []state.Event
-	l.view.Read(func(s *state.State) {
+	l.View.Read(func(s *state.State) {
 		if t := l.Timings; s.Timings != t {
 			events = append(events, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{
 				Actor: string(state.Reconciler), Timings: &t,
@@ -167,12 +165,12 @@ func (l *leader) conclude(ctx context.Context) error {
 		l.reports = nil
 		l.mu.Unlock()
 		if len(reports) > 0 {
-			if err := l.view.Sync(ctx); err != nil {
+			if err := l.View.Sync(ctx); err != nil {
 				return err
 			}
 		}
 		var events []state.Event
-		l.view.Read(func(s *state.State) {
+		l.View.Read(func(s *state.State) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			for _, r := range reports {

@@ -29,7 +29,7 @@ func Admit(m schemas.Manifest) (schemas.Manifest, error) {
 		return schemas.Manifest{}, errs
 	}
 	admitMetadata(kind, &m.Metadata, &errs)
-	m.Spec = kind.admit(m.Spec, &errs)
+	m.Spec = kind.admit(m.Metadata.Name, m.Spec, &errs)
 	if errs == nil {
 		checkSize(m, &errs)
 	}
@@ -125,7 +125,7 @@ func checkSize(m schemas.Manifest, errs *FieldErrors) {
 }
 
 // sortedKeys makes the order of errors the same on every run.
-func sortedKeys(m map[string]string) []string {
+func sortedKeys[V ~string](m map[string]V) []string {
 	if len(m) == 0 {
 		return nil
 	}

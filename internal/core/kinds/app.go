@@ -21,7 +21,7 @@ const (
 // agentVariables are set for every task, beside one for each port.
 var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_TASK"}
 
-func admitApp(spec *schemas.AppSpec, errs *FieldErrors) {
+func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))
 	admitScale(spec, errs)
 	checkCommand(spec, errs)
@@ -29,7 +29,7 @@ func admitApp(spec *schemas.AppSpec, errs *FieldErrors) {
 	checkISPs(spec.ISPs, errs)
 	admitPorts(spec.Ports, errs)
 	checkEnv(spec, errs)
-	checkLabels("spec.nodeSelector", spec.NodeSelector, errs)
+	constraints{errs: errs, strict: true}.admit(spec)
 	admitStopping(spec, errs)
 }
 

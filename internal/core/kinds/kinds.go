@@ -17,6 +17,7 @@ import (
 
 var registry = []Kind{
 	define(Kind{Name: schemas.KindApp, Plural: "apps", Tenanted: true}, admitApp),
+	define(Kind{Name: schemas.KindMetricLabel, Plural: "metriclabels"}, admitMetricLabel),
 }
 
 // Kind describes one kind of manifest.
@@ -29,14 +30,14 @@ type Kind struct {
 	Spec reflect.Type
 
 	// admit returns the canonical form of a spec, or nil if it does not decode.
-	admit func(spec json.RawMessage, errs *FieldErrors) json.RawMessage
+	admit func(name string, spec json.RawMessage, errs *FieldErrors) json.RawMessage
 }
 
 // define completes a kind. Its admit fills in a spec's defaults, reduces equal
 // meanings to one form and reports what is invalid.
-func define[Spec any](kind Kind, admit func(*Spec, *FieldErrors)) Kind {
+func define[Spec any](kind Kind, admit func(name string, spec *Spec, errs *FieldErrors)) Kind {
 	kind.Spec = reflect.TypeFor[Spec]()
-	kind.admit = func(raw json.RawMessage, errs *FieldErrors) json.RawMessage {
+	kind.admit = func(name string, raw json.RawMessage, errs *FieldErrors) json.RawMessage {
 		var spec Spec
 		if len(raw) > 0 {
 			decoder := json.NewDecoder(bytes.NewReader(raw))
@@ -46,7 +47,7 @@ func define[Spec any](kind Kind, admit func(*Spec, *FieldErrors)) Kind {
 				return nil
 			}
 		}
-		admit(&spec, errs)
+		admit(name, &spec, errs)
 		canonical, _ := json.Marshal(&spec) // what came from JSON always encodes
 		return canonical
 	}

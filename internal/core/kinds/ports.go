@@ -3,6 +3,7 @@ package kinds
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -46,6 +47,18 @@ func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
 		errs.add(path.Field("count"), fmt.Sprintf("%d ports from %d run past %d", port.Count, port.HostPort, lastPort), "lower hostPort or count")
 	case port.Count == 1:
 		port.Count = 0 // the same as none
+	}
+
+	switch ip, err := netip.ParseAddr(port.HostIP); {
+	case port.HostIP == "":
+	case err != nil || ip.Zone() != "":
+		errs.add(path.Field("hostIP"), fmt.Sprintf("%.80q is not an IP address", port.HostIP), "write one of the node's, such as 127.0.0.1")
+	case ip.IsUnspecified():
+		port.HostIP = "" // the same as none
+	case port.HostPort == 0:
+		errs.add(path.Field("hostIP"), "is only for a fixed port", "add hostPort, or remove it")
+	default:
+		port.HostIP = ip.String()
 	}
 
 	switch number := cmp.Or(port.ContainerPort, port.HostPort); {

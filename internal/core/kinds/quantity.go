@@ -51,6 +51,41 @@ func admitRequests(requests *schemas.Requests, errs *FieldErrors) {
 	memoryMeasure.admit(&requests.Memory, errs)
 	diskMeasure.admit(&requests.Disk, errs)
 	bandwidthMeasure.admit(&requests.Bandwidth, errs)
+	if !errs.checkCount("spec.resources", len(requests.Extended), maxExtended) {
+		return
+	}
+	for _, name := range sortedKeys(requests.Extended) {
+		m, amount := extendedMeasure(name), requests.Extended[name]
+		errs.check(m.path, schemas.CheckExtended(name))
+		if parsed, ok := parseQuantity(string(amount)); ok && parsed.CmpInt64(parsed.Value()) != 0 && parsed.CmpInt64(m.most) < 0 {
+			errs.add(m.path, string(amount)+" is not a whole number", "write an amount such as "+m.examples)
+		} else if m.admit(&amount, errs); amount == "" {
+			delete(requests.Extended, name)
+		} else {
+			requests.Extended[name] = amount
+		}
+	}
+	if len(requests.Extended) == 0 {
+		requests.Extended = nil
+	}
+}
+
+const maxExtended = 16
+
+func extendedMeasure(name string) measure {
+	return measure{path: Path("spec.resources").Field(name), examples: "1 or 4", most: 1 << 50}
+}
+
+func resolveExtended(requests map[string]schemas.Quantity) (amounts map[string]int64, err error) {
+	for name, quantity := range requests {
+		if amounts == nil {
+			amounts = map[string]int64{}
+		}
+		if amounts[name], err = extendedMeasure(name).resolve(quantity); err != nil {
+			return nil, err
+		}
+	}
+	return amounts, nil
 }
 
 // admit checks a quantity and rewrites it in canonical form.

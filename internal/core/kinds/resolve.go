@@ -25,7 +25,8 @@ func ResolveApp(m schemas.Manifest) (App, error) {
 	memory, memoryErr := memoryMeasure.resolve(spec.Resources.Memory)
 	disk, diskErr := diskMeasure.resolve(spec.Resources.Disk)
 	bandwidth, bandwidthErr := bandwidthMeasure.resolve(spec.Resources.Bandwidth)
-	if err := cmp.Or(decodeErr, cpuErr, memoryErr, diskErr, bandwidthErr); err != nil {
+	extended, extendedErr := resolveExtended(spec.Resources.Extended)
+	if err := cmp.Or(decodeErr, cpuErr, memoryErr, diskErr, bandwidthErr, extendedErr); err != nil {
 		return App{}, fmt.Errorf("resolve app %s/%s: %w", m.Metadata.Namespace, m.Metadata.Name, err)
 	}
 
@@ -42,17 +43,21 @@ func ResolveApp(m schemas.Manifest) (App, error) {
 		Args:             spec.Args,
 		Env:              spec.Env,
 		Resources:        schemas.Resources{CPUMillis: cpu, MemoryBytes: memory, DiskBytes: disk},
+		Extended:         extended,
 		BandwidthBits:    bandwidth,
 		ISPs:             spec.ISPs,
 		Ports:            spec.Ports,
 		NodeSelector:     spec.NodeSelector,
+		Affinity:         spec.Affinity,
+		Tolerations:      spec.Tolerations,
+		Spread:           spec.Spread,
 		WhenDisconnected: cmp.Or(spec.WhenDisconnected, schemas.DisconnectedReplace),
 		StopGraceSeconds: grace,
 	}}, nil
 }
 
 // DescribeScale says how many tasks an admitted app wants.
-func DescribeScale(spec schemas.AppSpec) string {
+func DescribeScale(spec *schemas.AppSpec) string {
 	switch {
 	case spec.Replicas != nil:
 		return units.Count(*spec.Replicas, "replica")

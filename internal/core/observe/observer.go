@@ -136,6 +136,9 @@ func normalised(r *schemas.Resource) *schemas.Resource {
 	if len(clone.Labels) == 0 {
 		clone.Labels = nil
 	}
+	if len(clone.Extended) == 0 {
+		clone.Extended = nil
+	}
 	if len(clone.TakenPorts) == 0 {
 		clone.TakenPorts = nil
 	}

@@ -1,18 +1,14 @@
-// Package place decides which tasks start and stop, and on which nodes.
-//
-// Nodes are filtered in Go and then by the policy's deny, and scored by the
-// policy. Of those close to the best score, the ones with the fewest replicas of
-// the app are finalists, and one of them is drawn with its score as its weight.
 package place
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -21,96 +17,144 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Judge is a policy.
-type Judge interface {
-	Evaluate(ctx context.Context, app *policy.App, node *policy.Node) (policy.Verdict, error)
-	Version() string
-}
-
-// Heard is a node's latest offer, and when it came.
-type Heard struct {
-	Offer schemas.Offer
-	At    time.Time
-}
-
-// Input is all that a decision depends on. The same input gives the same events.
-type Input struct {
-	State  *state.State
-	Offers map[schemas.NodeID]Heard
-	Policy Judge
-	Seed   uint32
-}
-
-// Decide returns the events that the given apps need next; none once they are
-// converged. Apps go by turn, and then those that have waited longest. ctx only cuts a policy short.
-func Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
+// Decide returns the events that the given apps need next; none once they are converged.
+// It adds the apps that are due, and those with room set aside, which must keep it. ctx only cuts a policy short.
+func (p *Placer) Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
 	var apps []*state.App
-	for _, key := range keys {
+	add := func(key state.AppKey) {
 		if app := in.State.Apps[key]; app != nil {
 			apps = append(apps, app)
 		}
+		delete(p.due, key)
+	}
+	for _, key := range keys {
+		add(key)
+	}
+	for key, at := range p.due {
+		if !at.After(in.Now) {
+			add(key)
+		}
+	}
+	if len(apps) == 0 {
+		return nil
+	}
+	for key := range in.State.Pending {
+		if in.State.Apps[key].Pending.Waiting > 0 {
+			add(key)
+		}
 	}
 	slices.SortFunc(apps, func(a, b *state.App) int {
-		return cmp.Or(cmp.Compare(turn(a), turn(b)), cmp.Compare(a.Generation, b.Generation), a.Key.Compare(b.Key))
+		if order := cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), turn(a)-turn(b), cmp.Compare(a.Generation, b.Generation)); order != 0 {
+			return order
+		}
+		return a.Key.Compare(b.Key)
 	})
-	// The log's position keeps the IDs of tasks apart even if a seed comes twice.
-	p := &pass{Input: in, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq))} // a draw must be repeatable
-	for _, app := range apps {
-		p.decide(ctx, app)
+	pass := p.newPass(ctx, in)
+	for _, app := range slices.Compact(apps) {
+		pass.decide(app)
 	}
-	return p.events
+	return pass.events
 }
 
-// turn puts first the apps that lost a task, so that room freed for a successor goes
-// to it, and last those that the policy is too slow for, so that they hold up no other.
+// turn orders the apps of one priority. First come those that room was freed for; then
+// those that others may want to be near; last those that the policy is too slow for.
 func turn(app *state.App) int {
-	switch {
-	case policyTimedOut(app):
-		return 2
-	case len(app.Vacated) == 0:
-		return 1
+	failedWith := func(err error) bool {
+		return slices.ContainsFunc(app.Pending.Refusals, func(r schemas.Refusal) bool {
+			return strings.HasPrefix(r.Reason, policyFailure) && strings.HasPrefix(r.Reason[len(policyFailure):], err.Error())
+		})
 	}
-	return 0
+	switch near := &app.Revision.Template.Affinity.PodAffinity; {
+	case failedWith(policy.ErrTimeout):
+		return 5
+	case failedWith(policy.ErrBusy):
+		return 4
+	case app.Pending.Waiting > 0:
+		return 0
+	case len(app.Vacated) > 0:
+		return 1
+	case len(near.Required)+len(near.Preferred) > 0:
+		return 3
+	}
+	return 2
 }
 
 // pass is one call of Decide.
 type pass struct {
+	*Placer
 	Input
+	ctx    context.Context
 	random *rand.Rand
-	// fleet is built when first needed: most passes only stop tasks.
-	fleet fleet
-	// policySlow fails the rest of the pass at once, as each evaluation may take as long.
-	policySlow bool
-	events     []state.Event
+	events []state.Event
+
+	// refreshed is set once the index is level with the state. Most passes only stop tasks, and need none.
+	refreshed bool
+	// tightest is no more than the room of any node.
+	tightest room
+	// changed has a node for each change to its tasks, and shared the pools of the whole fleet by shape.
+	changed []*node
+	shared  map[string]*pool
+	// lowest is the least priority of any app, once known.
+	lowest *int
+
+	scratch, finalists []*cell
 }
 
-func (p *pass) decide(ctx context.Context, app *state.App) {
-	job := newJob(p, app)
-	reach, excluded := job.reach(ctx)
-	plan := workload.For(app, reach)
+func (p *Placer) newPass(ctx context.Context, in Input) *pass {
+	in.Policy.Renew()
+	// The log's position keeps the IDs of tasks apart even if a seed comes twice.
+	return &pass{Placer: p, Input: in, ctx: ctx, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq)), shared: map[string]*pool{}}
+}
+
+func (p *pass) index() {
+	if p.refreshed {
+		return
+	}
+	p.refresh(p.Input)
+	p.refreshed, p.tightest = true, room{schemas.Resources{CPUMillis: math.MaxInt64, MemoryBytes: math.MaxInt64, DiskBytes: math.MaxInt64}, math.MaxInt}
+	for _, n := range p.nodes {
+		p.tightest = p.tightest.least(n.free)
+	}
+}
+
+func (p *pass) decide(app *state.App) {
+	j := p.newJob(app)
+	defer j.end()
+	reach, excluded := j.reach()
+	plan := workload.For(app, reach, p.Now)
+	if !plan.Again.IsZero() {
+		p.due[app.Key] = plan.Again
+	}
 	for _, stop := range plan.Stops {
-		p.stop(app, stop)
+		p.stop(stop)
 	}
 	if app.Deleted {
 		return
 	}
 	if app.Counted != app.Generation || app.Desired != plan.Desired {
-		p.emit(app, schemas.EventAppCounted, schemas.EventData{Desired: &plan.Desired, Message: "wants " + units.Count(plan.Desired, "task")})
+		p.emit(app, schemas.EventAppCounted, schemas.EventData{Desired: new(plan.Desired), Message: "wants " + units.Count(plan.Desired, "task")})
+	}
+	if witness := p.Witness[app.Key]; witness != nil {
+		witness(j.candidates())
 	}
 
-	pending := job.startAll(ctx, plan.Starts)
-	// An update that has emptied a slot and cannot fill it must not empty the next.
-	emptied := slices.ContainsFunc(plan.Starts, func(s workload.Start) bool { return s.Cause == schemas.CauseUpdate || s.Cause == schemas.CauseFailed })
-	if pending.Count == len(plan.Starts) && len(plan.Updates) > 0 && !emptied {
-		if stuck := job.updateOne(ctx, plan.Updates); pending.Count == 0 {
+	pending := j.startAll(plan.Starts)
+	for _, retry := range plan.Retries {
+		j.retry(retry)
+	}
+	if pending.Count == len(plan.Starts) && len(plan.Updates) > 0 {
+		if stuck := j.updateOne(plan.Updates); pending.Count == 0 {
 			pending = stuck
 		}
 	}
 	if excluded != nil {
 		pending.Refusals = excluded
 	}
-	if !reflect.DeepEqual(pending, app.Pending) {
-		p.emit(app, schemas.EventAppPending, schemas.EventData{Pending: &pending, Message: pendingMessage(pending)})
+	if len(pending.Refusals) > 0 {
+		pending.Notes, pending.Policy = j.metricNotes(), p.Policy.Version()
+	}
+	if pending.Count+len(pending.Refusals)+app.Pending.Count+len(app.Pending.Refusals) > 0 && !reflect.DeepEqual(pending, app.Pending) {
+		p.emit(app, schemas.EventAppPending, schemas.EventData{Pending: new(pending), Message: pendingMessage(pending)})
 	}
 }
 
@@ -126,22 +170,32 @@ var stopMessages = map[string]string{
 	schemas.CauseNodeLost: "its node is lost",
 	schemas.CauseSurplus:  "the task that it was to replace is back",
 	schemas.CauseDeleted:  "the app was deleted",
+	schemas.CauseUnfit:    "it keeps failing on this node, and is tried on another",
 }
 
-func (p *pass) stop(app *state.App, stop workload.Stop) {
-	node := stop.Task.Node.ID
-	p.emit(app, schemas.EventTaskStopping, schemas.EventData{
-		Site: node.Site, Node: node.Host, Task: stop.Task.ID, Reason: stop.Cause, Message: stopMessages[stop.Cause],
-	})
+func (p *pass) stop(stop workload.Stop) {
+	data := schemas.EventData{Reason: stop.Cause, Message: stopMessages[stop.Cause]}
+	if stop.Taint != nil {
+		data.Message = "its node has the taint " + stop.Taint.String()
+	}
+	p.emitStop(stop.Task, data)
+}
+
+func (p *pass) emitStop(task *state.Task, data schemas.EventData) {
+	data.Site, data.Node, data.Task = task.Node.ID.Site, task.Node.ID.Host, task.ID
+	p.emit(p.State.Apps[task.App], schemas.EventTaskStopping, data)
 }
 
 func pendingMessage(pending schemas.Pending) string {
 	message := units.Count(pending.Count, "replica") + " pending"
-	if pending.Count == 0 {
+	switch {
+	case pending.Waiting > 0:
+		message += fmt.Sprintf(", %d until other tasks have stopped", pending.Waiting)
+	case pending.Count > 0:
+	case len(pending.Refusals) > 0:
+		message = "no node is allowed"
+	default:
 		message = "nothing is pending"
-		if len(pending.Refusals) > 0 {
-			message = "no node is allowed"
-		}
 	}
 	for i, refusal := range pending.Refusals {
 		separator := ";"

@@ -1,13 +1,11 @@
 package place
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/skerry-edge/skerry/internal/core/match"
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
@@ -21,132 +19,196 @@ const (
 	MaxCommandBytes = 768 << 10
 )
 
-// filter holds one app's demands. Each check returns why a node is refused, or "".
-type filter struct {
-	pass     *pass
-	revision *state.Revision
-	template *schemas.Template
-	input    policy.App
-	selector []string
-	ports    int
-	// failed, once set, stands for every further evaluation of the policy.
-	failed error
-}
+// check says why a node is refused, if it is.
+type check func(*job, *node) refusal
 
-const policyFailed = "the policy failed: "
+var (
+	// standingChecks do not depend on a node's tasks, and so hold for a whole pass.
+	standingChecks = []check{(*job).nodeSelector, (*job).nodeAffinity, (*job).lines, (*job).ability, (*job).taints}
+	roomChecks     = []check{(*job).cpu, (*job).memory, (*job).disk, (*job).commandSize}
+	// shareChecks need the node to have the app's lines.
+	shareChecks = []check{(*job).taskCount, (*job).extended, (*job).bandwidth, (*job).hostPorts}
+)
 
-var errSlowElsewhere = errors.New("it was too slow for another app, and will be tried again")
-
-func policyTimedOut(app *state.App) bool {
-	return slices.ContainsFunc(app.Pending.Refusals, func(r schemas.Refusal) bool { return r.Reason == policyFailed+policy.ErrTimeout.Error() })
-}
-
-func newFilter(p *pass, revision *state.Revision) filter {
-	t := &revision.Template
-	f := filter{pass: p, revision: revision, template: t, selector: slices.Sorted(maps.Keys(t.NodeSelector))}
-	f.input = policy.App{
-		Tenant: t.Tenant, Name: t.App, Image: t.Image, Labels: t.Labels,
-		Resources: t.Resources, BandwidthBits: t.BandwidthBits, ISPs: t.ISPs,
-	}
-	for _, port := range t.Ports {
-		f.ports += port.Size()
-	}
-	return f
-}
-
-// judge runs every check, the cheap ones first.
-func (f *filter) judge(ctx context.Context, n *node) (policy.Verdict, string) {
-	for _, check := range [...]func(*node) string{f.selectors, f.ability, f.capacity, f.bandwidth, f.hostPorts} {
-		if refusal := check(n); refusal != "" {
-			return policy.Verdict{}, refusal
+func (j *job) firstOf(checks []check, n *node) refusal {
+	for _, check := range checks {
+		if r := check(j, n); r.obstacle != fits {
+			return r
 		}
 	}
-	verdict, err := f.evaluate(ctx, n)
-	if err != nil {
-		return verdict, policyFailed + err.Error()
-	}
-	return verdict, denial(verdict)
+	return refusal{}
 }
 
-func (f *filter) selectors(n *node) string {
-	for _, key := range f.selector {
-		want := f.template.NodeSelector[key]
-		if got, ok := n.Labels[key]; !ok || got != want {
-			return "does not match nodeSelector " + key + "=" + want
-		}
+// judge runs the checks that depend on the node's own tasks, the cheap ones first.
+func (j *job) judge(n *node) (*policy.Verdict, refusal) {
+	if r := j.room(n); r.obstacle != fits {
+		return nil, r
 	}
-	for _, isp := range f.template.ISPs {
+	if r := j.firstOf(shareChecks, n); r.obstacle != fits {
+		return nil, r
+	}
+	return j.evaluate(n)
+}
+
+// unmet words a requirement once, however many nodes fail it.
+func (j *job) unmet(field string, r *schemas.Requirement) refusal {
+	if r == nil {
+		return refusal{}
+	}
+	if j.texts[r] == "" {
+		if j.texts == nil {
+			j.texts = map[*schemas.Requirement]string{}
+		}
+		j.texts[r] = "does not match " + field + " " + r.String()
+	}
+	return refusal{wrongLabels, j.texts[r]}
+}
+
+func (j *job) nodeSelector(n *node) refusal {
+	return j.unmet("nodeSelector", j.selector.Unmet(n.Labels))
+}
+
+func (j *job) nodeAffinity(n *node) refusal {
+	return j.unmet("node affinity", match.NodeSelector(j.template.Affinity.NodeAffinity.Required, n.ID.Host, n.Labels))
+}
+
+func (j *job) lines(n *node) refusal {
+	for _, isp := range j.template.ISPs {
 		if n.Line(isp) < 0 {
-			return "has no line to the ISP " + isp
+			return refusal{noLine, "has no line to the ISP " + isp}
 		}
 	}
-	return ""
+	return refusal{}
 }
 
-func (f *filter) ability(n *node) string {
+func (j *job) ability(n *node) refusal {
 	switch r := n.Resource; {
 	case n.State != schemas.NodeReady:
-		return "is " + string(n.State)
+		return refusal{notReady, "is " + string(n.State)}
 	case r.Trouble != "":
-		return r.Trouble
-	case r.NeedsCommand && len(f.template.Command) == 0:
-		return "the " + r.Runtime + " runtime cannot run an image; give the app a command, or use a Docker node"
-	case r.MaxTaskPorts > 0 && f.ports > r.MaxTaskPorts:
-		return fmt.Sprintf("the %s runtime publishes at most %d ports a task (needs %d)", r.Runtime, r.MaxTaskPorts, f.ports)
+		return refusal{inTrouble, r.Trouble}
+	case r.NeedsCommand && len(j.template.Command) == 0:
+		return refusal{wrongRuntime, "the " + r.Runtime + " runtime cannot run an image; give the app a command, or use a Docker node"}
+	case r.MaxTaskPorts > 0 && j.ports > r.MaxTaskPorts:
+		return refusal{wrongRuntime, fmt.Sprintf("the %s runtime publishes at most %d ports a task (needs %d)", r.Runtime, r.MaxTaskPorts, j.ports)}
 	}
-	return ""
+	return refusal{}
 }
 
-func (f *filter) capacity(n *node) string {
-	need, free := f.template.Resources, n.Resource.Capacity.Minus(n.usage.Resources)
-	switch {
-	case need.CPUMillis > max(free.CPUMillis, 0):
-		return "not enough free cpu (needs " + units.CPU(need.CPUMillis) + ")"
-	case need.MemoryBytes > max(free.MemoryBytes, 0):
-		return "not enough free memory (needs " + units.Bytes(need.MemoryBytes) + ")"
-	case need.DiskBytes > max(free.DiskBytes, 0):
-		return "not enough free disk (needs " + units.Bytes(need.DiskBytes) + ")"
-	case n.usage.Tasks >= MaxTasksPerNode:
-		return fmt.Sprintf("already has %d tasks, the most that a node may", MaxTasksPerNode)
-	case n.usage.CommandBytes+n.usage.CommandCost(f.revision) > MaxCommandBytes:
-		return "the manifests of its tasks would pass " + units.Bytes(MaxCommandBytes)
+// cordon is the taint that a task must tolerate to go on a cordoned node.
+var cordon = schemas.Taint{Key: "node.kubernetes.io/unschedulable", Effect: schemas.NoSchedule}
+
+func (j *job) taints(n *node) refusal {
+	if n.Cordoned && !match.Tolerated(j.template.Tolerations, &cordon) {
+		return refusal{inTrouble, "is cordoned"}
 	}
-	return ""
+	if taint := match.Barring(j.template.Tolerations, n.Taints); taint != nil {
+		return refusal{tainted, "has the taint " + taint.String()}
+	}
+	return refusal{}
 }
 
-func (f *filter) bandwidth(n *node) string {
-	need := f.template.BandwidthBits
-	if need == 0 {
-		return ""
+func (j *job) room(n *node) refusal {
+	if n.free.holds(j.need) {
+		return refusal{}
 	}
-	for _, isp := range state.LinesOf(f.template) {
-		i := n.Line(isp)
-		if line := n.Resource.Lines[i]; need > line.BandwidthBits-n.reserved(n.usage, i) {
-			return "not enough free bandwidth on the line " + line.ISP + " (needs " + units.Bits(need) + ")"
+	return j.firstOf(roomChecks, n)
+}
+
+func unless(ok bool, o obstacle) refusal {
+	if ok {
+		return refusal{}
+	}
+	return refusal{obstacle: o}
+}
+
+func (j *job) cpu(n *node) refusal { return unless(j.need.CPUMillis <= n.free.CPUMillis, noCPU) }
+
+func (j *job) memory(n *node) refusal {
+	return unless(j.need.MemoryBytes <= n.free.MemoryBytes, noMemory)
+}
+
+func (j *job) disk(n *node) refusal { return unless(j.need.DiskBytes <= n.free.DiskBytes, noDisk) }
+
+func (j *job) commandSize(n *node) refusal {
+	return unless(n.usage.CommandCost(j.cohort.Revision) <= n.free.commandBytes, commandFull)
+}
+
+func (j *job) taskCount(n *node) refusal {
+	most := MaxTasksPerNode
+	if n.MaxTasks != nil {
+		most = *n.MaxTasks
+	}
+	if n.usage.Tasks >= most {
+		return refusal{crowded, "already has " + units.Count(most, "task") + ", the most that it may"}
+	}
+	return refusal{}
+}
+
+// lacking is the first extended resource of which a node has too little, or "".
+func (j *job) lacking(n *node) string {
+	if len(j.template.Extended) > 0 && j.extendedNames == nil {
+		j.extendedNames = slices.Sorted(maps.Keys(j.template.Extended))
+	}
+	for _, name := range j.extendedNames {
+		if j.template.Extended[name] > max(n.Resource.Extended[name]-n.usage.Extended[name], 0) {
+			return name
 		}
 	}
 	return ""
 }
 
-func (f *filter) hostPorts(n *node) string {
-	_, refusal := pickPorts(n, f.template, func(int) int { return 0 })
-	return refusal
+func (j *job) extended(n *node) refusal {
+	if name := j.lacking(n); name != "" {
+		return refusal{noExtended, fmt.Sprintf("not enough free %s (needs %d)", name, j.template.Extended[name])}
+	}
+	return refusal{}
 }
 
-func (f *filter) evaluate(ctx context.Context, n *node) (policy.Verdict, error) {
-	if f.failed != nil {
-		return policy.Verdict{}, f.failed
+// narrowLine is the first of the app's lines with too little bandwidth, and what it has free; or -1.
+func (j *job) narrowLine(n *node) (line int, free int64) {
+	if need := j.template.BandwidthBits; need > 0 {
+		for _, isp := range state.LinesOf(j.template) {
+			line = n.Line(isp)
+			if free = n.Resource.Lines[line].BandwidthBits - n.reserved(n.usage, line); need > free {
+				return line, max(free, 0)
+			}
+		}
 	}
-	verdict, err := f.pass.Policy.Evaluate(ctx, &f.input, n.policyInput())
-	if errors.Is(err, policy.ErrTimeout) {
-		f.failed, f.pass.policySlow = err, true
-	}
-	return verdict, err
+	return -1, 0
 }
 
-func denial(verdict policy.Verdict) string {
-	if len(verdict.Denials) == 0 {
-		return ""
+func (j *job) bandwidth(n *node) refusal {
+	if line, _ := j.narrowLine(n); line >= 0 {
+		return refusal{noBandwidth, "not enough free bandwidth on the line " + n.Resource.Lines[line].ISP + " (needs " + units.Bits(j.template.BandwidthBits) + ")"}
 	}
-	return "denied by policy: " + strings.Join(verdict.Denials, "; ")
+	return refusal{}
+}
+
+func (j *job) hostPorts(n *node) refusal {
+	if j.ports == 0 || plentyOfPorts(n, j.template) {
+		return refusal{}
+	}
+	if _, problem := pickPorts(n, j.template, func(int) int { return 0 }); problem != "" {
+		return refusal{noPorts, problem}
+	}
+	return refusal{}
+}
+
+func (j *job) evaluate(n *node) (*policy.Verdict, refusal) {
+	// Each further evaluation might take as long.
+	if j.slow != nil {
+		return nil, refusal{policyFailed, j.slow.Error()}
+	}
+	switch verdict := j.Policy.Evaluate(j.ctx, &j.input, n.policyInput()); {
+	case verdict.Err != nil:
+		if policy.Slow(verdict.Err) {
+			j.slow = verdict.Err
+		}
+		return nil, refusal{policyFailed, verdict.Err.Error()}
+	case verdict.Denial != "":
+		return nil, refusal{denied, verdict.Denial}
+	default:
+		return verdict, refusal{}
+	}
 }

@@ -1,9 +1,10 @@
 package place
 
 import (
-	"context"
 	"fmt"
+	"slices"
 
+	"github.com/skerry-edge/skerry/internal/core/match"
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/workload"
@@ -12,161 +13,247 @@ import (
 
 // job is the work on one app in one pass.
 type job struct {
-	filter
-	app   *state.App
-	pools map[workload.Group]*pool
-	// replicas counts the app's tasks by node, and by site under the site's group.
-	replicas map[workload.Group]int
+	*pass
+	app      *state.App
+	template *schemas.Template
+	input    policy.App
+	selector match.Selector
+	need     room
+	ports    int
+
+	texts         map[*schemas.Requirement]string
+	extendedNames []string
+	// slow, once set, stands for every further evaluation of the policy.
+	slow error
+
+	// The rest is set by begin.
+	cohort   *cohort
+	topology *topology
+	notes    []string
+	pools    map[workload.Group]*pool
+	// marked has the nodes that this app sees otherwise than one with no tasks and no terms would.
+	marked []*node
+	// evictions has the best way found so far to make room on each node.
+	evictions map[*node]*eviction
 }
 
-func newJob(p *pass, app *state.App) *job {
-	j := &job{filter: newFilter(p, app.Revision), app: app}
-	if p.policySlow && policyTimedOut(app) {
-		j.failed = policy.ErrTimeout
-	} else if p.policySlow {
-		j.failed = errSlowElsewhere
+func (p *pass) newJob(app *state.App) *job {
+	t := &app.Revision.Template
+	j := &job{
+		pass: p, app: app, template: t, input: policy.App{Template: t, Priority: app.Spec.Priority},
+		selector: match.Equal(t.NodeSelector), need: room{t.Resources, new(state.Usage).CommandCost(app.Revision)},
+	}
+	for _, port := range t.Ports {
+		j.ports += port.Size()
 	}
 	return j
 }
 
-// reach finds the groups that want replicas: those with a node that the app's
-// selectors and the policy allow. A policy never takes away a group where the
-// app already runs, and one that fails leaves replicas pending. The refusals say
-// why no group does, if none does and the app wants any.
-func (j *job) reach(ctx context.Context) (map[workload.Group]workload.Reach, []schemas.Refusal) {
-	if j.app.Deleted || j.app.Spec.Replicas != nil {
-		return map[workload.Group]workload.Reach{{}: workload.Included}, nil
+// begin finds where the tasks are that matter to the app. Only one job at a time may have begun.
+func (j *job) begin() {
+	if j.pools != nil {
+		return
 	}
-	reach, excluded := map[workload.Group]workload.Reach{}, refusals{}
-	running := map[workload.Group]bool{}
+	j.index()
+	j.pools, j.cohort = map[workload.Group]*pool{}, j.cohorts.of(j.app.Revision)
+	j.topology, j.notes = j.newTopology(), j.metricNotes()
 	for _, task := range j.app.Tasks {
-		if !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
-			running[workload.GroupOf(j.app, task.Node.ID)] = true
+		if n := j.byID[task.Node.ID]; n != nil && !task.Stopping() && !task.Orphan && n.State != schemas.NodeLost {
+			j.countReplica(n, 1)
 		}
 	}
-	for _, task := range j.app.Vacated {
-		running[workload.GroupOf(j.app, task.Node.ID)] = true
+	for id, at := range j.app.Failed {
+		if n := j.byID[id]; n != nil && j.Now.Before(at.Add(avoidFor)) {
+			n.failed, j.marked = true, append(j.marked, n)
+		}
 	}
-	wanted := j.app.Spec.EveryNode || *j.app.Spec.PerSite > 0
-	for _, n := range j.pass.nodesIn(workload.Group{}) {
-		group := workload.GroupOf(j.app, n.ID)
-		if reach[group] == workload.Included {
-			continue
-		}
-		refusal := j.selectors(n)
-		if refusal == "" && n.State == schemas.NodeLost {
-			reach[group], refusal = workload.Away, j.ability(n)
-		}
-		if refusal == "" && !running[group] {
-			if verdict, err := j.evaluate(ctx, n); err == nil {
-				refusal = denial(verdict)
+	if t := j.topology; t != nil {
+		for c, effects := range t.effects {
+			if slices.ContainsFunc(effects, func(e effect) bool { return e.fine }) {
+				for _, r := range c.residents {
+					j.marked = append(j.marked, r.node)
+				}
 			}
 		}
-		if refusal != "" {
-			excluded.add(n, refusal)
-			continue
-		}
-		reach[group], wanted = workload.Included, false
 	}
-	if !wanted {
-		return reach, nil
-	}
-	return reach, excluded.summary()
+	slices.SortFunc(j.marked, func(a, b *node) int { return a.index - b.index })
+	j.marked = slices.Compact(j.marked)
 }
 
-// startAll places what fits, and returns what does not.
-func (j *job) startAll(ctx context.Context, starts []workload.Start) schemas.Pending {
+func (j *job) countReplica(n *node, change int) {
+	n.replicas += change
+	j.inSite[n.site] += change
+	j.marked = append(j.marked, n)
+}
+
+func (j *job) end() {
+	for _, n := range j.marked {
+		n.replicas, n.failed, j.inSite[n.site] = 0, false, 0
+	}
+	j.pools, j.topology, j.evictions = nil, nil, nil
+}
+
+// startAll places what fits, makes room where it may, and returns what has to wait.
+func (j *job) startAll(starts []workload.Start) schemas.Pending {
 	var pending schemas.Pending
-	why, told := refusals{}, map[*pool]bool{}
+	// told has the groups whose refusals are counted, and full those where no room can be made either.
+	why, told, full := refusals{}, map[workload.Group]bool{}, map[workload.Group]bool{}
 	for _, start := range starts {
-		if pool := j.pool(ctx, start.Group); !j.start(ctx, pool, start) {
+		if full[start.Group] {
 			pending.Count++
-			if !told[pool] {
-				why.merge(pool.refused)
-				told[pool] = true
-			}
+			continue
+		}
+		s := j.pool(start.Group).survey()
+		if len(s.feasible) > 0 {
+			j.start(&s, start)
+			continue
+		}
+		if pending.Count++; !told[start.Group] {
+			s.addRefusals(why, firstNode)
+			told[start.Group] = true
+		}
+		if full[start.Group] = !j.claim(start.Group); !full[start.Group] {
+			pending.Waiting++
 		}
 	}
 	if pending.Count > 0 {
-		pending.Refusals = why.summary()
+		pending.Refusals = j.summary(why)
 	}
 	return pending
 }
 
-// updateOne takes one step of an update: it starts a successor beside the task
-// that it replaces or, where only one of the two fits, stops that task first.
-func (j *job) updateOne(ctx context.Context, updates []workload.Start) schemas.Pending {
-	for _, update := range updates {
-		pool, old := j.pool(ctx, update.Group), update.Replaces
-		if len(pool.candidates) > 0 {
-			pool.count(old.Node.ID, -1)
-			j.start(ctx, pool, update)
-			return schemas.Pending{}
-		}
-		for _, n := range j.pass.nodesIn(old.Node.ID) {
-			if workload.GroupOf(j.app, n.ID) != update.Group {
-				continue
-			}
-			if _, refusal := j.judge(ctx, n.without(old)); refusal == "" {
-				j.pass.stop(j.app, workload.Stop{Task: old, Cause: schemas.CauseMakeRoom})
-				return schemas.Pending{}
-			}
+// retry starts a successor for a task that keeps failing, if there is a node where none has failed.
+func (j *job) retry(start workload.Start) {
+	j.begin()
+	for id := range j.app.Failed {
+		if n := j.byID[id]; n != nil && !n.failed {
+			n.failed, j.marked = true, append(j.marked, n)
+			j.touch(n)
 		}
 	}
-	return schemas.Pending{Count: 1, Refusals: j.pool(ctx, updates[0].Group).refused.summary()}
+	old := j.residentOf(start.Replaces)
+	j.setLeaving(old, true)
+	if s := j.pool(start.Group).survey(); len(s.feasible) > 0 && s.resort < failing {
+		j.start(&s, start)
+	} else {
+		j.setLeaving(old, false)
+	}
 }
 
-func (j *job) start(ctx context.Context, pool *pool, start workload.Start) bool {
-	if len(pool.candidates) == 0 {
-		return false
+// updateOne takes one step of an update: it starts a successor beside the task
+// that it replaces or, where only one of the two fits, stops that task first.
+func (j *job) updateOne(updates []workload.Start) schemas.Pending {
+	j.begin()
+	makeRoom := func(update workload.Start) schemas.Pending {
+		j.stop(workload.Stop{Task: update.Replaces, Cause: schemas.CauseMakeRoom})
+		return schemas.Pending{}
 	}
-	p := j.pass
-	i, why := pool.draw(p.random)
-	n := pool.candidates[i].node
-	why.Policy, why.Seed = p.Policy.Version(), p.Seed
-	placement := &schemas.Placement{Slot: start.Slot, Why: why}
-	placement.HostPorts, _ = pickPorts(n, j.template, p.random.IntN)
+	for _, update := range updates {
+		old := j.residentOf(update.Replaces)
+		j.setLeaving(old, true)
+		if s := j.pool(update.Group).survey(); len(s.feasible) > 0 {
+			j.start(&s, update)
+			return schemas.Pending{}
+		}
+		fitsInstead := j.without(old, func() bool { return len(j.pool(update.Group).survey().feasible) > 0 })
+		if j.setLeaving(old, false); fitsInstead {
+			return makeRoom(update)
+		}
+	}
 
-	message := fmt.Sprintf("replica %d of revision %d", start.Slot, j.revision.Number)
+	first, why := updates[0], refusals{}
+	s := j.pool(first.Group).survey()
+	s.addRefusals(why, firstNode)
+	pending := schemas.Pending{Count: 1, Refusals: j.summary(why)}
+	if j.claim(first.Group) {
+		pending.Waiting = 1
+		return pending
+	}
+	// A successor that needs both its predecessor's room and that of others claims the rest once its slot is empty.
+	if old := j.residentOf(first.Replaces); j.mayEvict() && j.without(old, func() bool { return j.evictionOn(old.node) != nil }) {
+		return makeRoom(first)
+	}
+	return pending
+}
+
+// residentOf finds a task on a node that is ready.
+func (j *job) residentOf(task *state.Task) *resident {
+	residents := j.byID[task.Node.ID].residents
+	return residents[slices.IndexFunc(residents, func(r *resident) bool { return r.task == task })]
+}
+
+// touch has every pool look at a node again.
+func (j *job) touch(n *node) {
+	n.read, j.changed, j.tightest = 0, append(j.changed, n), j.tightest.least(n.free)
+	delete(j.evictions, n)
+}
+
+func (j *job) setLeaving(r *resident, leaving bool) {
+	if r.leaving == leaving {
+		return
+	}
+	j.topology.count(r, -1)
+	r.leaving = leaving
+	j.topology.count(r, 1)
+	if r.task.App == j.app.Key && leaving {
+		j.countReplica(r.node, -1)
+	} else if r.task.App == j.app.Key {
+		j.countReplica(r.node, 1)
+	}
+	j.touch(r.node)
+}
+
+// lift takes a task off its node for a trial, or puts it back. Pools do not notice.
+func (j *job) lift(r *resident, lifted bool) {
+	j.topology.count(r, -1)
+	r.absent = lifted
+	j.topology.count(r, 1)
+	r.node.reserve(r, !lifted)
+}
+
+// without answers a question as if a task had gone.
+func (j *job) without(r *resident, ask func() bool) bool {
+	j.lift(r, true)
+	j.touch(r.node)
+	answer := ask()
+	j.lift(r, false)
+	j.touch(r.node)
+	return answer
+}
+
+// settle counts one more of the app's tasks on a node.
+func (j *job) settle(n *node, hostPorts []int) {
+	r := &resident{node: n, hostPorts: hostPorts}
+	j.cohorts.add(r, j.cohort)
+	n.residents = append(n.residents, r)
+	n.expect(j.template)
+	n.reserve(r, true)
+	j.topology.count(r, 1)
+	j.countReplica(n, 1)
+	j.touch(n)
+}
+
+func (j *job) start(s *survey, start workload.Start) {
+	n, why := s.draw()
+	why.Policy, why.Seed, why.Notes = j.Policy.Version(), j.Seed, j.notes
+	if reason := s.lastResort(n); reason != "" {
+		why.Notes = append(slices.Clip(why.Notes), "no better node fits, although "+reason)
+	}
+	if n.offer == nil {
+		why.Notes = append(slices.Clip(why.Notes), "its load was unknown, for want of a fresh offer")
+	}
+	placement := &schemas.Placement{Slot: start.Slot, Why: why}
+	placement.HostPorts, _ = pickPorts(n, j.template, j.random.IntN)
+
+	number := j.app.Revision.Number
+	message := fmt.Sprintf("replica %d of revision %d", start.Slot, number)
 	if start.Replaces != nil {
 		placement.Replaces = start.Replaces.ID
 		message += fmt.Sprintf(", in place of %s on %s (%s)", start.Replaces.ID, start.Replaces.Node.ID, start.Cause)
 	}
-	p.emit(j.app, schemas.EventTaskPlaced, schemas.EventData{
-		Site: n.ID.Site, Node: n.ID.Host, Task: p.taskID(j.app.Key.Name),
-		Reason: start.Cause, Message: message, Revision: j.revision.Number, Placement: placement,
+	j.emit(j.app, schemas.EventTaskPlaced, schemas.EventData{
+		Site: n.ID.Site, Node: n.ID.Host, Task: j.taskID(j.app.Key.Name),
+		Reason: start.Cause, Message: message, Revision: number, Placement: placement,
 	})
-
-	n.take(j.revision, placement.HostPorts)
-	verdict, refusal := j.judge(ctx, n)
-	pool.took(i, verdict, refusal)
-	return true
-}
-
-// pool judges a group's nodes, once for all the replicas that start there.
-func (j *job) pool(ctx context.Context, group workload.Group) *pool {
-	if known := j.pools[group]; known != nil {
-		return known
-	}
-	if j.pools == nil {
-		j.pools, j.replicas = map[workload.Group]*pool{}, map[workload.Group]int{}
-		for _, task := range j.app.Tasks {
-			if !task.Stopping() && !task.Orphan && task.Node.State != schemas.NodeLost {
-				j.replicas[task.Node.ID]++
-				j.replicas[workload.Group{Site: task.Node.ID.Site}]++
-			}
-		}
-	}
-	nodes := j.pass.nodesIn(group)
-	pool := &pool{nodes: len(nodes), refused: refusals{}, inSite: map[string]*int{}}
-	for _, n := range nodes {
-		verdict, refusal := j.judge(ctx, n)
-		if refusal != "" {
-			pool.refused.add(n, refusal)
-			continue
-		}
-		pool.add(n, verdict, j.replicas[n.ID], j.replicas[workload.Group{Site: n.ID.Site}])
-	}
-	j.pools[group] = pool
-	return pool
+	j.settle(n, placement.HostPorts)
 }

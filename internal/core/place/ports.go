@@ -121,3 +121,19 @@ func drawSingle(free []schemas.PortRange, draw func(int) int) int {
 	}
 	return 0
 }
+
+// plentyOfPorts is a quick way to see, for the usual app, that pickPorts would succeed.
+func plentyOfPorts(n *node, template *schemas.Template) bool {
+	lines := state.LinesOf(template)
+	if len(lines) > 1 || len(n.Resource.TakenPorts) > 0 || slices.ContainsFunc(template.Ports, func(p schemas.Port) bool { return p.HostPort != 0 || p.Size() > 1 }) {
+		return false
+	}
+	spare := -len(template.Ports)
+	for _, offered := range n.Resource.Lines[n.Line(lines[0])].Ports {
+		spare += size(offered)
+	}
+	for _, held := range n.usage.Ports {
+		spare -= size(held.PortRange)
+	}
+	return spare >= 0
+}

@@ -1,18 +1,19 @@
-// Package policy compiles and evaluates placement policies, which are Rego.
+// Package policy compiles and evaluates policies, which are Rego and its data.
 //
 // The built-in rules are in the package skerry.defaults and the operator's in
-// skerry.placement. Denials of both count; of two scores or weights with one
-// name, the operator's does.
+// skerry.placement. Messages of both count; of two scores or weights with one
+// name, the operator's does. The package skerry.admission refuses apps.
 package policy
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
-
-	"github.com/open-policy-agent/opa/v1/ast"
+	"strings"
+	"time"
 )
 
 const (
@@ -26,21 +27,33 @@ const (
 	maxNameBytes   = 63
 )
 
-// ErrTimeout says that an evaluation was cut short.
-var ErrTimeout = errors.New("a rule ran for more than " + evalTimeout.String())
-
 // Policy is a compiled policy. It is not safe for concurrent use.
 type Policy struct {
 	version string
-	deny    []*rule[[]string]
-	scores  []*rule[map[string]float64]
-	weights []*rule[map[string]float64]
+	// Warnings are likely mistakes that do not keep it from being used.
+	Warnings []string
+	// broken, if set, is the answer to everything.
+	broken error
+
+	// rules has every deny first. reads is what any of them reads.
+	rules     []*rule
+	reads     reads
+	admission []*rule
+
+	verdicts map[[2]string]*Verdict
+	scratch  []byte
+	// slow is the time that slow evaluations have taken in this round.
+	slow time.Duration
 }
 
-// Verdict is what a policy says of one app on one node.
+// Verdict is what a policy says of one app on one node. It is shared, and must not be changed.
 type Verdict struct {
-	// Denials are sorted. If there are any, the node is not scored.
-	Denials []string
+	// With Err set, the node is neither allowed nor denied.
+	Err error
+	// Denial has the messages of deny. If there are any, the node is not scored.
+	Denial string
+	// Overload says why the node is a last resort.
+	Overload string
 	// Scores are each from 0 to 100, and Total is their sum by weight.
 	Scores map[string]int
 	Total  int
@@ -49,31 +62,77 @@ type Verdict struct {
 // Version identifies the policy's source, the built-in files included.
 func (p *Policy) Version() string { return p.version }
 
-// Evaluate judges a node for an app. After an error the node is neither allowed nor denied.
-func (p *Policy) Evaluate(ctx context.Context, app *App, node *Node) (Verdict, error) {
-	input := ast.NewObject(field("app", app.term()), field("node", node.term()))
-	var denials []string
-	for _, deny := range p.deny {
-		messages, err := deny.evaluate(ctx, input)
-		if err != nil {
-			return Verdict{}, err
+// Renew starts a round of evaluations, with the whole of the time that slow rules may take.
+func (p *Policy) Renew() { p.slow = 0 }
+
+// ReadsLabel reports whether a rule names one of a node's labels.
+func (p *Policy) ReadsLabel(key string) bool {
+	return slices.ContainsFunc(p.reads.node, func(r nodeRead) bool { return r.field == "labels" && r.member == key })
+}
+
+// Class is the same for two apps if the policy cannot tell them apart.
+func (p *Policy) Class(app *App) string {
+	if app.policy != p {
+		app.policy, app.class, app.keys = p, p.reads.appKey(app), nil
+	}
+	return app.class
+}
+
+// Evaluate judges a node for an app.
+func (p *Policy) Evaluate(ctx context.Context, app *App, node *Node) *Verdict {
+	if node.policy != p {
+		p.scratch = p.reads.appendNodeKey(p.scratch[:0], node)
+		node.policy, node.class = p, string(p.scratch)
+	}
+	key := [2]string{p.Class(app), node.class}
+	verdict := p.verdicts[key]
+	if verdict != nil {
+		return verdict
+	}
+	if verdict = p.judge(ctx, app, node); !Slow(verdict.Err) {
+		if p.verdicts == nil || len(p.verdicts) == maxRemembered {
+			p.verdicts = map[[2]string]*Verdict{}
 		}
-		denials = append(denials, messages...)
+		p.verdicts[key] = verdict
+	}
+	return verdict
+}
+
+func (p *Policy) judge(ctx context.Context, app *App, node *Node) *Verdict {
+	if p.broken != nil {
+		return &Verdict{Err: p.broken}
+	}
+	for _, r := range p.rules[len(app.keys):] {
+		app.keys = append(app.keys, r.reads.appKey(app))
+	}
+	var denials, overloads []string
+	scored, weighed := map[string]float64{}, map[string]float64{}
+	for i, r := range p.rules {
+		if r.kind != deny && len(denials) > 0 {
+			break
+		}
+		switch found := p.evaluate(ctx, i, app, node); {
+		case found.err != nil:
+			return &Verdict{Err: found.err}
+		case r.kind == deny:
+			denials = append(denials, found.messages...)
+		case r.kind == overloaded:
+			overloads = append(overloads, found.messages...)
+		case r.kind == scores:
+			maps.Copy(scored, found.numbers)
+		default:
+			maps.Copy(weighed, found.numbers)
+		}
 	}
 	if len(denials) > 0 {
-		slices.Sort(denials)
-		denials = slices.Compact(denials)
-		return Verdict{Denials: denials[:min(len(denials), maxDenials)]}, nil
+		return &Verdict{Denial: sentence(denials)}
 	}
-
-	scores, scoresErr := merged(ctx, p.scores, input)
-	weights, weightsErr := merged(ctx, p.weights, input)
-	if err := errors.Join(scoresErr, weightsErr); err != nil {
-		return Verdict{}, err
+	if len(scored) > maxScores {
+		return &Verdict{Err: fmt.Errorf("it gives %d scores; keep to %d", len(scored), maxScores)}
 	}
-	verdict := Verdict{Scores: make(map[string]int, len(scores))}
-	for name, score := range scores {
-		weight, set := weights[name]
+	verdict := &Verdict{Overload: sentence(overloads), Scores: make(map[string]int, len(scored))}
+	for name, score := range scored {
+		weight, set := weighed[name]
 		if !set {
 			weight = defaultWeight
 		}
@@ -81,19 +140,17 @@ func (p *Policy) Evaluate(ctx context.Context, app *App, node *Node) (Verdict, e
 		verdict.Total += verdict.Scores[name] * within(weight, maxWeight)
 	}
 	verdict.Total /= defaultWeight
-	return verdict, nil
+	return verdict
+}
+
+// sentence joins the first few messages. It is empty only if there are none.
+func sentence(messages []string) string {
+	if len(messages) == 0 {
+		return ""
+	}
+	slices.Sort(messages)
+	messages = slices.Compact(messages)
+	return cmp.Or(strings.Join(messages[:min(len(messages), maxDenials)], "; "), "no reason is given")
 }
 
 func within(n, most float64) int { return int(math.Round(min(max(n, 0), most))) }
-
-func merged(ctx context.Context, rules []*rule[map[string]float64], input ast.Value) (map[string]float64, error) {
-	all := map[string]float64{}
-	for _, r := range rules {
-		numbers, err := r.evaluate(ctx, input)
-		if err != nil {
-			return nil, err
-		}
-		maps.Copy(all, numbers)
-	}
-	return all, nil
-}

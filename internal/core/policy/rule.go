@@ -6,138 +6,144 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/rego"
 
 	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
 	evalTimeout = time.Second
+	// Evaluations that take longer than slowEval may take slowBudget together, in one round.
+	slowEval   = 20 * time.Millisecond
+	slowBudget = 2 * time.Second
+	// A timeout stands for its input for retryTimeoutAfter, so that it does not hold up every round.
+	retryTimeoutAfter = 15 * time.Second
 	// maxRemembered bounds the results kept for one rule.
-	maxRemembered = 50_000
+	maxRemembered = 100_000
 )
 
-// rule is one of deny, scores and weights in one package. It runs once for each
-// distinct value of the parts of the input that it can read.
-type rule[T any] struct {
-	name    string
-	query   rego.PreparedEvalQuery
-	reads   []ast.Ref
-	convert func(json.RawMessage) (T, error)
-	results map[string]result[T]
+// The errors of a policy that is too slow. They may pass, unlike any other.
+var (
+	ErrTimeout = errors.New("a rule ran for more than " + evalTimeout.String())
+	ErrBusy    = errors.New("its slow rules have used up their " + slowBudget.String() + " for this round, and go on in the next")
+)
+
+// Slow reports whether an evaluation failed for lack of time.
+func Slow(err error) bool { return errors.Is(err, ErrTimeout) || errors.Is(err, ErrBusy) }
+
+// rule is the least part of a policy that can be evaluated by itself: one definition of a
+// set, or one key of an object. It runs once for each distinct value of what it reads.
+type rule struct {
+	kind  *kind
+	where string
+	query rego.PreparedEvalQuery
+	// used has its definitions and all that they use.
+	used    []*ast.Rule
+	reads   reads
+	results map[string]result
 }
 
-type result[T any] struct {
-	value T
-	err   error
+// result has the members of a set or of an object.
+type result struct {
+	messages []string
+	numbers  map[string]float64
+	err      error
+	// until is set if the result is not for good.
+	until time.Time
 }
 
-func (r *rule[T]) evaluate(ctx context.Context, input ast.Value) (T, error) {
-	var key strings.Builder
-	for _, path := range r.reads {
-		if value, err := input.Find(path); err == nil {
-			key.WriteString(value.String())
-		}
-		key.WriteByte('\n')
+// clock only cuts slow rules short, and so plays no part in a decision that is made.
+var clock = time.Now //nolint:forbidigo // see above
+
+func (p *Policy) evaluate(ctx context.Context, i int, app *App, node *Node) result {
+	r := p.rules[i]
+	p.scratch = r.reads.appendNodeKey(append(p.scratch[:0], app.keys[i]...), node)
+	known, ok := r.results[string(p.scratch)]
+	if ok && (known.until.IsZero() || clock().Before(known.until)) {
+		return known
 	}
-	known, ok := r.results[key.String()]
-	if !ok {
-		known.value, known.err = r.run(ctx, input)
-		if errors.Is(known.err, ErrTimeout) {
-			return known.value, known.err
-		}
+	known = p.run(ctx, r, r.reads.input(app, node))
+	if !errors.Is(known.err, ErrBusy) {
 		if len(r.results) == maxRemembered {
 			clear(r.results)
 		}
-		r.results[key.String()] = known
+		r.results[string(p.scratch)] = known
 	}
-	return known.value, known.err
+	return known
 }
 
-func (r *rule[T]) run(ctx context.Context, input ast.Value) (value T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, evalTimeout)
+func (p *Policy) run(ctx context.Context, r *rule, input ast.Value) result {
+	if p.slow >= slowBudget {
+		return result{err: ErrBusy}
+	}
+	limited, cancel := context.WithTimeout(ctx, evalTimeout)
 	defer cancel()
-	results, err := r.query.Eval(ctx, rego.EvalParsedInput(input))
+	started := clock()
+	found, err := r.query.Eval(limited, rego.EvalParsedInput(input))
+	if took := clock().Sub(started); took > slowEval {
+		p.slow += took
+	}
 	switch {
 	case err != nil && ctx.Err() != nil:
-		return value, ErrTimeout
+		return result{err: ErrBusy}
+	case err != nil && limited.Err() != nil:
+		return result{err: fmt.Errorf("%w (%s)", ErrTimeout, r.where), until: clock().Add(retryTimeoutAfter)}
 	case err != nil:
-		return value, errors.New(report.Text(err.Error(), 2*maxDenialBytes))
-	case len(results) == 0:
-		return value, nil
+		return result{err: errors.New(report.Text(err.Error(), 2*maxDenialBytes))}
+	case len(found) == 0:
+		return result{}
 	}
-	encoded, err := json.Marshal(results[0].Expressions[0].Value)
-	if err == nil {
-		value, err = r.convert(encoded)
+	encoded, _ := json.Marshal(found[0].Expressions[0].Value) // OPA has made it from JSON's types
+	converted := r.kind.convert(encoded)
+	if converted.err != nil {
+		converted.err = fmt.Errorf("%s: %w", r.where, converted.err)
 	}
-	if err != nil {
-		return value, fmt.Errorf("%s %w", r.name, err)
-	}
-	return value, nil
+	return converted
+}
+
+// kind is a rule that Skerry asks for.
+type kind struct {
+	name string
+	// isSet is true of a set of messages, and false of an object of numbers.
+	isSet bool
 }
 
 var (
-	errNotMessages = errors.New(`must be a set of messages; write deny contains "the reason" if { ... }`)
-	errNotNumbers  = fmt.Errorf(`must map up to %d short names to numbers; write scores["name"] := 50`, maxScores)
+	deny       = &kind{name: "deny", isSet: true}
+	overloaded = &kind{name: "overloaded", isSet: true}
+	scores     = &kind{name: "scores"}
+	weights    = &kind{name: "weights"}
 )
 
-func toMessages(encoded json.RawMessage) ([]string, error) {
-	var members []json.RawMessage
-	if json.Unmarshal(encoded, &members) != nil {
-		return nil, errNotMessages
-	}
-	messages := make([]string, len(members))
-	for i, member := range members {
-		if json.Unmarshal(member, &messages[i]) != nil {
-			messages[i] = string(member)
-		}
-		messages[i] = report.Text(messages[i], maxDenialBytes)
-	}
-	return messages, nil
-}
+var preferenceScores = []string{schemas.ScoreNodeAffinity, schemas.ScorePodAffinity, schemas.ScoreSpread, schemas.ScoreTaints}
 
-func toNumbers(encoded json.RawMessage) (map[string]float64, error) {
-	var numbers map[string]float64
-	if json.Unmarshal(encoded, &numbers) != nil || len(numbers) > maxScores {
-		return nil, errNotNumbers
-	}
-	for name := range numbers {
-		if name != report.Text(name, maxNameBytes) {
-			return nil, errNotNumbers
+func (k *kind) convert(encoded json.RawMessage) (r result) {
+	if k.isSet {
+		var members []json.RawMessage
+		if json.Unmarshal(encoded, &members) != nil {
+			return result{err: fmt.Errorf(`%s must be a set of messages; write %[1]s contains "the reason" if { ... }`, k.name)}
 		}
-	}
-	return numbers, nil
-}
-
-// inputPaths lists the parts of the input that some rules, and all that they
-// use, can read. Where a path is computed, it lists the constant part before.
-func inputPaths(compiler *ast.Compiler, rules []*ast.Rule) []ast.Ref {
-	var paths []ast.Ref
-	for i := 0; i < len(rules); i++ {
-		ast.WalkRefs(rules[i], func(ref ast.Ref) bool {
-			if ref.HasPrefix(ast.InputRootRef) {
-				paths = append(paths, ref.StringPrefix()[1:])
+		for _, member := range members {
+			var message string
+			if json.Unmarshal(member, &message) != nil {
+				message = string(member)
 			}
-			return false
-		})
-		for branch := rules[i]; branch != nil; branch = branch.Else {
-			for dependency := range compiler.Graph.Dependencies(branch) {
-				if used, ok := dependency.(*ast.Rule); ok && !slices.Contains(rules, used) {
-					rules = append(rules, used)
-				}
-			}
+			r.messages = append(r.messages, report.Text(message, maxDenialBytes))
+		}
+		return r
+	}
+	malformed := json.Unmarshal(encoded, &r.numbers) != nil || len(r.numbers) > maxScores
+	for name := range r.numbers {
+		if malformed = malformed || name != report.Text(name, maxNameBytes); slices.Contains(preferenceScores, name) {
+			return result{err: fmt.Errorf("%s has the name %s, which is that of a score from the app's own preferences; choose another", k.name, name)}
 		}
 	}
-	slices.SortFunc(paths, func(a, b ast.Ref) int { return a.Compare(b) })
-	var shortest []ast.Ref
-	for _, path := range paths {
-		if len(shortest) == 0 || !path.HasPrefix(shortest[len(shortest)-1]) {
-			shortest = append(shortest, path)
-		}
+	if malformed {
+		return result{err: fmt.Errorf(`%s must map up to %d short names to numbers; write %[1]s["name"] := 50`, k.name, maxScores)}
 	}
-	return shortest
+	return r
 }

@@ -18,6 +18,8 @@ func CheckResource(r *schemas.Resource) error {
 	c.within("diskBytes", r.Capacity.DiskBytes, 0, maxAmount)
 	c.within("maxTaskPorts", int64(r.MaxTaskPorts), 0, maxInt32)
 
+	c.fail("extended", CheckExtended(r.Extended))
+
 	c.count("labels", len(r.Labels), MaxLabels)
 	for key, value := range r.Labels {
 		c.fail("labels", schemas.CheckLabel(key, value))
@@ -47,6 +49,19 @@ func CheckResource(r *schemas.Resource) error {
 				"lines.ports", "must be ranges from 1 to 65535, in rising order and without overlap")
 			previous = ports.Last
 		}
+	}
+	return c.err
+}
+
+// CheckExtended says why the centre would refuse a node's extended resources.
+func CheckExtended(amounts map[string]int64) error {
+	var c checker
+	c.count("the list", len(amounts), MaxLabels)
+	for name, amount := range amounts {
+		if err := schemas.CheckExtended(name); err != nil {
+			return err
+		}
+		c.within(name, amount, 0, maxAmount)
 	}
 	return c.err
 }

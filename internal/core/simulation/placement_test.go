@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"reflect"
@@ -9,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/skerry-edge/skerry/internal/core/place"
-	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -81,7 +78,7 @@ func TestAnISPAndASelectorChooseTheNode(t *testing.T) {
 
 func TestABusyNodeIsALastResort(t *testing.T) {
 	w := newWorld(t, "a/1", "a/2")
-	w.nodes[0].load = 100
+	w.nodes[0].offer.CPUPercent = 100
 	w.run(1)
 	w.apply("web", "replicas: 4, resources: {memory: 1Gi}")
 	w.expect("web", "0 4")
@@ -94,7 +91,7 @@ func TestTheDrawIsRandomYetRepeatable(t *testing.T) {
 	for i := range 30 {
 		w.apply(fmt.Sprint("app", i), "replicas: 1")
 	}
-	if first, second := w.decide(), w.decide(); len(first) != 30 || !reflect.DeepEqual(first, second) {
+	if first, second := w.decideAll(), w.decideAll(); len(first) != 30 || !reflect.DeepEqual(first, second) {
 		t.Fatalf("one input gave %d and %d events, which differ", len(first), len(second))
 	}
 	w.settle()
@@ -200,26 +197,18 @@ func TestAnAppThatNoNodeIsAllowedSaysWhyAndHasNotConverged(t *testing.T) {
 	}
 }
 
-// slowFor is a policy that times out for the apps whose names start so.
-type slowFor struct {
-	place.Judge
-	prefix string
-}
-
-func (s slowFor) Evaluate(ctx context.Context, app *policy.App, node *policy.Node) (policy.Verdict, error) {
-	if strings.HasPrefix(app.Name, s.prefix) {
-		return policy.Verdict{}, policy.ErrTimeout
-	}
-	return s.Judge.Evaluate(ctx, app, node)
-}
-
 func TestAPolicyThatIsSlowForSomeAppsHoldsUpNoOthers(t *testing.T) {
 	w := newWorld(t, "a/1")
-	w.policy = slowFor{w.policy, "slow"}
+	w.setPolicy(`deny contains "never" if {
+		startswith(input.app.name, "slow")
+		n := numbers.range(1, 5000)
+		some a in n; some b in n; some c in n
+		a + b + c < 0
+	}`)
 	for _, app := range []string{"slow1", "slow2", "web"} {
 		w.apply(app, "replicas: 1")
 	}
-	if w.expect("web", "1"); !strings.Contains(w.progress("slow2").Reasons[0], "ran for more than") {
+	if w.expect("web", "1"); !strings.Contains(w.progress("slow2").Reasons[0], "a rule ran for more than 1s (p.rego:2)") {
 		t.Errorf("%+v", w.progress("slow2"))
 	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/core/command"
 	"github.com/skerry-edge/skerry/internal/core/converge"
-	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/observe"
 	"github.com/skerry-edge/skerry/internal/core/place"
 	"github.com/skerry-edge/skerry/internal/core/policy"
@@ -37,8 +36,9 @@ type world struct {
 	log      []state.Entry
 	events   []*state.Event
 	observer *observe.Observer
-	policy   place.Judge
-	offers   map[schemas.NodeID]place.Heard
+	policy   *policy.Policy
+	placer   *place.Placer
+	todo     place.Backlog
 	nodes    []*node
 	// midDecision runs between a decision of placement's and its append.
 	midDecision func()
@@ -48,7 +48,7 @@ var builtIn, _ = policy.Compile(context.Background(), nil)
 
 // newWorld has a ready node for each SITE/HOST.
 func newWorld(t tester, names ...string) *world {
-	w := &world{t: t, now: time.Unix(1e9, 0).UTC(), state: state.New(), observer: observe.New(), policy: builtIn, offers: map[schemas.NodeID]place.Heard{}}
+	w := &world{t: t, now: time.Unix(1e9, 0).UTC(), state: state.New(), observer: observe.New(), policy: builtIn, placer: place.New()}
 	w.append(state.Intents, state.Event{Type: schemas.EventFleetCreated, Fleet: &state.Fleet{ID: "f", Log: "l"}})
 	w.append(state.Reconciler, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{Timings: &timings}})
 	for _, name := range names {
@@ -69,7 +69,9 @@ func (w *world) append(writer state.Writer, events ...state.Event) {
 		w.t.Fatalf("%v", err)
 	}
 	w.log = append(w.log, entry)
-	for _, a := range w.state.Apply(entry) {
+	applied := w.state.Apply(entry)
+	w.todo.Note(w.state, applied)
+	for _, a := range applied {
 		w.events = append(w.events, a.Event)
 		if a.Event.Type == schemas.EventTaskStopping {
 			w.observer.Touch(a.Event.NodeID())
@@ -93,31 +95,23 @@ func key(app string) state.AppKey { return state.AppKey{Tenant: schemas.DefaultT
 func (w *world) apply(app, spec string) {
 	w.t.Helper()
 	var set manifest.Set
-	set.Read(app, strings.NewReader(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s}, spec: {image: x, %s}}", app, spec)))
+	set.Read(app, strings.NewReader(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s, labels: {app: %[1]s}}, spec: {image: x, %s}}", app, spec)))
 	manifests, err := set.Manifests()
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
-	event := state.Event{Type: schemas.EventAppApplied, Object: &state.ObjectChange{Key: key(app).Object(), Manifest: &manifests[0]}}
-	event.Tenant, event.App, event.Revision = schemas.DefaultTenant, app, 1
-	if old := w.state.LiveApp(key(app)); old != nil {
-		resolved, _ := kinds.ResolveApp(manifests[0])
-		if event.Revision = old.Revision.Number; state.NewRevision(0, resolved.Template).Hash != old.Revision.Hash {
-			event.Revision++
-		}
+	event, _, err := w.state.Put(manifests[0])
+	if err != nil {
+		w.t.Fatalf("%v", err)
 	}
 	w.append(state.Intents, event)
 }
 
-func (w *world) delete(app string) {
-	w.append(state.Intents, state.Event{
-		Type: schemas.EventAppDeleted, Object: &state.ObjectChange{Key: key(app).Object()},
-		EventData: schemas.EventData{Tenant: schemas.DefaultTenant, App: app},
-	})
-}
+func (w *world) delete(app string) { w.append(state.Intents, state.Deletion(key(app).Object())) }
 
 func (w *world) setPolicy(rules string) {
 	var err error
+	w.todo.Fleet = true
 	if w.policy, err = policy.Compile(context.Background(), []schemas.PolicyFile{{Name: "p.rego", Source: "package skerry.placement\n" + rules}}); err != nil {
 		w.t.Fatalf("%v", err)
 	}
@@ -132,20 +126,24 @@ func (w *world) run(ticks int) {
 		}
 		w.observer.Probe(observe.ProbeEvery, timings)
 		w.append(state.Reconciler, w.observer.Conclude(w.state)...)
-		decided := w.decide()
+		decided := w.decide(w.todo.Take(w.state))
 		if interleaved := w.midDecision; interleaved != nil {
 			w.midDecision = nil
 			interleaved()
 		}
 		w.append(state.Placement, decided...)
+		for i := range decided {
+			w.todo.Mark(decided[i].AppKey())
+		}
 		w.checkNodes()
 	}
 }
 
-func (w *world) decide() []state.Event {
-	in := place.Input{State: w.state, Offers: w.offers, Policy: w.policy, Seed: uint32(len(w.log))}
-	return place.Decide(context.Background(), in, slices.Collect(maps.Keys(w.state.Apps)))
+func (w *world) decide(keys []state.AppKey) []state.Event {
+	return w.placer.Decide(context.Background(), place.Input{State: w.state, Policy: w.policy, Now: w.now, Seed: uint32(len(w.log))}, keys)
 }
+
+func (w *world) decideAll() []state.Event { return w.decide(slices.Collect(maps.Keys(w.state.Apps))) }
 
 // settle runs until nothing has happened for longer than any timeout.
 func (w *world) settle() {
@@ -159,6 +157,9 @@ func (w *world) settle() {
 		if calm++; ticks == limit {
 			w.t.Fatalf("it never settles; the last event is %+v", w.events[len(w.events)-1])
 		}
+	}
+	if _, due := w.placer.Due(); !due && len(w.decideAll()) > 0 {
+		w.t.Fatalf("no event called for %+v", w.decideAll()[0])
 	}
 }
 
@@ -212,13 +213,15 @@ func (w *world) count(kind schemas.EventType) int {
 type node struct {
 	id         schemas.NodeID
 	resource   schemas.Resource
-	load       int
+	offer      schemas.Offer
 	machine    *converge.Machine
 	containers []*container
 	made       int
 	stamp      schemas.Stamp
 	// cut nodes neither speak nor hear, and deaf ones get no commands.
 	cut, deaf bool
+	// The offers of a stale node do not reach placement. A broken one fails every start, and on a crashing one every task exits.
+	stale, broken, crashing bool
 }
 
 type container struct {
@@ -253,12 +256,19 @@ func (n *node) tick(w *world) {
 	}
 	var seen []converge.Seen
 	for _, c := range n.containers {
+		if n.crashing {
+			c.Phase, c.ExitCode = converge.Exited, 1
+		}
 		seen = append(seen, c.Seen)
 	}
 	n.machine.Observe(n.machine.BeginListing(w.now), seen, w.now)
 	steps := n.machine.Next(w.now)
 	// Starts go first, so that one that did not wait for a removal meets the port still taken.
 	for _, step := range steps.Starts {
+		if n.broken {
+			n.machine.Started(step.Task, converge.StartResult{Error: "no space left on device"}, w.now)
+			continue
+		}
 		n.machine.Started(step.Task, converge.StartResult{Container: n.start(w, step)}, w.now)
 	}
 	for _, step := range steps.Removes {
@@ -274,9 +284,11 @@ func (n *node) tick(w *world) {
 		r.Stamp = n.stamp
 		w.observer.Report(n.id, r)
 	}
-	offer := schemas.Offer{CPUPercent: n.load}
+	offer := n.offer
 	w.observer.Offer(n.id, offer)
-	w.offers[n.id] = place.Heard{Offer: offer, At: w.now}
+	if !n.stale {
+		w.placer.Hear(n.id, place.Heard{Offer: offer, At: w.now})
+	}
 }
 
 func (n *node) start(w *world, step converge.Start) string {

@@ -19,12 +19,21 @@ type Node struct {
 	Joined uint64
 	// Revision is the record that last changed the node's command.
 	Revision uint64
+	// Changed is the record that last changed anything about the node or its tasks.
+	Changed uint64
 	// Resource is nil until the node has described itself.
 	Resource *schemas.Resource
-	// Labels are the agent's own and those that every node has.
-	Labels map[string]string
-	Tasks  map[string]*Task
-	Usage  Usage
+	// Labels has those from every source, and OwnLabels those that the operator gave this node.
+	Labels, OwnLabels map[string]string
+	Taints            []schemas.Taint
+	// Cordoned and MaxTasks are set only in a fleet that was read from a file.
+	Cordoned bool
+	MaxTasks *int
+	// Faults counts the tasks that failed here and then worked elsewhere, since one last became ready here.
+	Faults    int
+	LastFault time.Time
+	Tasks     map[string]*Task
+	Usage     Usage
 	// Zombies has the task that each zombie claims to be, by runtime ID.
 	Zombies map[string]string
 }
@@ -40,8 +49,8 @@ func (s *State) LiveNode(id schemas.NodeID) *Node {
 // View is the node as users see it, without its load.
 func (n *Node) View() schemas.Node {
 	return schemas.Node{
-		Site: n.ID.Site, Name: n.ID.Host, State: n.State, Since: n.Since, Labels: n.Labels,
-		Tasks: len(n.Tasks), Reserved: n.Usage.Resources, Resource: n.Resource,
+		Site: n.ID.Site, Name: n.ID.Host, State: n.State, Since: n.Since, Labels: n.Labels, Taints: n.Taints,
+		Tasks: len(n.Tasks), Reserved: n.Usage.Resources, ReservedExtended: maps.Clone(n.Usage.Extended), Resource: n.Resource,
 	}
 }
 
@@ -66,14 +75,27 @@ func (s *State) applyNode(a *Applied) bool {
 	if node == nil {
 		return false
 	}
+	node.Changed = s.Seq
 	switch e.Type {
 	case schemas.EventNodeRemoved:
 		delete(s.NodeKeys, node.Key)
-		node.Removed, node.Key = true, ""
+		node.Removed, node.Key, node.OwnLabels, node.Taints, s.Members = true, "", nil, nil, s.Seq
+		for _, metric := range s.Metrics {
+			delete(metric.Readings, node.ID)
+		}
 		node.setState(schemas.NodeLost, a.Time)
 		s.forgetIfRemoved(node)
 	case schemas.EventNodeDescribed:
-		node.describe(e.Resource)
+		if node.Resource == nil {
+			s.Members = s.Seq
+		}
+		node.Resource = e.Resource
+		s.relabel(node)
+	case schemas.EventNodeLabelled:
+		node.OwnLabels = e.Labels
+		s.relabel(node)
+	case schemas.EventNodeTainted:
+		node.Taints = e.Taints
 	case schemas.EventNodeReady:
 		return node.setState(schemas.NodeReady, a.Time)
 	case schemas.EventNodeSilent:
@@ -99,23 +121,13 @@ func (s *State) joinNode(a *Applied) bool {
 	node := s.Nodes[id]
 	if node == nil {
 		node = &Node{ID: id, State: schemas.NodeSilent, Since: a.Time, Tasks: map[string]*Task{}}
-		node.describe(nil)
 		s.Nodes[id] = node
 	}
 	delete(s.NodeKeys, node.Key)
 	node.Key, node.Removed, node.Joined, node.Revision = a.Event.NodeKey, false, s.Seq, s.Seq
-	s.NodeKeys[node.Key] = node
+	s.NodeKeys[node.Key], s.Members = node, s.Seq
+	s.relabel(node)
 	return true
-}
-
-func (n *Node) describe(resource *schemas.Resource) {
-	n.Resource, n.Labels = resource, map[string]string{}
-	if resource != nil {
-		maps.Copy(n.Labels, resource.Labels)
-		n.Labels[schemas.LabelArch] = resource.Arch
-	}
-	n.Labels[schemas.LabelHostname] = n.ID.Host
-	n.Labels[schemas.LabelSite] = n.ID.Site
 }
 
 func (n *Node) setState(to schemas.NodeState, at time.Time) bool {

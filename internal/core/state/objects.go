@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -56,7 +55,7 @@ type App struct {
 	Deleted bool
 	// Generation is the record that last changed the app.
 	Generation uint64
-	Spec       schemas.AppSpec
+	Spec       *schemas.AppSpec
 	Revision   *Revision
 	Tasks      map[string]*Task
 
@@ -66,8 +65,10 @@ type App struct {
 	// Counted is the generation for which Desired is known. Placement works it
 	// out for perSite and everyNode, where it depends on the fleet and the policy.
 	Counted uint64
-	// Vacated has, by slot, each task that ended without a successor and should get one.
+	// Vacated has, by slot, each task that ended or was evicted without a successor, and should get one.
 	Vacated map[int]*Task
+	// Failed has the nodes on which a task of this revision was blocked or crashing, and when it last was.
+	Failed map[schemas.NodeID]time.Time
 }
 
 // Revision is one numbered template of an app. It never changes.
@@ -100,7 +101,7 @@ func (s *State) applyObject(a *Applied) bool {
 	if change.Manifest == nil && object == nil {
 		return false
 	}
-	if change.Key.Kind == schemas.KindApp && !s.applyApp(a.Event) {
+	if change.Key.Kind == schemas.KindApp && !s.applyApp(a.Event) || change.Key.Kind == schemas.KindMetricLabel && !s.applyMetric(a) {
 		return false
 	}
 	switch {
@@ -119,6 +120,7 @@ func (s *State) applyApp(e *Event) bool {
 	app := s.Apps[key]
 	if e.Object.Manifest == nil {
 		app.Deleted, app.Generation, app.Desired, app.Pending, app.Vacated = true, s.Seq, 0, schemas.Pending{}, nil
+		delete(s.Pending, key)
 		for _, task := range app.Tasks {
 			task.Orphan = true
 		}
@@ -126,8 +128,7 @@ func (s *State) applyApp(e *Event) bool {
 		return true
 	}
 
-	resolved, err := kinds.ResolveApp(*e.Object.Manifest)
-	if err != nil {
+	if e.Object.resolve(func(string) int { return e.Revision }) != nil {
 		return false
 	}
 	if app == nil {
@@ -135,7 +136,7 @@ func (s *State) applyApp(e *Event) bool {
 		s.Apps[key] = app
 	}
 	if app.Revision == nil || app.Deleted || app.Revision.Number != e.Revision {
-		app.Revision = NewRevision(e.Revision, resolved.Template)
+		app.Revision, app.Failed = e.Object.revision, nil
 		// Going back to an earlier template keeps the tasks that still run it.
 		for _, task := range app.Tasks {
 			if !task.Orphan && task.Revision.Hash == app.Revision.Hash {
@@ -143,7 +144,7 @@ func (s *State) applyApp(e *Event) bool {
 			}
 		}
 	}
-	app.Deleted, app.Generation, app.Spec, app.Vacated = false, s.Seq, resolved.Spec, nil
+	app.Deleted, app.Generation, app.Spec, app.Vacated = false, s.Seq, e.Object.spec, nil
 	if replicas := app.Spec.Replicas; replicas != nil {
 		app.Desired, app.Counted = *replicas, s.Seq
 	}
@@ -170,7 +171,9 @@ func (s *State) countApp(e *Event) bool {
 	case app == nil:
 		return false
 	case e.Pending != nil:
-		app.Pending = *e.Pending
+		if app.Pending, s.Pending[app.Key] = *e.Pending, true; e.Pending.Count == 0 {
+			delete(s.Pending, app.Key)
+		}
 	case e.Desired != nil:
 		app.Desired, app.Counted = *e.Desired, app.Generation
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"strings"
 	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -9,7 +10,7 @@ import (
 // RecordVersion is the stored format of Record and its events.
 const RecordVersion = 1
 
-// Writer is one of the log's three writers. Each has a subject of its own.
+// Writer is one of the log's writers. Each has a subject of its own.
 type Writer string
 
 // The writers.
@@ -17,6 +18,7 @@ const (
 	Intents    Writer = "intents"
 	Placement  Writer = "placement"
 	Reconciler Writer = "reconciler"
+	Labeller   Writer = "labeller"
 )
 
 // Record is a batch of events, stored as one message. A change too large for
@@ -38,13 +40,14 @@ type Entry struct {
 }
 
 // Event is one thing that the centre has accepted or concluded. The embedded
-// data goes on the feed; the other fields never leave the log.
+// data goes on the feed; the other fields never leave the log. Once appended it is
+// shared by every fold in the process, and nothing in it may change.
 type Event struct {
 	Type schemas.EventType `json:"type"`
 	schemas.EventData
 
-	// Generation is that of the app as a decision saw it. If the app has changed
-	// by the time the decision is in the log, the decision is void.
+	// Generation is that of the app, or metric, as a decision saw it. If that has
+	// changed by the time the decision is in the log, the decision is void.
 	Generation uint64 `json:"generation,omitempty"`
 
 	// Stamp is that of the report from which a task's status was concluded.
@@ -57,12 +60,6 @@ type Event struct {
 	NodeKey string          `json:"nodeKey,omitempty"` // node.joined
 }
 
-// ObjectChange sets an object of any kind or, without a Manifest, deletes it.
-type ObjectChange struct {
-	Key      ObjectKey         `json:"key"`
-	Manifest *schemas.Manifest `json:"manifest,omitempty"`
-}
-
 // Applied is an event that took effect.
 type Applied struct {
 	Position schemas.Position
@@ -70,6 +67,8 @@ type Applied struct {
 	Event    *Event
 	// Task is the task that the event is about, if any. It outlives the task's end.
 	Task *Task
+	// Nodes has those whose labels the event changed without naming one.
+	Nodes []*Node
 }
 
 // CloudEvent is the event as the feed shows it.
@@ -83,6 +82,9 @@ func (a Applied) CloudEvent(fleet Fleet) schemas.CloudEvent {
 		subject = "app/" + data.Tenant + "/" + data.App
 	case data.Node != "":
 		subject = "node/" + data.NodeID().String()
+	case data.Name != "":
+		kind, _, _ := strings.Cut(string(a.Event.Type), ".")
+		subject = kind + "/" + data.Name
 	}
 	return schemas.CloudEvent{
 		SpecVersion:     "1.0",

@@ -1,12 +1,13 @@
 // Package state defines the log's records and folds them into tables.
 //
 // Events carry whole facts, so the fold evaluates no policy and never fails.
-// Three writers append without seeing each other's latest records; an event
+// The writers append without seeing each other's latest records; an event
 // that another has overtaken is void, and is so for every reader alike.
 package state
 
 import (
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -23,6 +24,8 @@ type State struct {
 	// Policy has the operator's files, as applied in record PolicySeq.
 	Policy    schemas.Policy
 	PolicySeq uint64
+	// Policies has the latest that were applied, oldest first.
+	Policies []schemas.PolicyRevision
 	// Tokens is by Hash.
 	Tokens map[string]Token
 	// Pulls has the record of the latest request for each image.
@@ -30,14 +33,23 @@ type State struct {
 
 	Objects map[ObjectKey]*Object
 	Apps    map[AppKey]*App
-	Nodes   map[schemas.NodeID]*Node
+	// Pending has the apps with pending replicas.
+	Pending    map[AppKey]bool
+	Metrics    map[string]*Metric
+	SiteLabels map[string]map[string]string
+	// TenantLabels are known only of a fleet that was read from a file.
+	TenantLabels map[string]map[string]string
+
+	Nodes map[schemas.NodeID]*Node
+	// Members is the record that last changed which nodes there are, and Relabelled any node's labels.
+	Members, Relabelled uint64
 	// NodeKeys finds a node by the key with which it signs in.
 	NodeKeys map[string]*Node
 	Tasks    map[string]*Task
 	// Ended has the tasks that ended last, oldest first.
 	Ended []*Task
 
-	parts map[Writer]Record
+	parts map[Writer][]Record
 }
 
 // Fleet identifies a fleet, and the log that holds its history.
@@ -63,17 +75,20 @@ func (t Token) Actor() string { return t.Role + ":" + t.ID }
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
-		Heads:    map[Writer]uint64{},
-		Epochs:   map[Writer]uint64{},
-		Timings:  schemas.DefaultTimings(),
-		Tokens:   map[string]Token{},
-		Pulls:    map[schemas.ImageRequest]uint64{},
-		Objects:  map[ObjectKey]*Object{},
-		Apps:     map[AppKey]*App{},
-		Nodes:    map[schemas.NodeID]*Node{},
-		NodeKeys: map[string]*Node{},
-		Tasks:    map[string]*Task{},
-		parts:    map[Writer]Record{},
+		Heads:      map[Writer]uint64{},
+		Epochs:     map[Writer]uint64{},
+		Timings:    schemas.DefaultTimings(),
+		Tokens:     map[string]Token{},
+		Pulls:      map[schemas.ImageRequest]uint64{},
+		Objects:    map[ObjectKey]*Object{},
+		Apps:       map[AppKey]*App{},
+		Pending:    map[AppKey]bool{},
+		Metrics:    map[string]*Metric{},
+		SiteLabels: map[string]map[string]string{},
+		Nodes:      map[schemas.NodeID]*Node{},
+		NodeKeys:   map[string]*Node{},
+		Tasks:      map[string]*Task{},
+		parts:      map[Writer][]Record{},
 	}
 }
 
@@ -83,26 +98,35 @@ func (s *State) Apply(entry Entry) []Applied {
 	s.Heads[entry.Writer] = entry.Seq
 
 	// Parts that something else follows were abandoned by a writer that died.
-	record := entry.Record
-	if held, ok := s.parts[entry.Writer]; ok && held.ID == record.ID {
-		record.Events = append(held.Events, record.Events...)
-	} else if record.More {
-		record.Events = slices.Clone(record.Events)
+	parts := s.parts[entry.Writer]
+	if len(parts) > 0 && parts[0].ID != entry.Record.ID {
+		parts = nil
 	}
-	if record.More {
-		s.parts[entry.Writer] = record
+	if parts = append(parts, entry.Record); entry.Record.More {
+		s.parts[entry.Writer] = parts
 		return nil
 	}
 	delete(s.parts, entry.Writer)
 
-	applied := make([]Applied, 0, len(record.Events))
-	for i := range record.Events {
-		a := Applied{Position: schemas.Position{Record: entry.Seq, Index: i}, Time: record.Time, Event: &record.Events[i]}
-		if s.apply(entry.Writer, &a) {
-			applied = append(applied, a)
+	count := 0
+	for _, part := range parts {
+		count += len(part.Events)
+	}
+	applied, position := make([]Applied, 0, count), schemas.Position{Record: entry.Seq}
+	for _, part := range parts {
+		for i := range part.Events {
+			applied = append(applied, Applied{Position: position, Time: entry.Record.Time, Event: &part.Events[i]})
+			if position.Index++; !s.apply(entry.Writer, &applied[len(applied)-1]) {
+				applied = applied[:len(applied)-1]
+			}
 		}
 	}
 	return applied
+}
+
+// Assume folds events that are in no log, to see what would come of them.
+func (s *State) Assume(writer Writer, at time.Time, events ...Event) []Applied {
+	return s.Apply(Entry{Seq: s.Seq + 1, Writer: writer, Record: Record{Time: at, Events: events}})
 }
 
 func (s *State) apply(writer Writer, a *Applied) bool {
@@ -116,16 +140,33 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 		return s.stopTask(a)
 	case e.Type == schemas.EventAppPending, e.Type == schemas.EventAppCounted:
 		return s.countApp(e)
+	case e.Type == schemas.EventMetricMeasured, e.Type == schemas.EventMetricChecked:
+		return s.measure(a)
+	case e.Type == schemas.EventSiteLabelled:
+		return s.labelSite(a)
 	case e.Status != nil:
 		return s.setStatus(a)
 	case e.Node != "":
 		return s.applyNode(a)
 	}
-	return s.applyFleet(writer, e)
+	return s.applyFleet(writer, a)
 }
 
-func (s *State) applyFleet(writer Writer, e *Event) bool {
-	switch {
+// MaxPolicies is how many revisions of the policy the fold remembers.
+const MaxPolicies = 50
+
+func (s *State) setPolicy(a *Applied) {
+	e := a.Event
+	s.Policy, s.PolicySeq = *e.Policy, s.Seq
+	next := schemas.PolicyRevision{Revision: 1, Time: a.Time, Actor: e.Actor, Message: e.Message, Policy: *e.Policy}
+	if n := len(s.Policies); n > 0 {
+		next.Revision = s.Policies[n-1].Revision + 1
+	}
+	s.Policies = append(slices.Delete(s.Policies, 0, max(0, len(s.Policies)-MaxPolicies+1)), next)
+}
+
+func (s *State) applyFleet(writer Writer, a *Applied) bool {
+	switch e := a.Event; {
 	case e.Type == schemas.EventLeaderElected:
 		s.Epochs[writer] = s.Seq
 	case e.Fleet != nil && s.Fleet.ID == "":
@@ -133,7 +174,7 @@ func (s *State) applyFleet(writer Writer, e *Event) bool {
 	case e.Token != nil:
 		s.Tokens[e.Token.Hash] = *e.Token
 	case e.Policy != nil:
-		s.Policy, s.PolicySeq = *e.Policy, s.Seq
+		s.setPolicy(a)
 	case e.Timings != nil:
 		s.Timings = *e.Timings
 		s.reviseSite("")

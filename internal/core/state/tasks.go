@@ -30,8 +30,12 @@ type Task struct {
 	Status  schemas.TaskStatus
 	// Stamp is that of the report behind Status. Older reports say nothing new.
 	Stamp schemas.Stamp
-	// StopCause is set once the task is to stop.
-	StopCause string
+	// Troubled is since when the task has been blocked or crashing, or zero.
+	Troubled time.Time
+	// Fled is the node on which the task's predecessor kept failing, if that is why it was placed.
+	Fled *schemas.NodeID
+	// StopCause is set once the task is to stop, and StopFor is the app that preempted it.
+	StopCause, StopFor string
 	// Orphan is set if the task's app was deleted, even if another now has its name.
 	Orphan bool
 	Ended  time.Time
@@ -39,6 +43,11 @@ type Task struct {
 
 // Stopping reports whether the task has left its node's command.
 func (t *Task) Stopping() bool { return t.StopCause != "" }
+
+// Evicted reports whether the task was told to stop although its app still wants it.
+func (t *Task) Evicted() bool {
+	return t.StopCause == schemas.CauseTainted || t.StopCause == schemas.CausePreempted
+}
 
 // Serving reports whether the task is ready, as far as the centre can tell.
 func (t *Task) Serving() bool {
@@ -81,7 +90,7 @@ func (t *Task) View() schemas.Task {
 	if line := t.Node.Line(LinesOf(template)[0]); line >= 0 {
 		view.Address = t.Node.Resource.Lines[line].Address
 		for i, port := range template.Ports {
-			view.Endpoints[port.Name] = net.JoinHostPort(view.Address, strconv.Itoa(t.Placement.HostPorts[i]))
+			view.Endpoints[port.Name] = net.JoinHostPort(cmp.Or(port.HostIP, view.Address), strconv.Itoa(t.Placement.HostPorts[i]))
 		}
 	}
 	return view
@@ -106,10 +115,13 @@ func (s *State) placeTask(a *Applied) bool {
 		ID: e.Task, App: app.Key, Node: node, Revision: app.Revision, Placement: e.Placement,
 		Placed: s.Seq, Cause: e.Reason, Created: a.Time, Status: schemas.TaskStatus{State: schemas.TaskAssigned},
 	}
+	if old := s.Tasks[e.Placement.Replaces]; old != nil && e.Reason == schemas.CauseUnfit {
+		task.Fled = new(old.Node.ID)
+	}
 	s.Tasks[task.ID], app.Tasks[task.ID], node.Tasks[task.ID] = task, task, task
 	delete(app.Vacated, e.Placement.Slot)
 	node.Usage.Add(task.Revision, task.Placement.HostPorts)
-	node.Revision = s.Seq
+	node.Revision, node.Changed = s.Seq, s.Seq
 	a.Task = task
 	return true
 }
@@ -119,7 +131,10 @@ func (s *State) stopTask(a *Applied) bool {
 	if task == nil || task.Stopping() || s.decidedApp(a.Event) == nil {
 		return false
 	}
-	task.StopCause, task.Node.Revision = a.Event.Reason, s.Seq
+	task.StopCause, task.StopFor, task.Node.Revision, task.Node.Changed = a.Event.Reason, a.Event.For, s.Seq, s.Seq
+	if task.Evicted() {
+		s.vacate(task)
+	}
 	a.Task = task
 	return true
 }
@@ -129,11 +144,50 @@ func (s *State) setStatus(a *Applied) bool {
 	if task == nil {
 		return false
 	}
-	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
+	task.Status, task.Stamp, task.Node.Changed, a.Task = *a.Event.Status, a.Event.Stamp, s.Seq, task
+	s.noteHealth(task, a.Time)
 	if a.Event.Type == schemas.EventTaskEnded {
 		s.endTask(task, a.Time)
 	}
 	return true
+}
+
+// noteHealth remembers where tasks fail, so that placement can avoid those nodes.
+func (s *State) noteHealth(task *Task, at time.Time) {
+	app, node := s.Apps[task.App], task.Node
+	current := !task.Orphan && task.Revision.Hash == app.Revision.Hash
+	switch state := task.Status.State; {
+	case task.Status.Ready:
+		task.Troubled, node.Faults = time.Time{}, 0
+		if current {
+			delete(app.Failed, node.ID)
+		}
+		if task.Fled != nil && s.Nodes[*task.Fled] != nil {
+			fled := s.Nodes[*task.Fled]
+			fled.Faults, fled.LastFault, fled.Changed, task.Fled = fled.Faults+1, at, s.Seq, nil
+		}
+	case state == schemas.TaskBlocked || state == schemas.TaskCrashing:
+		if task.Troubled.IsZero() {
+			task.Troubled = at
+		}
+		if current {
+			if app.Failed == nil {
+				app.Failed = map[schemas.NodeID]time.Time{}
+			}
+			app.Failed[node.ID] = at
+		}
+	case state == schemas.TaskRunning:
+		task.Troubled = time.Time{}
+	}
+}
+
+func (s *State) vacate(task *Task) {
+	if app := s.Apps[task.App]; !task.Orphan {
+		if app.Vacated == nil {
+			app.Vacated = map[int]*Task{}
+		}
+		app.Vacated[task.Placement.Slot] = task
+	}
 }
 
 func (s *State) endTask(task *Task, at time.Time) {
@@ -146,11 +200,8 @@ func (s *State) endTask(task *Task, at time.Time) {
 	if !task.Stopping() {
 		node.Revision = s.Seq
 	}
-	if !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
-		if app.Vacated == nil {
-			app.Vacated = map[int]*Task{}
-		}
-		app.Vacated[task.Placement.Slot] = task
+	if !task.Stopping() || task.StopCause == schemas.CauseMakeRoom {
+		s.vacate(task)
 	}
 	s.forgetIfDone(app)
 	s.forgetIfRemoved(node)

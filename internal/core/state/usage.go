@@ -17,6 +17,7 @@ const (
 type Usage struct {
 	Tasks     int
 	Resources schemas.Resources
+	Extended  map[string]int64
 	// Bandwidth is by ISP; the empty name stands for the node's first line.
 	Bandwidth map[string]int64
 	// Ports is ordered by first port.
@@ -54,6 +55,9 @@ func (u *Usage) Add(revision *Revision, hostPorts []int) {
 	u.CommandBytes += u.CommandCost(revision)
 	addTo(&u.templates, revision.Hash, 1)
 	u.AddBandwidth(template, 1)
+	for name, amount := range template.Extended {
+		addTo(&u.Extended, name, amount)
+	}
 	for i, port := range template.Ports {
 		span := port.Span(hostPorts[i])
 		at, _ := slices.BinarySearchFunc(u.Ports, span, schemas.PortSpan.Compare)
@@ -69,6 +73,9 @@ func (u *Usage) Remove(revision *Revision, hostPorts []int) {
 	addTo(&u.templates, revision.Hash, -1)
 	u.CommandBytes -= u.CommandCost(revision)
 	u.AddBandwidth(template, -1)
+	for name, amount := range template.Extended {
+		addTo(&u.Extended, name, -amount)
+	}
 	for i, port := range template.Ports {
 		if at := slices.Index(u.Ports, port.Span(hostPorts[i])); at >= 0 {
 			u.Ports = slices.Delete(u.Ports, at, at+1)
@@ -87,6 +94,7 @@ func (u *Usage) AddBandwidth(template *schemas.Template, tasks int64) {
 func (u *Usage) Clone() *Usage {
 	clone := *u
 	clone.Bandwidth, clone.templates, clone.Ports = maps.Clone(u.Bandwidth), maps.Clone(u.templates), slices.Clone(u.Ports)
+	clone.Extended = maps.Clone(u.Extended)
 	return &clone
 }
 

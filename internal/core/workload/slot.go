@@ -32,6 +32,9 @@ func kept(task *state.Task) bool {
 	return lost(task) && !task.Node.Removed && task.Revision.Template.WhenDisconnected == schemas.DisconnectedKeep
 }
 
+// Replaceable reports whether a task is on a lost node and may be replaced. It must not keep its successor away.
+func Replaceable(task *state.Task) bool { return lost(task) && !kept(task) }
+
 func (p *planner) current(task *state.Task) bool {
 	return task.Revision.Hash == p.app.Revision.Hash && !lost(task) && !task.Stopping()
 }
@@ -48,7 +51,12 @@ func (p *planner) tend(group Group, s *slot) {
 		return
 	}
 
-	working, starting := s.find((*state.Task).Serving), s.find(p.current)
+	working, starting := s.find((*state.Task).Serving), s.find(func(t *state.Task) bool { return p.current(t) && t.Troubled.IsZero() })
+	for _, task := range slices.Backward(s.tasks) {
+		if starting == nil && p.current(task) {
+			starting = task
+		}
+	}
 	waiting := s.find(func(t *state.Task) bool { return t.Stopping() || kept(t) }) != nil
 	for _, task := range s.tasks {
 		switch {
@@ -68,6 +76,7 @@ func (p *planner) tend(group Group, s *slot) {
 	switch {
 	case starting != nil:
 		p.unsettled = true
+		p.retry(group, starting)
 	case waiting:
 	case working == nil:
 		p.Starts = append(p.Starts, Start{Group: group, Slot: s.number, Cause: schemas.CauseNodeLost, Replaces: s.newest()})
@@ -82,6 +91,8 @@ func (p *planner) causeOfLeaving(task *state.Task) string {
 		return schemas.CauseNodeLost
 	case !p.current(task):
 		return schemas.CauseUpdate
+	case !task.Troubled.IsZero():
+		return schemas.CauseUnfit
 	}
 	return schemas.CauseSurplus
 }

@@ -9,6 +9,7 @@ package workload
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
@@ -50,12 +51,18 @@ type Plan struct {
 	// Updates are successors for working tasks of an older revision. At most one
 	// may be acted on, and only if none of Starts was.
 	Updates []Start
+	// Retries are successors for tasks that keep failing. One is worth starting only on a node where none has.
+	Retries []Start
+	// Again is when the plan changes by the passing of time alone, or zero.
+	Again time.Time
 }
 
 // Stop is a task that should stop.
 type Stop struct {
 	Task  *state.Task
 	Cause string
+	// Taint is the one that evicts it, if that is the cause.
+	Taint *schemas.Taint
 }
 
 // Start is a task that should start.
@@ -67,8 +74,8 @@ type Start struct {
 }
 
 // For plans an app, given the reach of each group that is not Excluded.
-func For(app *state.App, reach map[Group]Reach) Plan {
-	p := planner{app: app}
+func For(app *state.App, reach map[Group]Reach, now time.Time) Plan {
+	p := planner{app: app, now: now}
 	groups := p.collect()
 	if app.Deleted {
 		return p.Plan
@@ -99,10 +106,14 @@ func For(app *state.App, reach map[Group]Reach) Plan {
 	if p.unsettled || len(p.Stops) > 0 {
 		p.Updates = nil
 	}
+	// An update that has emptied a slot and cannot fill it must not empty the next.
+	if slices.ContainsFunc(p.Starts, func(s Start) bool { return s.Cause == schemas.CauseUpdate || s.Cause == schemas.CauseFailed }) {
+		p.Updates = nil
+	}
 	return p.Plan
 }
 
-func perGroup(spec schemas.AppSpec) int {
+func perGroup(spec *schemas.AppSpec) int {
 	switch {
 	case spec.PerSite != nil:
 		return *spec.PerSite
@@ -115,13 +126,19 @@ func perGroup(spec schemas.AppSpec) int {
 type planner struct {
 	Plan
 	app *state.App
+	now time.Time
 	// used has the slot numbers in use; none below nextSlot is free.
 	used     map[int]bool
 	nextSlot int
+	vacated  map[Group][]*state.Task
 	// serving counts the slots with a ready task.
 	serving int
+	// proven is set if a task of the app's revision is ready somewhere.
+	proven bool
 	// unsettled is set while a task is starting or stopping, which holds back the next update.
 	unsettled bool
+	// evicting is set if the plan evicts. Slots are filled by the next, which knows them as vacated.
+	evicting bool
 }
 
 // collect sorts the app's tasks into groups of slots, and stops those of a deleted app.
@@ -132,16 +149,25 @@ func (p *planner) collect() map[Group][]*slot {
 		if task.Stopping() && task.Node.State == schemas.NodeReady {
 			p.unsettled = true
 		}
+		p.proven = p.proven || !task.Orphan && task.Serving() && p.current(task)
 		switch {
 		case task.Orphan && !task.Stopping():
 			p.stop(task, schemas.CauseDeleted)
 		case task.Orphan, task.Stopping() && task.StopCause != schemas.CauseMakeRoom:
+		case p.evict(task):
 		case p.used[task.Placement.Slot]:
 			last := slots[len(slots)-1]
 			last.tasks = append(last.tasks, task)
 		default:
 			p.used[task.Placement.Slot] = true
 			slots = append(slots, &slot{number: task.Placement.Slot, tasks: []*state.Task{task}})
+		}
+	}
+	p.vacated = map[Group][]*state.Task{}
+	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
+		if ended := p.app.Vacated[number]; !p.used[number] {
+			group := GroupOf(p.app, ended.Node.ID)
+			p.vacated[group] = append(p.vacated[group], ended)
 		}
 	}
 	groups := map[Group][]*slot{}
@@ -182,16 +208,18 @@ func (p *planner) leave(slots []*slot) {
 
 // fill starts n more replicas in a group, first in the slots that were vacated there.
 func (p *planner) fill(group Group, n int) {
-	if n <= 0 {
+	if n <= 0 || p.evicting {
 		return
 	}
-	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
-		ended := p.app.Vacated[number]
-		if n == 0 || p.used[number] || GroupOf(p.app, ended.Node.ID) != group {
-			continue
+	for _, ended := range p.vacated[group] {
+		number := ended.Placement.Slot
+		if n == 0 {
+			return
 		}
 		cause := schemas.CauseFailed
-		if ended.Stopping() {
+		if ended.Evicted() {
+			cause = ended.StopCause
+		} else if ended.Stopping() {
 			cause = schemas.CauseUpdate
 		}
 		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})

@@ -66,7 +66,7 @@ func (r *Runtime) describe(task runtimes.Task) (*container.Config, *container.Ho
 		for offset := range t.Ports[i].Size() {
 			port := nat.Port(fmt.Sprintf("%d/%s", listen[i]+offset, strings.ToLower(string(span.Protocol))))
 			exposed[port] = struct{}{}
-			published[port] = append(published[port], nat.PortBinding{HostPort: strconv.Itoa(span.First + offset)})
+			published[port] = append(published[port], nat.PortBinding{HostIP: span.IP, HostPort: strconv.Itoa(span.First + offset)})
 		}
 	}
 	env := task.Environment(listen)

@@ -1,0 +1,3 @@
+peers:
+  telecom: [bgp]
+  unicom: [bgp, mobile]

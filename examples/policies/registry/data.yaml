@@ -1,0 +1,1 @@
+registries: [registry.example.com]

@@ -1,0 +1,54 @@
+// Package yamltext lets one parser read both YAML and JSON, and words its errors.
+package yamltext
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// LineAt is the line of a byte.
+func LineAt(data []byte, offset int) int {
+	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
+}
+
+// notYAMLPattern finds every escape, and the characters that JSON may hold bare and YAML may not.
+var notYAMLPattern = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD]...|\\.|[\t\x7f-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
+
+// FromJSON rewrites what of JSON is not YAML, and leaves any other text alone.
+func FromJSON(data []byte) []byte {
+	if !json.Valid(data) {
+		return data
+	}
+	return notYAMLPattern.ReplaceAllFunc(data, func(found []byte) []byte {
+		var text string
+		switch r, _ := utf8.DecodeRune(found); {
+		case r == '\t':
+			return []byte(" ") // in valid JSON it can only be space between values
+		case r != '\\':
+			return fmt.Appendf(nil, `\u%04x`, r)
+		case (len(found) > 2 || found[1] == '/') && json.Unmarshal(fmt.Appendf(nil, `"%s"`, found), &text) == nil:
+			return []byte(text)
+		}
+		return found
+	})
+}
+
+var yamlErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(?:unknown anchor '(.*)' referenced)?`)
+
+// SyntaxError words the parser's complaint about a file, with its line.
+func SyntaxError(name string, data []byte, err error) error {
+	line, problem := "1", err.Error()
+	if match := yamlErrorPattern.FindStringSubmatch(problem); match != nil && match[2] != "" {
+		line = strconv.Itoa(LineAt(data, bytes.Index(data, []byte("*"+match[2]))))
+		problem = strings.TrimPrefix(problem, "yaml: ")
+	} else if match != nil {
+		line, problem = cmp.Or(match[1], line), problem[len(match[0]):]
+	}
+	return fmt.Errorf("%s:%s: not valid YAML: %.200s; check the indentation (spaces, not tabs), quotes and brackets from this line on", name, line, problem)
+}
