@@ -3,6 +3,7 @@ package schemas
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -32,37 +33,33 @@ func CheckExtended(name string) error {
 	return nil
 }
 
-func (r *Requests) named() map[string]*Quantity {
-	return map[string]*Quantity{"cpu": &r.CPU, "memory": &r.Memory, "disk": &r.Disk, "bandwidth": &r.Bandwidth}
-}
-
 // All has every amount that is set, by its name in a manifest.
 func (r Requests) All() map[string]Quantity {
-	all := map[string]Quantity{}
-	for name, amount := range r.named() {
-		if *amount != "" {
-			all[name] = *amount
-		}
-	}
-	for name, amount := range r.Extended {
-		all[name] = amount
-	}
+	all := map[string]Quantity{"cpu": r.CPU, "memory": r.Memory, "disk": r.Disk, "bandwidth": r.Bandwidth}
+	maps.Copy(all, r.Extended)
+	maps.DeleteFunc(all, func(_ string, amount Quantity) bool { return amount == "" })
 	return all
 }
 
 // MarshalJSON writes one object of all the amounts.
-func (r Requests) MarshalJSON() ([]byte, error) { return json.Marshal(r.All()) }
+func (r Requests) MarshalJSON() ([]byte, error) {
+	type plain Requests
+	if len(r.Extended) == 0 {
+		return json.Marshal(plain(r))
+	}
+	return json.Marshal(r.All())
+}
 
 // UnmarshalJSON takes every name that it does not know for an extended resource.
 func (r *Requests) UnmarshalJSON(data []byte) error {
-	*r = Requests{}
-	err := json.Unmarshal(data, &r.Extended)
-	for name, amount := range r.named() {
-		*amount = r.Extended[name]
-		delete(r.Extended, name)
+	var all map[string]Quantity
+	err := json.Unmarshal(data, &all)
+	take := func(name string) Quantity {
+		defer delete(all, name)
+		return all[name]
 	}
-	if len(r.Extended) == 0 {
-		r.Extended = nil
+	if *r = (Requests{CPU: take("cpu"), Memory: take("memory"), Disk: take("disk"), Bandwidth: take("bandwidth")}); len(all) > 0 {
+		r.Extended = all
 	}
 	return err
 }

@@ -29,7 +29,7 @@ type Signal string
 
 // The signals.
 const (
-	SignalNudge  Signal = "nudge"  // fetch your command
+	SignalNudge  Signal = "nudge"  // your new Command or, if empty, fetch it
 	SignalRelist Signal = "relist" // send your reports again
 	SignalOpen   Signal = "open"   // an OpenStream
 	SignalInbox  Signal = "inbox"  // prefix of the reply subjects that a node may use

@@ -16,7 +16,9 @@ const (
 	heartbeat    = time.Second
 	retryWait    = 250 * time.Millisecond
 	consumerIdle = 30 * time.Second
-	followBytes  = 8 << 20
+	// A limit in bytes alone would have the client make room for a million messages.
+	followMessages = 1000
+	followBytes    = 8 << 20
 )
 
 // Message is one message of a stream.
@@ -130,7 +132,7 @@ func (f *follower) follow(ctx context.Context) error {
 	if info.NumPending == 0 && !f.caughtUp() {
 		return f.failed
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(followBytes), jetstream.PullHeartbeat(heartbeat),
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(followMessages, followBytes), jetstream.PullHeartbeat(heartbeat),
 		jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	if err != nil {
 		return err

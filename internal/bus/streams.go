@@ -25,9 +25,11 @@ func streamConfigs() []jetstream.StreamConfig {
 		Description: "Skerry's log, the only source of truth",
 		Storage:     jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true,
 	}, {
+		// Agents say again how things stand whenever they connect. A sync for each report
+		// would keep the stream from its readers for seconds, just when thousands of tasks move.
 		Name: schemas.StreamReports, Subjects: []string{schemas.SubjectReport + ".>"},
 		Description: "What agents report",
-		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: UpdatesPerNode, AllowRollup: true, AllowDirect: true,
+		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: UpdatesPerNode, AllowRollup: true, AllowDirect: true, PersistMode: jetstream.AsyncPersistMode,
 	}, {
 		Name: schemas.StreamOffers, Subjects: []string{schemas.SubjectOffer + ".>"},
 		Description: "Each node's latest offer",
@@ -39,7 +41,6 @@ func streamConfigs() []jetstream.StreamConfig {
 		RePublish: &jetstream.RePublish{
 			Source:      schemas.SubjectCommand + ".*.*",
 			Destination: schemas.SubjectNode + ".{{wildcard(1)}}.{{wildcard(2)}}." + string(schemas.SignalNudge),
-			HeadersOnly: true,
 		},
 	}, {
 		// What a crash loses of the feed is published again from the log, so it need not sync.

@@ -67,6 +67,7 @@ func (c *cli) server() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			go server.TrimMemory(command.Context())
 			if s.AwaitReady() {
 				log := config.Log.With("url", s.URL, "services", strings.Join(config.Services, ","))
 				if s.Admin.Server != "" {

@@ -33,7 +33,8 @@ const (
 	// maxSignInBytes has room for a key and a signature of each.
 	maxSignInBytes = 16 << 10
 
-	copyBytes = 4 << 10
+	maxQueuedOffers = 1 << 16
+	copyBytes       = 4 << 10
 )
 
 // Config is what a Door needs.
@@ -94,16 +95,20 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.inside.Close)
+	offers := make(chan *nats.Msg, maxQueuedOffers)
+	if _, err := d.inside.Conn.ChanSubscribe(schemas.SubjectOffer+".*.*", offers); err != nil {
+		return err
+	}
+	go d.passOffers(ctx, offers)
 	for _, route := range []struct {
 		conn           *nats.Conn
 		subject, queue string
 		handle         nats.MsgHandler
 	}{
-		{d.inside.Conn, schemas.SubjectOffer + ".*.*", "", d.offer},
 		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.report) }},
 		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.fetch) }},
 		// A signal or probe that is lost is made up for by the next.
-		{d.Bus.Conn, schemas.SubjectNode + ".*.*.*", "", func(m *nats.Msg) { _ = d.inside.Conn.Publish(m.Subject, m.Data) }},
+		{d.Bus.Conn, schemas.SubjectNode + ".*.*.*", "", d.signal},
 		{d.Bus.Conn, bus.SubjectProbe, "doors", func(*nats.Msg) { _ = d.inside.Conn.Publish(probeSubject, nil) }},
 	} {
 		subscription, err := route.conn.QueueSubscribe(route.subject, route.queue, route.handle)

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -34,6 +36,25 @@ func (d *Door) drop(id schemas.NodeID, g *guest, err error) {
 	g.complaint.Do(func() { d.Log.Warn("dropped a report", "node", id.String(), "error", err) })
 }
 
+// offerGap is how long offers gather before they are passed on. Each burst wakes several loops once, and not once for each offer.
+const offerGap = 40 * time.Millisecond
+
+// passOffers serves until ctx ends. Offers that do not fit the queue are lost, and so is the probe behind them.
+func (d *Door) passOffers(ctx context.Context, queue <-chan *nats.Msg) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-queue:
+			wake.Sleep(ctx, offerGap)
+			d.offer(first)
+			for range len(queue) {
+				d.offer(<-queue)
+			}
+		}
+	}
+}
+
 // offer passes a heartbeat on, or loses it: a late one would be a lie.
 func (d *Door) offer(m *nats.Msg) {
 	if m.Subject == probeSubject {
@@ -51,6 +72,16 @@ func (d *Door) offer(m *nats.Msg) {
 	} else if d.Bus.Conn.Publish(m.Subject, m.Data) == nil {
 		d.accepted.WithLabelValues("offer").Inc()
 	}
+}
+
+// maxSignalBytes bounds the command that a nudge carries. A larger one is fetched, so that a slow link skips those that it has no time for.
+const maxSignalBytes = 16 << 10
+
+func (d *Door) signal(m *nats.Msg) {
+	if len(m.Data) > maxSignalBytes {
+		m.Data = nil
+	}
+	_ = d.inside.Conn.Publish(m.Subject, m.Data)
 }
 
 // request is something that a node waits for an answer to.

@@ -28,6 +28,8 @@ type Term struct {
 	view   *View
 	writer state.Writer
 	head   uint64
+	// Stored is when the latest append was known to be on disk.
+	Stored time.Time
 }
 
 // Append stores events and waits until the view has folded them. After an
@@ -40,7 +42,7 @@ func (t *Term) Append(ctx context.Context, events []state.Event) error {
 	if err != nil {
 		return err
 	}
-	t.head = head
+	t.head, t.Stored = head, time.Now()
 	return t.view.Reach(ctx, head)
 }
 

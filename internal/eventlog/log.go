@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -52,45 +51,70 @@ func New(b *bus.Bus) *Log { return &Log{bus: b, decoded: newDecoded()} }
 // trying until it knows the outcome or ctx ends, and returns the committing record.
 // Nothing in the events may change afterwards.
 func (l *Log) Append(ctx context.Context, writer state.Writer, head uint64, events []state.Event) (uint64, error) {
-	part := state.Record{Version: state.RecordVersion, ID: rand.Text(), Time: time.Now().UTC()}
-	for more := true; more; {
-		data, count, err := encode(part, events)
-		if err != nil {
-			return 0, err
+	// The next part is encoded while one goes to disk.
+	parts, abandoned := make(chan part), make(chan struct{})
+	defer close(abandoned)
+	go func() {
+		defer close(parts)
+		record := state.Record{Version: state.RecordVersion, ID: rand.Text(), Time: time.Now().UTC()}
+		for more := true; more; {
+			next := encode(record, events)
+			events, more = events[len(next.Events):], next.More
+			select {
+			case parts <- next:
+			case <-abandoned:
+				return
+			}
 		}
-		more = count < len(events)
-		withdraw := l.decoded.offer(data, state.Record{Version: part.Version, ID: part.ID, Time: part.Time, More: more, Events: events[:count]})
-		if head, err = l.publish(ctx, bus.SubjectEvents+"."+string(writer), head, data); err != nil {
+	}()
+	for next := range parts {
+		if next.err != nil {
+			return 0, next.err
+		}
+		var err error
+		withdraw := l.decoded.offer(next.data, next.Record)
+		if head, err = l.publish(ctx, bus.SubjectEvents+"."+string(writer), head, next.data); err != nil {
 			withdraw()
 			return 0, err
 		}
-		events = events[count:]
 	}
 	return head, nil
 }
 
+// part is a record with its encoding.
+type part struct {
+	state.Record
+	data []byte
+	err  error
+}
+
 // encode makes a record of as many events as fit. Each is marshalled by itself, to learn its size.
-func encode(record state.Record, events []state.Event) (data []byte, count int, err error) {
-	var body bytes.Buffer
-	body.Grow(min(maxRecordBytes, len(events)*usualEventBytes))
-	for encoder := json.NewEncoder(&body); count < len(events); count++ {
-		before := body.Len()
+func encode(record state.Record, events []state.Event) part {
+	// JSON does not mind the order of fields, and whether there is more is known last.
+	var data bytes.Buffer
+	data.Grow(min(maxRecordBytes+maxRecordBytes/64, (1+len(events))*usualEventBytes))
+	fmt.Fprintf(&data, `{"v":%d,"id":%q,"time":%q,"events":[`, record.Version, record.ID, record.Time.Format(time.RFC3339Nano))
+	count := 0
+	for encoder := json.NewEncoder(&data); count < len(events); count++ {
+		before := data.Len()
 		if err := encoder.Encode(&events[count]); err != nil {
-			return nil, 0, fmt.Errorf("encode %s: %w", events[count].Type, err)
+			return part{err: fmt.Errorf("encode %s: %w", events[count].Type, err)}
 		}
-		if size := body.Len() - before; size > maxEventBytes {
-			return nil, 0, fmt.Errorf("%w: %s has %d bytes", ErrTooLarge, events[count].Type, size)
+		if size := data.Len() - before; size > maxEventBytes {
+			return part{err: fmt.Errorf("%w: %s has %d bytes", ErrTooLarge, events[count].Type, size)}
 		}
-		if count > 0 && body.Len() > maxRecordBytes {
-			body.Truncate(before)
+		if count > 0 && data.Len() > maxRecordBytes {
+			data.Truncate(before)
 			break
 		}
-		body.Bytes()[body.Len()-1] = ',' // in place of the encoder's line end
+		data.Bytes()[data.Len()-1] = ',' // in place of the encoder's line end
 	}
-	record.More = count < len(events)
-	envelope, _ := json.Marshal(record)
-	envelope = envelope[:len(envelope)-len("null}")] // Events is the last field
-	return slices.Concat(envelope, []byte("["), bytes.TrimSuffix(body.Bytes(), []byte(",")), []byte("]}")), count, nil
+	record.Events, record.More = events[:count], count < len(events)
+	end := "]}"
+	if record.More {
+		end = `],"more":true}`
+	}
+	return part{Record: record, data: append(bytes.TrimSuffix(data.Bytes(), []byte(",")), end...)}
 }
 
 func (l *Log) publish(ctx context.Context, subject string, head uint64, record []byte) (uint64, error) {

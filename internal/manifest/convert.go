@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -114,8 +115,7 @@ func (c *converter) text(path kinds.Path, node *yaml.Node) json.RawMessage {
 	if tag := node.ShortTag(); node.Kind != yaml.ScalarNode || tag == "!!null" || tag == "!!binary" || !strings.HasPrefix(tag, "!!") {
 		return c.mismatch(path, node, "text", `write one value, in quotes ("" is the empty text)`)
 	}
-	encoded, _ := json.Marshal(node.Value) // a string always encodes
-	return encoded
+	return appendQuoted(nil, node.Value)
 }
 
 func (c *converter) mismatch(path kinds.Path, node *yaml.Node, wanted, remedy string) json.RawMessage {
@@ -150,25 +150,35 @@ func (c *converter) list(path kinds.Path, node *yaml.Node, of reflect.Type) json
 }
 
 func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) json.RawMessage {
-	fields := map[string]json.RawMessage{}
+	encoded := []byte{'{'}
 	for _, entry := range c.entries(path, node) {
-		at := path.Field(entry.key)
+		var value json.RawMessage
 		if t.Kind() == reflect.Map {
-			fields[entry.key] = c.element(at, entry.value, t.Elem())
+			value = c.element(entry.path, entry.value, t.Elem())
 		} else if field, ok := fieldOf(t, entry.key); ok {
-			fields[entry.key] = c.convert(at, entry.value, field)
+			value = c.convert(entry.path, entry.value, field)
 		} else if t == reflect.TypeFor[schemas.Requests]() && schemas.IsExtended(entry.key) {
-			fields[entry.key] = c.convert(at, entry.value, reflect.TypeFor[schemas.Quantity]())
+			value = c.convert(entry.path, entry.value, reflect.TypeFor[schemas.Quantity]())
 		} else {
-			c.fail(at, "unknown field", suggest(t, entry.key))
+			c.fail(entry.path, "unknown field", suggest(t, entry.key))
+			continue
 		}
+		encoded = append(append(append(appendQuoted(encoded, entry.key), ':'), value...), ',')
 	}
-	encoded, _ := json.Marshal(fields) // each has just been encoded
-	return encoded
+	return append(bytes.TrimSuffix(encoded, []byte(",")), '}')
+}
+
+func appendQuoted(to []byte, text string) []byte {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(to, '"'), text...), '"')
+	}
+	encoded, _ := json.Marshal(text) // a string always encodes
+	return append(to, encoded...)
 }
 
 type entry struct {
 	key   string
+	path  kinds.Path
 	value *yaml.Node
 }
 
@@ -200,7 +210,7 @@ func (c *converter) entries(path kinds.Path, node *yaml.Node) []entry {
 				c.fail(at, fmt.Sprintf("is given twice, first on line %d", own[key.Value]), "remove one, or put --- between two manifests")
 			case !seen[key.Value]:
 				own[key.Value], seen[key.Value], c.lines[at] = key.Line, true, key.Line
-				entries = append(entries, entry{key.Value, value})
+				entries = append(entries, entry{key.Value, at, value})
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package manifest
 import (
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -15,13 +16,22 @@ func jsonName(field reflect.StructField) string {
 	return name
 }
 
+// fieldsByType has the map[string]reflect.Type of each struct that has been read.
+var fieldsByType sync.Map
+
 func fieldOf(t reflect.Type, name string) (reflect.Type, bool) {
-	for field := range t.Fields() {
-		if jsonName(field) == name && name != "-" {
-			return field.Type, true
+	known, _ := fieldsByType.Load(t)
+	fields, ok := known.(map[string]reflect.Type)
+	if !ok {
+		fields = map[string]reflect.Type{}
+		for field := range t.Fields() {
+			fields[jsonName(field)] = field.Type
 		}
+		delete(fields, "-")
+		fieldsByType.Store(t, fields)
 	}
-	return nil, false
+	field, ok := fields[name]
+	return field, ok
 }
 
 // suggest is the remedy for a name that is not one of a struct's fields.

@@ -163,13 +163,13 @@ func ReadFleet(name string, now time.Time) (plan.Fleet, error) {
 		return plan.Fleet{}, fmt.Errorf("%s has no Node; make it with kubectl get nodes,pods -A -o json", name)
 	}
 	fleet, mistakes := convert.NewFleet(now), &Set{}
-	addAll(mistakes, name, byKind["Namespace"], fleet.AddNamespace)
-	addAll(mistakes, name, byKind["Node"], fleet.AddNode)
-	addAll(mistakes, name, byKind["Pod"], fleet.AddPod)
+	addEach(mistakes, name, byKind["Namespace"], fleet.AddNamespace)
+	addEach(mistakes, name, byKind["Node"], fleet.AddNode)
+	addEach(mistakes, name, byKind["Pod"], fleet.AddPod)
 	return fleet.Finish(), mistakes.err()
 }
 
-func addAll[T any](mistakes *Set, name string, items []item, add func(*T) kinds.FieldErrors) {
+func addEach[T any](mistakes *Set, name string, items []item, add func(*T) kinds.FieldErrors) {
 	for _, it := range items {
 		object, errs := decodeKubernetes[T](it.data, false)
 		if errs == nil {

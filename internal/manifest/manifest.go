@@ -11,8 +11,11 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -90,41 +93,82 @@ func (s *Set) Read(name string, r io.Reader) {
 		s.failf("%v", err)
 		return
 	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(yamltext.FromJSON(data))); !s.full(); {
+	if s.readAdmitted(name, data) {
+		return
+	}
+	var objects []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(yamltext.FromJSON(data))); err == nil && !s.full(); {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return
-		} else if err != nil {
-			s.failf("%v", yamltext.SyntaxError(name, data, err))
-			return
+		if err = decoder.Decode(&document); err == nil {
+			objects = append(objects, slices.DeleteFunc(slices.Clone(objectsIn(document.Content[0])), isNull)...)
 		}
-		for _, object := range objectsIn(document.Content[0]) {
-			if !isNull(object) && !s.full() {
-				s.add(name, object)
+		for !s.full() && (len(objects) >= batchObjects || err != nil && len(objects) > 0) {
+			count := min(len(objects), batchObjects)
+			s.addAll(name, onEveryCore(objects[:count], s.read))
+			objects = objects[count:]
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) && !s.full() {
+		s.failf("%v", yamltext.SyntaxError(name, data, err))
+	}
+}
+
+// batchObjects are read at once, on every core. Reading ends with the batch that passes a limit.
+const batchObjects = 256
+
+// reading is one object, admitted or with its mistakes.
+type reading struct {
+	manifest schemas.Manifest
+	errs     kinds.FieldErrors
+	lineOf   func(kinds.Path) int
+}
+
+func onEveryCore[T any](objects []T, read func(T) reading) []reading {
+	readings := make([]reading, len(objects))
+	var readers sync.WaitGroup
+	workers := min(runtime.GOMAXPROCS(0), len(objects))
+	for first := range workers {
+		readers.Go(func() {
+			for i := first; i < len(objects); i += workers {
+				readings[i] = read(objects[i])
 			}
+		})
+	}
+	readers.Wait()
+	return readings
+}
+
+func (s *Set) addAll(name string, readings []reading) {
+	for _, r := range readings {
+		if !s.full() {
+			s.add(name, r)
 		}
 	}
 }
 
-func (s *Set) add(name string, object *yaml.Node) {
-	c := converter{lines: map[kinds.Path]int{"": object.Line}}
-	var m schemas.Manifest
-	var errs kinds.FieldErrors
-	lineOf := c.lineOf
+func (s *Set) read(object *yaml.Node) (r reading) {
 	if s.Pods && isPod(object) {
-		m, errs = s.readPod(object)
-		lineOf = func(path kinds.Path) int { return lineIn(object, path) }
-	} else {
-		m, errs = s.admit(&c, object)
+		r.manifest, r.errs = s.readPod(object)
+		r.lineOf = func(path kinds.Path) int { return lineIn(object, path) }
+		return r
 	}
-	slices.SortStableFunc(errs, func(a, b kinds.FieldError) int { return cmp.Compare(lineOf(a.Path), lineOf(b.Path)) })
-	for _, err := range errs {
-		s.failf("%s:%d: %v", name, lineOf(err.Path), err)
+	const usualFields = 16
+	c := converter{lines: make(map[kinds.Path]int, usualFields)}
+	c.lines[""] = object.Line
+	r.manifest, r.errs = s.admit(&c, object)
+	r.lineOf = c.lineOf
+	return r
+}
+
+func (s *Set) add(name string, r reading) {
+	slices.SortStableFunc(r.errs, func(a, b kinds.FieldError) int { return cmp.Compare(r.lineOf(a.Path), r.lineOf(b.Path)) })
+	for _, err := range r.errs {
+		s.failf("%s:%d: %v", name, r.lineOf(err.Path), err)
 	}
-	if len(errs) > 0 {
+	if len(r.errs) > 0 {
 		return
 	}
-	key, here := state.KeyOf(m), fmt.Sprintf("%s:%d", name, lineOf("metadata.name"))
+	key, here := state.KeyOf(r.manifest), name+":"+strconv.Itoa(r.lineOf("metadata.name"))
 	if first, twice := s.declared[key]; twice {
 		within := ""
 		if key.Tenant != "" {
@@ -136,7 +180,7 @@ func (s *Set) add(name string, object *yaml.Node) {
 	if s.declared == nil {
 		s.declared = map[state.ObjectKey]string{}
 	}
-	s.declared[key], s.manifests = here, append(s.manifests, m)
+	s.declared[key], s.manifests = here, append(s.manifests, r.manifest)
 	if len(s.manifests) > MaxObjects {
 		s.failf("%s: there are more than %d manifests; apply them in parts", here, MaxObjects)
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -225,11 +226,11 @@ func (s *Server) runServices(ctx context.Context, database string) error {
 		},
 		Ingest: func() error {
 			tried := func() { s.postgresTried.Store(true) }
-			return ingest.Run(ctx, ingest.Config{Bus: s.bus, Events: s.view.Log(), Postgres: database, Tried: tried, Log: c.Log, Metrics: s.metrics})
+			return ingest.Run(ctx, ingest.Config{Bus: s.bus, View: s.view, Postgres: database, Tried: tried, Log: c.Log, Metrics: s.metrics})
 		},
 		Labeller: func() error { return labeller.Run(ctx, labeller.Config{View: s.view, Log: c.Log}) },
 	}
-	if c.runs(API) || c.runs(Reconciler) || c.runs(Labeller) {
+	if slices.ContainsFunc(c.Services, func(service string) bool { return service != Placement }) {
 		s.group.Go(func() error { return s.view.Run(ctx) })
 	}
 	for name, run := range services {

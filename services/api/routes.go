@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/pprof"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -70,6 +71,8 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 
 	mux := http.NewServeMux()
 	mux.Handle(prefix+"/", s.authenticated(described))
+	mux.Handle("GET /debug/pprof/", s.authenticated(http.HandlerFunc(pprof.Index)))
+	mux.Handle("GET /debug/pprof/profile", s.authenticated(http.HandlerFunc(pprof.Profile)))
 	mux.Handle("GET /openapi.json", described)
 	mux.HandleFunc("POST "+schemas.PathJoin, s.join)
 	mux.Handle("GET "+schemas.PathNATS, agents)

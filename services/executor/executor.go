@@ -42,7 +42,7 @@ type Config struct {
 	// Runtime names what OpenRuntime opens. A data folder keeps to one, or its tasks would run twice.
 	Runtime     string
 	OpenRuntime runtimes.Opener
-	// Simulated nodes derive their load from their tasks, and store only their identity.
+	// Simulated nodes are ready at once, and store only their identity.
 	Simulated bool
 	Log       *slog.Logger
 	// Metrics may be nil.

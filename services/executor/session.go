@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/internal/runtimes/sim"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -59,7 +62,10 @@ func (s *session) signal(ctx context.Context, m *nats.Msg) {
 	_, signal, _ := schemas.ParseSubject(m.Subject)
 	switch schemas.Signal(signal) {
 	case schemas.SignalNudge:
-		s.fetch.Send()
+		// A fetch says what is amiss with one that is not put in force.
+		if len(m.Data) == 0 || s.accept(m.Data, s.held(), false) != nil {
+			s.fetch.Send()
+		}
 	case schemas.SignalRelist:
 		s.locked(s.outbox.forget)
 		s.tell.Send()
@@ -96,12 +102,13 @@ func (s *session) request(ctx context.Context, subject string, data []byte) ([]b
 // had, the node's offers show what it holds, and the centre nudges it again.
 func (s *session) fetchCommands(ctx context.Context) error {
 	for {
+		held := s.held()
 		data, err := s.request(ctx, s.node.Subject(schemas.SubjectFetch), nil)
 		if err != nil {
 			return fmt.Errorf("fetch the command: %w", err)
 		}
 		if len(data) > 0 {
-			if err := s.accept(data); err != nil {
+			if err := s.accept(data, held, true); err != nil {
 				s.log.Error("ignoring a command", "error", err)
 			}
 		}
@@ -113,7 +120,14 @@ func (s *session) fetchCommands(ctx context.Context) error {
 	}
 }
 
-func (s *session) accept(data []byte) error {
+func (s *session) held() (command *schemas.Command) {
+	s.locked(func() { command = s.machine.Command() })
+	return command
+}
+
+// accept puts a command in force, if it is new. A nudge and a fetch can overtake each other, so only a
+// fetched one is taken for the centre's latest, and only against the one in force before it was asked for.
+func (s *session) accept(data []byte, before *schemas.Command, fetched bool) error {
 	var command schemas.Command
 	err := json.Unmarshal(data, &command)
 	if err == nil {
@@ -125,8 +139,12 @@ func (s *session) accept(data []byte) error {
 	s.change(func() {
 		held := s.machine.Command()
 		// A centre never lowers a revision, unless its log was put back or replaced.
-		if s.ahead = held != nil && (held.Log != command.Log || held.Revision > command.Revision); s.ahead {
+		ahead := before != nil && (before.Log != command.Log || before.Revision > command.Revision)
+		if ahead {
 			err = errors.New(aheadTrouble)
+		}
+		if fetched || !ahead {
+			s.ahead = ahead
 		}
 		if s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
 			s.retime.Send()
@@ -164,13 +182,11 @@ func (s *session) sendOffers(ctx context.Context) error {
 		s.locked(func() { command, site, listHash = s.machine.Command(), s.site, s.outbox.listHash })
 
 		var offer schemas.Offer
-		switch {
-		case site.info == nil:
-			offer = host.measure(ctx, s.config.DataDir, site.lines)
-		case s.config.Simulated:
-			offer = simulate(command, site.info.Capacity, site.lines)
+		switch info := cmp.Or(site.info, &runtimes.Info{DataPath: s.config.DataDir}); s.config.Runtime {
+		case sim.Name:
+			offer = simulate(command, info.Capacity, site.lines)
 		default:
-			offer = host.measure(ctx, site.info.DataPath, site.lines)
+			offer = host.measure(ctx, info.DataPath, site.lines)
 		}
 		offer.Version, offer.ListHash = schemas.ReportVersion, listHash
 		if command != nil {

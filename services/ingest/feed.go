@@ -30,8 +30,9 @@ var errFeedLost = errors.New("the feed has lost events")
 // checkpoint, and every publish names the sequence before it, so neither a
 // retry nor a second publisher can repeat an event or skip one.
 type feed struct {
-	bus       *bus.Bus
-	events    *eventlog.Log
+	bus *bus.Bus
+	// view says which events are void.
+	view      *eventlog.View
 	log       *slog.Logger
 	published prometheus.Counter
 
@@ -43,16 +44,22 @@ type feed struct {
 
 func (f *feed) run(ctx context.Context) error {
 	for {
-		s := state.New()
+		parts, fleet := state.Parts{}, state.Fleet{}
 		f.end, f.done, f.queue = nil, schemas.Position{}, nil
-		err := f.events.Follow(ctx, func(entry state.Entry, behind uint64) error {
-			if applied := s.Apply(entry); time.Since(entry.Record.Time) < bus.FeedAge {
-				f.queue = append(f.queue, applied...)
+		err := f.view.Log().Follow(ctx, func(entry state.Entry, behind uint64) error {
+			if events := parts.Commit(entry); time.Since(entry.Record.Time) < bus.FeedAge {
+				giveWay(ctx, entry, len(events))
+				if err := f.view.Reach(ctx, entry.Seq); err != nil {
+					return err
+				}
+				f.view.Read(func(s *state.State) {
+					fleet, f.queue = s.Fleet, append(f.queue, slices.DeleteFunc(events, func(a state.Applied) bool { return s.Void(a.Position) })...)
+				})
 			}
 			if behind > 0 && len(f.queue) < feedBatch {
 				return nil
 			}
-			return f.drain(ctx, s.Fleet)
+			return f.drain(ctx, fleet)
 		})
 		if !errors.Is(err, errFeedLost) {
 			return err
@@ -75,6 +82,7 @@ func (f *feed) drain(ctx context.Context, fleet state.Fleet) error {
 			return ctx.Err()
 		}
 	}
+	f.queue = nil // its array still holds the events
 	return nil
 }
 
@@ -92,13 +100,9 @@ func (f *feed) publish(ctx context.Context, fleet state.Fleet) error {
 		}
 		f.end = &end
 	}
-	f.queue = slices.DeleteFunc(f.queue, func(a state.Applied) bool {
-		if a.Position.After(f.end.Position) {
-			return false
-		}
-		f.done = a.Position
-		return true
-	})
+	for len(f.queue) > 0 && !f.queue[0].Position.After(f.end.Position) {
+		f.done, f.queue = f.queue[0].Position, f.queue[1:]
+	}
 
 	batch := f.queue[:min(len(f.queue), feedBatch)]
 	acks := make([]jetstream.PubAckFuture, len(batch))

@@ -18,8 +18,9 @@ import (
 
 // Config is what ingest needs.
 type Config struct {
-	Bus    *bus.Bus
-	Events *eventlog.Log
+	Bus *bus.Bus
+	// View is kept running by the caller.
+	View *eventlog.View
 	// Postgres is a URL, or empty for no projection.
 	Postgres string
 	// Tried, if set, is called once Postgres has been set up or has first failed to be.
@@ -45,7 +46,7 @@ func Run(ctx context.Context, config Config) error {
 		group.Go(func() error { return p.run(ctx) })
 	}
 	f := &feed{
-		bus: config.Bus, events: config.Events, log: config.Log,
+		bus: config.Bus, view: config.View, log: config.Log,
 		published: metrics.NewCounter(prometheus.CounterOpts{Name: "skerry_feed_events_total", Help: "Events published on the feed."}),
 	}
 	group.Go(func() error { return f.run(ctx) })

@@ -40,7 +40,7 @@ func (p *projector) newLogProjection(done checkpoint, write func(*pgx.Batch) err
 
 // follow goes on from the checkpoint until ctx ends.
 func (l *logProjection) follow(ctx context.Context) error {
-	end, err := l.Events.End(ctx)
+	end, err := l.View.Log().End(ctx)
 	if err != nil {
 		return err
 	}
@@ -48,17 +48,17 @@ func (l *logProjection) follow(ctx context.Context) error {
 		return errOtherLog
 	}
 	l.position.Set(float64(l.done.position))
-	return l.Events.Follow(ctx, l.take)
+	return l.View.Log().Follow(ctx, func(entry state.Entry, behind uint64) error { return l.take(ctx, entry, behind) })
 }
 
 // read stops at the log's present end.
 func (l *logProjection) read(ctx context.Context) error {
-	end, err := l.Events.End(ctx)
+	end, err := l.View.Log().End(ctx)
 	if err != nil || end == 0 {
 		return err
 	}
-	err = l.Events.Follow(ctx, func(entry state.Entry, _ uint64) error {
-		if err := l.take(entry, end-entry.Seq); err != nil || entry.Seq < end {
+	err = l.View.Log().Follow(ctx, func(entry state.Entry, _ uint64) error {
+		if err := l.take(ctx, entry, end-entry.Seq); err != nil || entry.Seq < end {
 			return err
 		}
 		return errLogRead
@@ -69,7 +69,7 @@ func (l *logProjection) read(ctx context.Context) error {
 	return err
 }
 
-func (l *logProjection) take(entry state.Entry, behind uint64) error {
+func (l *logProjection) take(ctx context.Context, entry state.Entry, behind uint64) error {
 	applied := l.state.Apply(entry)
 	if entry.Seq <= l.done.position {
 		if l.state.Fleet.Log != l.done.life {
@@ -77,6 +77,7 @@ func (l *logProjection) take(entry state.Entry, behind uint64) error {
 		}
 		return nil
 	}
+	giveWay(ctx, entry, len(applied))
 	for _, a := range applied {
 		l.note(a)
 	}
@@ -150,8 +151,6 @@ func (l *logProjection) flush() error {
 	}
 	l.position.Set(float64(s.Seq))
 	l.events = nil
-	clear(l.tasks)
-	clear(l.apps)
-	clear(l.nodes)
+	l.tasks, l.apps, l.nodes = map[*state.Task]bool{}, map[state.AppKey]bool{}, map[schemas.NodeID]bool{}
 	return nil
 }

@@ -139,7 +139,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	group.Go(func() error {
 		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus.Follow)
 	})
-	group.Go(func() error { return (&offerProjection{write: write}).project(reading, p.Bus.Follow) })
+	group.Go(func() error { return (&offerProjection{write: write}).follow(reading, p.Bus) })
 	group.Go(func() error {
 		for {
 			select {
@@ -174,7 +174,7 @@ func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Reb
 		if err := reports.project(ctx, p.Bus.Read); err != nil {
 			return err
 		}
-		return (&offerProjection{write: write}).project(ctx, p.Bus.Read)
+		return (&offerProjection{write: write}).project(ctx, p.Bus)
 	})
 	return schemas.Rebuilt{Events: log.count, Reports: reports.count}, err
 }

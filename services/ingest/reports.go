@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,6 +13,9 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+// reportShare keeps a stream of reports from being a transaction each.
+const reportShare = 10
 
 // reader is Bus.Follow or Bus.Read.
 type reader func(context.Context, bus.Source, func(bus.Message) error) error
@@ -34,7 +38,12 @@ func (p *reportProjection) project(ctx context.Context, read reader) error {
 		if m.Pending > 0 && len(p.updates)+len(p.lists) < batchRows {
 			return nil
 		}
-		return p.flush()
+		started := time.Now()
+		err := p.flush()
+		if m.Pending == 0 {
+			rest(ctx, started, reportShare, 0, longestWait)
+		}
+		return err
 	})
 }
 
@@ -79,14 +88,36 @@ func (p *reportProjection) flush() error {
 	return p.write(&batch)
 }
 
+// Offers are sampled, at most every offerGap and for no more than a share of the time: each is soon replaced anyway.
+const (
+	offerGap   = 200 * time.Millisecond
+	offerShare = 40
+)
+
 // offerProjection writes each node's latest offer. The stream holds no others, so it needs no checkpoint.
 type offerProjection struct {
 	write func(*pgx.Batch) error
+	// last is just after the latest offer that has been read.
+	last time.Time
 }
 
-func (p *offerProjection) project(ctx context.Context, read reader) error {
+func (p *offerProjection) follow(ctx context.Context, b *bus.Bus) error {
+	for {
+		started := time.Now()
+		if err := p.project(ctx, b); err != nil {
+			return err
+		}
+		if !rest(ctx, started, offerShare, offerGap, time.Minute) {
+			return ctx.Err()
+		}
+	}
+}
+
+// project writes the offers that have come since it last did.
+func (p *offerProjection) project(ctx context.Context, b *bus.Bus) error {
 	latest := map[schemas.NodeID]offerRow{}
-	return read(ctx, bus.Source{Stream: schemas.StreamOffers, Filter: schemas.SubjectOffer + ".*.*"}, func(m bus.Message) error {
+	return b.Read(ctx, bus.Source{Stream: schemas.StreamOffers, Filter: schemas.SubjectOffer + ".*.*", Since: p.last}, func(m bus.Message) error {
+		p.last = m.Time.Add(time.Nanosecond)
 		node, _, named := schemas.ParseSubject(m.Subject)
 		if offer, err := report.DecodeOffer(m.Data); named && err == nil {
 			row := offerRow{

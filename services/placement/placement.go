@@ -61,10 +61,11 @@ func Run(ctx context.Context, config Config) error {
 	return group.Wait()
 }
 
-// While there is nothing to decide, the policy is run on the nodes that have changed: every prepareEvery, for prepareSlice at a time.
+// While there is nothing to decide, the nodes that have changed are judged: often, so that
+// a decision is never kept waiting long, but for no more than a share of the time.
 const (
-	prepareEvery = 250 * time.Millisecond
-	prepareSlice = 3 * time.Millisecond
+	prepareEvery = 50 * time.Millisecond
+	prepareShare = 10
 )
 
 // leader is one term of placement.
@@ -152,11 +153,8 @@ func (l *leader) decide(ctx context.Context) error {
 			}
 			events = l.pass(ctx, in, review)
 			if len(events) == 0 && !in.Now.Before(prepareAt) {
-				// The fold waits meanwhile, so a large fleet is prepared in slices.
-				l.placer.Prepare(ctx, in, func() bool { return time.Since(in.Now) > prepareSlice })
-				if prepareAt = in.Now.Add(prepareEvery); time.Since(in.Now) > prepareSlice {
-					prepareAt = time.Now().Add(prepareSlice)
-				}
+				l.placer.Prepare(ctx, in)
+				prepareAt = time.Now().Add(max(prepareEvery, prepareShare*time.Since(in.Now)))
 			}
 		})
 		if ctx.Err() != nil {
@@ -210,7 +208,7 @@ func (l *leader) record(ctx context.Context, events []state.Event) error {
 		counts[events[i].Type]++
 	}
 	if counts[schemas.EventTaskPlaced] > 0 {
-		l.decided.SetToCurrentTime()
+		l.decided.Set(float64(l.term.Stored.UnixMicro()) / 1e6)
 	}
 	for kind, n := range counts {
 		l.decisions.WithLabelValues(string(kind)).Add(float64(n))

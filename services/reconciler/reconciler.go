@@ -129,9 +129,13 @@ func (l *leader) noteEvents(_ *state.State, applied []state.Applied) {
 }
 
 func (l *leader) hearOffer(m *nats.Msg) {
-	defer l.work.Send()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	defer func() {
+		if l.observer.HasNews() {
+			l.work.Send()
+		}
+	}()
 	if m.Subject == bus.SubjectProbeEcho {
 		l.observer.Probe(time.Since(l.probed), l.Timings)
 		l.probed = time.Now()

@@ -117,6 +117,10 @@ func checkAnnotations(path Path, annotations map[string]string, errs *FieldError
 }
 
 func checkSize(m schemas.Manifest, errs *FieldErrors) {
+	// A label takes up to 400 bytes, so most manifests are too small to be worth encoding.
+	if m.Metadata.Annotations == nil && len(m.Spec) < MaxObjectBytes/2 {
+		return
+	}
 	encoded, _ := json.Marshal(m) // its spec has just been encoded
 	if len(encoded) > MaxObjectBytes {
 		errs.add("spec", fmt.Sprintf("the %s comes to %d bytes as JSON", m.Kind, len(encoded)),

@@ -71,6 +71,9 @@ func (o *Observer) Report(id schemas.NodeID, report schemas.Report) {
 // Touch has Conclude look at a node again, as the state has changed for it.
 func (o *Observer) Touch(id schemas.NodeID) { o.touched[id] = true }
 
+// HasNews reports whether Conclude may have anything to say.
+func (o *Observer) HasNews() bool { return o.ticked || len(o.touched) > 0 }
+
 // Conclude returns the events that follow from what was heard since its last
 // call. s must hold that call's events, and every record that was in the log
 // when the latest report arrived: else a new task would look like a zombie.

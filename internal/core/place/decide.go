@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+const maxExpected = 100_000
 
 // Decide returns the events that the given apps need next; none once they are converged.
 // It adds the apps that are due, and those with room set aside, which must keep it. ctx only cuts a policy short.
@@ -49,14 +50,20 @@ func (p *Placer) Decide(ctx context.Context, in Input, keys []state.AppKey) []st
 		}
 		return a.Key.Compare(b.Key)
 	})
-	pass := p.newPass(ctx, in)
-	for _, app := range slices.Compact(apps) {
+	apps = slices.Compact(apps)
+	pass, expected := p.newPass(ctx, in), 0
+	for _, app := range apps {
+		expected += max(0, app.Desired-len(app.Tasks)-app.Pending.Count)
+	}
+	// Events are large, and growing a list of thousands costs more than deciding them.
+	pass.events = slices.Grow(pass.events, min(expected, maxExpected))
+	for _, app := range apps {
 		pass.decide(app)
 	}
 	return pass.events
 }
 
-// turn orders the apps of one priority. First come those that room was freed for; then
+// turn orders the apps of one priority. First come those that lost a task; then
 // those that others may want to be near; last those that the policy is too slow for.
 func turn(app *state.App) int {
 	failedWith := func(err error) bool {
@@ -66,17 +73,15 @@ func turn(app *state.App) int {
 	}
 	switch near := &app.Revision.Template.Affinity.PodAffinity; {
 	case failedWith(policy.ErrTimeout):
-		return 5
-	case failedWith(policy.ErrBusy):
 		return 4
-	case app.Pending.Waiting > 0:
-		return 0
-	case len(app.Vacated) > 0:
-		return 1
-	case len(near.Required)+len(near.Preferred) > 0:
+	case failedWith(policy.ErrBusy):
 		return 3
+	case len(app.Vacated) > 0:
+		return 0
+	case len(near.Required)+len(near.Preferred) > 0:
+		return 2
 	}
-	return 2
+	return 1
 }
 
 // pass is one call of Decide.
@@ -89,11 +94,6 @@ type pass struct {
 
 	// refreshed is set once the index is level with the state. Most passes only stop tasks, and need none.
 	refreshed bool
-	// tightest is no more than the room of any node.
-	tightest room
-	// changed has a node for each change to its tasks, and shared the pools of the whole fleet by shape.
-	changed []*node
-	shared  map[string]*pool
 	// lowest is the least priority of any app, once known.
 	lowest *int
 
@@ -103,17 +103,13 @@ type pass struct {
 func (p *Placer) newPass(ctx context.Context, in Input) *pass {
 	in.Policy.Renew()
 	// The log's position keeps the IDs of tasks apart even if a seed comes twice.
-	return &pass{Placer: p, Input: in, ctx: ctx, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq)), shared: map[string]*pool{}}
+	return &pass{Placer: p, Input: in, ctx: ctx, random: rand.New(rand.NewPCG(uint64(in.Seed), in.State.Seq))}
 }
 
 func (p *pass) index() {
-	if p.refreshed {
-		return
-	}
-	p.refresh(p.Input)
-	p.refreshed, p.tightest = true, room{schemas.Resources{CPUMillis: math.MaxInt64, MemoryBytes: math.MaxInt64, DiskBytes: math.MaxInt64}, math.MaxInt}
-	for _, n := range p.nodes {
-		p.tightest = p.tightest.least(n.free)
+	if !p.refreshed {
+		p.refresh(p.Input)
+		p.refreshed = true
 	}
 }
 

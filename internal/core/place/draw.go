@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math"
-	"slices"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -40,11 +39,10 @@ func (p *pool) survey() survey {
 	for _, c := range p.cells {
 		c.refusal, c.liking, c.preference = refusal{}, 0, 0
 		if t != nil {
-			n := c.sample()
-			if c.refusal = t.refusal(n); c.refusal.obstacle != fits {
+			if c.refusal = t.refusal(c.sample()); c.refusal.obstacle != fits {
 				continue
 			}
-			c.liking = t.liking(n)
+			c.liking = t.liking(c.sample())
 		}
 		s.feasible, s.resort = append(s.feasible, c), min(s.resort, c.resort)
 		s.mostWanted, s.mostDiscouraged = max(s.mostWanted, c.wanted), max(s.mostDiscouraged, c.discouraged)
@@ -158,7 +156,7 @@ func (s *survey) draw() (*node, schemas.Why) {
 	ticket := j.random.IntN(sum)
 	each(func(b *bucket, tickets int) bool {
 		if ticket < tickets*len(b.nodes) {
-			chosen = b.nodes[ticket/tickets]
+			chosen = j.nodes[b.nodes[ticket/tickets]]
 		}
 		ticket -= tickets * len(b.nodes)
 		return chosen == nil
@@ -167,15 +165,15 @@ func (s *survey) draw() (*node, schemas.Why) {
 	why.Scores, why.Score = s.scores(chosen)
 	if why.Feasible < why.Nodes {
 		all := refusals{}
-		s.addRefusals(all, func(b *bucket) *node { return b.nodes[0] })
+		s.addRefusals(all)
 		why.Refusals = j.list(all)
 	}
 	return chosen, why
 }
 
-func (s *survey) addRefusals(all refusals, example func(*bucket) *node) {
+func (s *survey) addRefusals(all refusals) {
 	for r, b := range s.refused {
-		all.add(r, len(b.nodes), example(b))
+		all.add(r, len(b.nodes), b.nodes[0])
 	}
 	// Neighbours are usually refused alike, and are counted as one.
 	var reason refusal
@@ -191,21 +189,14 @@ func (s *survey) addRefusals(all refusals, example func(*bucket) *node) {
 		}
 		if c.refusal != reason {
 			flush()
-			reason, run = c.refusal, refused{}
+			reason, run = c.refusal, refused{example: math.MaxInt32}
 		}
 		run.nodes += c.size
 		for _, b := range c.levels {
-			if n := example(b); run.example == nil || n.index < run.example.index {
-				run.example = n
-			}
+			run.example = min(run.example, b.nodes[0])
 		}
 	}
 	flush()
-}
-
-// firstNode is an example that does not depend on how the bucket came to be, so that it is no news next time.
-func firstNode(b *bucket) *node {
-	return slices.MinFunc(b.nodes, func(a, b *node) int { return a.index - b.index })
 }
 
 // lastResort says why a feasible node is one, or is "".
@@ -215,6 +206,8 @@ func (s *survey) lastResort(n *node) string {
 		return "a task of this revision has failed on it"
 	case n.faulty:
 		return "tasks that work elsewhere keep failing on it"
+	case m.class.fleeting:
+		return "it has a NoExecute taint that the app tolerates only for a time"
 	default:
 		return m.verdict.Overload
 	}

@@ -3,6 +3,7 @@ package place
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"slices"
 
@@ -116,8 +117,9 @@ func (j *job) bestEviction(nodes []*node) *eviction {
 				consider(n)
 			}
 		}
-		// Where nothing is stopping, nothing beats one victim of the lowest priority.
-		for i, from := 0, j.random.IntN(len(nodes)); i < len(nodes) && (best == nil || len(best.victims) > 1 || best.highest > *j.lowest); i++ {
+		// Where nothing is stopping, nothing beats one victim of the lowest priority. Each app starts
+		// looking somewhere else, but always at the same node, so that the next pass claims what this one did.
+		for i, from := 0, int(crc32.ChecksumIEEE([]byte(j.cohort.Hash))>>1); i < len(nodes) && (best == nil || len(best.victims) > 1 || best.highest > *j.lowest); i++ {
 			consider(nodes[(from+i)%len(nodes)])
 		}
 		if best == nil || j.topology == nil {
@@ -133,7 +135,7 @@ func (j *job) bestEviction(nodes []*node) *eviction {
 }
 
 func (j *job) fitsOn(n *node) bool {
-	if j.topology.refusal(n).obstacle != fits {
+	if j.topology.refusal(n.index).obstacle != fits {
 		return false
 	}
 	_, r := j.judge(n)

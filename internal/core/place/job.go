@@ -2,6 +2,7 @@ package place
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/match"
@@ -90,12 +91,23 @@ func (j *job) end() {
 	for _, n := range j.marked {
 		n.replicas, n.failed, j.inSite[n.site] = 0, false, 0
 	}
-	j.pools, j.topology, j.evictions = nil, nil, nil
+	if p := j.pools[workload.Group{}]; p != nil {
+		p.job, p.marked = nil, j.marked
+		if j.slow != nil {
+			maps.DeleteFunc(j.shared, func(_ string, other *pool) bool { return other == p })
+		}
+	}
 }
 
 // startAll places what fits, makes room where it may, and returns what has to wait.
 func (j *job) startAll(starts []workload.Start) schemas.Pending {
 	var pending schemas.Pending
+	if len(starts) == 0 {
+		return pending
+	}
+	if j.app.Spec.Replicas != nil {
+		j.recent = &state.App{Key: j.app.Key, Spec: j.app.Spec, Revision: j.app.Revision}
+	}
 	// told has the groups whose refusals are counted, and full those where no room can be made either.
 	why, told, full := refusals{}, map[workload.Group]bool{}, map[workload.Group]bool{}
 	for _, start := range starts {
@@ -109,7 +121,7 @@ func (j *job) startAll(starts []workload.Start) schemas.Pending {
 			continue
 		}
 		if pending.Count++; !told[start.Group] {
-			s.addRefusals(why, firstNode)
+			s.addRefusals(why)
 			told[start.Group] = true
 		}
 		if full[start.Group] = !j.claim(start.Group); !full[start.Group] {
@@ -163,7 +175,7 @@ func (j *job) updateOne(updates []workload.Start) schemas.Pending {
 
 	first, why := updates[0], refusals{}
 	s := j.pool(first.Group).survey()
-	s.addRefusals(why, firstNode)
+	s.addRefusals(why)
 	pending := schemas.Pending{Count: 1, Refusals: j.summary(why)}
 	if j.claim(first.Group) {
 		pending.Waiting = 1
@@ -184,6 +196,7 @@ func (j *job) residentOf(task *state.Task) *resident {
 
 // touch has every pool look at a node again.
 func (j *job) touch(n *node) {
+	j.doubt(n)
 	n.read, j.changed, j.tightest = 0, append(j.changed, n), j.tightest.least(n.free)
 	delete(j.evictions, n)
 }
@@ -209,6 +222,7 @@ func (j *job) lift(r *resident, lifted bool) {
 	r.absent = lifted
 	j.topology.count(r, 1)
 	r.node.reserve(r, !lifted)
+	j.doubt(r.node)
 }
 
 // without answers a question as if a task had gone.

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/policy"
@@ -29,10 +30,10 @@ type node struct {
 	failed   bool
 
 	// read is Changed as of the last reading, or 0 once a pass has assumed anything of the node.
-	read       uint64
-	heardAgain bool
-	usage      *state.Usage
-	residents  []*resident
+	read      uint64
+	doubted   bool
+	usage     *state.Usage
+	residents []*resident
 	// emptying is set if any of them is stopping.
 	emptying bool
 
@@ -41,9 +42,8 @@ type node struct {
 	faulty     bool
 	validUntil time.Time
 	// unseen is what tasks will use that the offer cannot show yet.
-	unseen   state.Usage
-	input    *policy.Node
-	prepared *policy.Policy
+	unseen state.Usage
+	input  *policy.Node
 }
 
 // room is the part of a node that apps differ most in asking for.
@@ -72,9 +72,21 @@ func (n *node) measure() {
 	n.input = nil
 }
 
-func (n *node) readLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) {
+// readLoad reports whether the node may now be judged otherwise.
+func (n *node) readLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) bool {
+	before, faulty := n.input, n.faulty
+	n.expectLoad(heard, ok, timings, now)
+	n.input = nil
+	if after := n.policyInput(); before == nil || faulty != n.faulty || !slices.Equal(before.Lines, after.Lines) ||
+		(before.Load == nil) != (after.Load == nil) || before.Load != nil && *before.Load != *after.Load {
+		return true
+	}
+	n.input = before // the policy knows it
+	return false
+}
+
+func (n *node) expectLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) {
 	n.offer, n.faulty, n.validUntil, n.unseen = nil, false, time.Time{}, state.Usage{}
-	n.heardAgain, n.input, n.prepared = false, nil, nil
 	if until := n.LastFault.Add(avoidFor); n.Faults >= maxFaults && now.Before(until) {
 		n.faulty, n.validUntil = true, until
 	}

@@ -14,6 +14,7 @@ package place
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -47,10 +48,22 @@ type Placer struct {
 	nodes  []*node
 	byID   map[schemas.NodeID]*node
 	bySite map[string][]*node
-	// members and relabelled are the state's, as last read.
-	members, relabelled uint64
-	domains             map[string]*domains
-	cohorts             cohorts
+	// members, relabelled and read are the state's Members, Relabelled and NodesChanged, as last seen.
+	members, relabelled, read uint64
+	// stale has the nodes that were heard, or assumed something of, since. No node's load expires before validUntil.
+	stale      []*node
+	validUntil time.Time
+	// tightest is no more than the room of any node.
+	tightest room
+	domains  map[string]*domains
+	cohorts  cohorts
+
+	// shared has pools of the whole fleet under one policy, by shape. changed has a node for each change that one may not have seen.
+	shared      map[string]*pool
+	pooledUnder *policy.Policy
+	changed     []*node
+	// recent is like the last app that was placed, as the next may well be.
+	recent *state.App
 	// inSite counts, by site, the replicas of the app that is being decided.
 	inSite []int
 	// due has the apps that need a decision at a time, whatever happens.
@@ -59,14 +72,22 @@ type Placer struct {
 
 // New returns a Placer that has heard nothing.
 func New() *Placer {
-	return &Placer{offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), due: map[state.AppKey]time.Time{}}
+	plain := &state.App{Spec: &schemas.AppSpec{}, Revision: state.NewRevision(0, schemas.Template{Tenant: schemas.DefaultTenant})}
+	return &Placer{offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), shared: map[string]*pool{}, recent: plain, due: map[state.AppKey]time.Time{}}
 }
 
 // Hear takes a node's offer.
 func (p *Placer) Hear(id schemas.NodeID, heard Heard) {
 	p.offers[id] = heard
 	if n := p.byID[id]; n != nil {
-		n.heardAgain = true
+		p.doubt(n)
+	}
+}
+
+// doubt has the next refresh read a node again.
+func (p *Placer) doubt(n *node) {
+	if !n.doubted {
+		n.doubted, p.stale = true, append(p.stale, n)
 	}
 }
 
@@ -78,46 +99,60 @@ func (p *Placer) Due() (time.Time, bool) {
 	return slices.MinFunc(slices.Collect(maps.Values(p.due)), time.Time.Compare), true
 }
 
-// Prepare does ahead of time what the next Decide would: it reads the nodes that have
-// changed, and has the policy judge them for a plain app. It stops early once interrupted.
-func (p *Placer) Prepare(ctx context.Context, in Input, interrupted func() bool) {
-	p.refresh(in)
-	in.Policy.Renew()
-	plain := &policy.App{Template: &schemas.Template{Tenant: schemas.DefaultTenant}}
-	for _, n := range p.nodes {
-		if n.prepared == in.Policy || n.State != schemas.NodeReady {
-			continue
-		}
-		if interrupted() {
-			return
-		}
-		n.prepared = in.Policy
-		if policy.Slow(in.Policy.Evaluate(ctx, plain, n.policyInput()).Err) {
-			for _, n := range p.nodes {
-				n.prepared = in.Policy
-			}
-		}
-	}
+// Prepare does ahead of time what the next Decide is likely to: it reads the nodes that have changed, and judges them.
+func (p *Placer) Prepare(ctx context.Context, in Input) {
+	j := p.newPass(ctx, in).newJob(p.recent)
+	defer j.end()
+	j.pool(workload.Group{})
 }
 
 // refresh brings the index level with the state, and forgets what earlier passes assumed.
 func (p *Placer) refresh(in Input) {
-	s := in.State
-	if p.byID == nil || p.members != s.Members {
+	s, nodes := in.State, p.stale
+	joined := p.byID == nil || p.members != s.Members
+	if joined {
 		p.enrol(s)
 	}
-	if p.domains == nil || p.relabelled != s.Relabelled {
-		p.domains, p.relabelled = map[string]*domains{}, s.Relabelled
+	if joined || p.relabelled != s.Relabelled || p.pooledUnder != in.Policy {
+		p.domains, p.relabelled, p.pooledUnder = map[string]*domains{}, s.Relabelled, in.Policy
+		clear(p.shared)
 	}
-	for _, n := range p.nodes {
-		switch {
-		case n.read != n.Changed:
+	if joined || p.read != s.NodesChanged || !in.Now.Before(p.validUntil) {
+		nodes, p.read, p.validUntil = p.nodes, s.NodesChanged, in.Now.Add(avoidFor)
+		p.tightest = room{schemas.Resources{CPUMillis: math.MaxInt64, MemoryBytes: math.MaxInt64, DiskBytes: math.MaxInt64}, math.MaxInt}
+	}
+	for _, n := range nodes {
+		changed := n.read != n.Changed
+		if changed {
 			p.readTasks(n)
-		case !n.heardAgain && (n.validUntil.IsZero() || in.Now.Before(n.validUntil)):
-			continue
 		}
-		heard, ok := p.offers[n.ID]
-		n.readLoad(heard, ok, s.Timings, in.Now)
+		if changed || n.doubted || !n.validUntil.IsZero() && !in.Now.Before(n.validUntil) {
+			heard, ok := p.offers[n.ID]
+			if n.doubted = false; n.readLoad(heard, ok, s.Timings, in.Now) || changed {
+				p.changed = append(p.changed, n)
+			}
+		}
+		if p.tightest = p.tightest.least(n.free); !n.validUntil.IsZero() && n.validUntil.Before(p.validUntil) {
+			p.validUntil = n.validUntil
+		}
+	}
+	p.stale = p.stale[:0]
+	p.forgetChanges()
+}
+
+// forgetChanges drops those that every pool has seen, and the pools that it would be no dearer to make afresh.
+func (p *Placer) forgetChanges() {
+	seen := len(p.changed)
+	for shape, pool := range p.shared {
+		if len(p.changed)-pool.synced > len(p.nodes) {
+			delete(p.shared, shape)
+		} else {
+			seen = min(seen, pool.synced)
+		}
+	}
+	p.changed = slices.Delete(p.changed, 0, seen)
+	for _, pool := range p.shared {
+		pool.synced -= seen
 	}
 }
 
@@ -148,7 +183,7 @@ func (p *Placer) enrol(s *state.State) {
 		p.bySite[n.ID.Site] = p.nodes[i-before : i+1]
 		n.index, n.site = i, len(p.bySite)-1
 	}
-	p.members, p.domains, p.inSite = s.Members, nil, make([]int, len(p.bySite))
+	p.members, p.inSite = s.Members, make([]int, len(p.bySite))
 }
 
 func (p *Placer) evacuate(n *node) {

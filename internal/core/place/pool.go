@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/match"
 	"github.com/skerry-edge/skerry/internal/core/policy"
@@ -12,23 +13,26 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// maxPooled bounds the members of all the pools that one pass keeps for later apps.
+// maxPooled bounds the members of all the pools that are kept for later apps.
 const maxPooled = 500_000
 
 // pool is the nodes of one group, sorted for the apps of one shape: those that ask the
 // same of a node but for its room, and whose topologies go by the same labels.
+// All of it is kept in order, so that a draw does not depend on how it came to be.
 type pool struct {
 	nodes   []*node
 	members []member
 	// cells has those with nodes, and refused the nodes that are in none.
 	cells   []*cell
 	refused map[refusal]*bucket
-	byKey   map[cellKey]*cell
+	classes map[string]*class
 	// short counts the nodes that are refused for want of room.
 	short int
 
-	// job is the app that the pool is sorted for, as of the first synced of the pass's changes.
+	// job is the app that the pool is sorted for, as of the first synced of the placer's
+	// changes. Between jobs, marked has the nodes that the last one saw in its own way.
 	job    *job
+	marked []*node
 	synced int
 }
 
@@ -37,17 +41,17 @@ type member struct {
 	// class is nil if a standing check refuses it.
 	class   *class
 	bucket  *bucket
-	at      int
 	verdict *policy.Verdict
 }
 
 // class is the nodes that share a site, the standing preferences, and every domain that is wider than a node.
 type class struct {
+	key  string
 	site int
 	// wanted is the weight of the node affinity that they match, and discouraged their untolerated soft taints.
 	wanted, discouraged int
-	// plain is the cell of those for which nothing else is so.
-	plain *cell
+	// fleeting is set if they have a taint that would evict the task in time.
+	fleeting bool
 }
 
 // resort ranks nodes. One is taken only if none of a lower rank fits.
@@ -67,24 +71,32 @@ type cellKey struct {
 	counts string
 }
 
+func (k cellKey) compare(other cellKey) int {
+	if k.class != other.class {
+		return strings.Compare(k.key, other.key)
+	}
+	return cmp.Or(cmp.Compare(k.resort, other.resort), k.replicas-other.replicas, strings.Compare(k.counts, other.counts))
+}
+
 // cell is nodes that differ only in the policy's score.
 type cell struct {
 	cellKey
 	// levels has the highest score first, and none that is empty.
-	levels   []*bucket
-	size, at int
+	levels []*bucket
+	size   int
 
 	// These are as of the pool's last survey.
 	refusal                      refusal
 	liking, crowding, preference int
 }
 
-// sample stands for all of a cell's nodes.
-func (c *cell) sample() *node { return c.levels[0].nodes[0] }
+// sample is the index of a node that stands for all of a cell's.
+func (c *cell) sample() int { return int(c.levels[0].nodes[0]) }
 
 // bucket is the nodes of a cell with one score, or those that are refused for one reason.
 type bucket struct {
-	nodes   []*node
+	// nodes are indexes.
+	nodes   []int32
 	cell    *cell
 	total   int
 	refusal refusal
@@ -96,7 +108,7 @@ func (j *job) pool(group workload.Group) *pool {
 	p := j.pools[group]
 	if p == nil && group == (workload.Group{}) {
 		shape := j.shape()
-		if p = j.shared[shape]; p == nil || len(j.changed)-p.synced > len(p.nodes) {
+		if p = j.shared[shape]; p == nil {
 			if (len(j.shared)+1)*len(j.nodes) > maxPooled {
 				clear(j.shared)
 			}
@@ -110,7 +122,7 @@ func (j *job) pool(group workload.Group) *pool {
 		p.adopt(j)
 	}
 	for _, n := range j.changed[p.synced:] {
-		p.review(n)
+		p.admit(n)
 	}
 	p.synced = len(j.changed)
 	return p
@@ -140,37 +152,52 @@ func (j *job) shape() string {
 }
 
 func (j *job) newPool(nodes []*node) *pool {
-	p := &pool{nodes: nodes, members: make([]member, len(nodes)), refused: map[refusal]*bucket{}, byKey: map[cellKey]*cell{}, job: j, synced: len(j.changed)}
-	classes := map[string]*class{}
-	var key []byte
-	for i, n := range nodes {
-		if r := j.firstOf(standingChecks, n); r.obstacle != fits {
-			p.put(n, p.bucketFor(r))
-			continue
-		}
-		c := class{site: n.site, discouraged: match.Discouraging(j.template.Tolerations, n.Taints)}
-		for i := range j.template.Affinity.NodeAffinity.Preferred {
-			if term := &j.template.Affinity.NodeAffinity.Preferred[i]; match.NodeTerm(&term.Preference, n.ID.Host, n.Labels) == nil {
-				c.wanted += term.Weight
-			}
-		}
-		key = appendNumbers(key[:0], c.site, c.wanted, c.discouraged)
-		if j.topology != nil {
-			for _, d := range j.topology.keys {
-				domain := int(d.of[n.index])
-				if d.fine {
-					domain = min(domain, 0)
-				}
-				key = appendNumbers(key, domain)
-			}
-		}
-		if p.members[i].class = classes[string(key)]; p.members[i].class == nil {
-			p.members[i].class = new(c)
-			classes[string(key)] = p.members[i].class
-		}
-		p.review(n)
+	p := &pool{nodes: nodes, members: make([]member, len(nodes)), refused: map[refusal]*bucket{}, classes: map[string]*class{}, job: j, synced: len(j.changed)}
+	for _, n := range nodes {
+		p.admit(n)
 	}
 	return p
+}
+
+// admit finds a node's class, if it has one, and puts it where it belongs.
+func (p *pool) admit(n *node) {
+	m, j := p.member(n), p.job
+	if m == nil {
+		return
+	}
+	if r := j.firstOf(standingChecks, n); r.obstacle != fits {
+		m.class = nil
+		p.refuse(n, r)
+		return
+	}
+	c := class{site: n.site, discouraged: match.Discouraging(j.template.Tolerations, n.Taints)}
+	for i := range j.template.Affinity.NodeAffinity.Preferred {
+		if term := &j.template.Affinity.NodeAffinity.Preferred[i]; match.NodeTerm(&term.Preference, n.ID.Host, n.Labels) == nil {
+			c.wanted += term.Weight
+		}
+	}
+	var space [64]byte
+	key := appendNumbers(space[:0], c.site, c.wanted, c.discouraged)
+	if j.topology != nil {
+		for _, d := range j.topology.keys {
+			domain := int(d.of[n.index])
+			if d.fine {
+				domain = min(domain, 0)
+			}
+			key = appendNumbers(key, domain)
+		}
+	}
+	if taint, _ := match.Evicting(j.template.Tolerations, n.Taints, j.Now); taint != nil {
+		c.fleeting, key = true, append(key, 1)
+	}
+	if m.class == nil || m.class.key != string(key) {
+		if m.class = p.classes[string(key)]; m.class == nil {
+			c.key = string(key)
+			m.class = new(c)
+			p.classes[c.key] = m.class
+		}
+	}
+	p.review(n)
 }
 
 func appendNumbers(key []byte, numbers ...int) []byte {
@@ -182,11 +209,10 @@ func appendNumbers(key []byte, numbers ...int) []byte {
 
 // adopt sorts a pool for another app of its shape, by moving only the nodes that the two see differently.
 func (p *pool) adopt(j *job) {
-	before := p.job
 	p.job = j
-	for _, marked := range [][]*node{before.marked, j.marked} {
+	for _, marked := range [][]*node{p.marked, j.marked} {
 		for _, n := range marked {
-			p.review(n)
+			p.admit(n)
 		}
 	}
 	if p.short == 0 && j.tightest.holds(j.need) {
@@ -199,7 +225,7 @@ func (p *pool) adopt(j *job) {
 			was = m.bucket.refusal.obstacle
 		}
 		if m.class != nil && j.room(n).obstacle != was {
-			p.review(n)
+			p.admit(n)
 		}
 	}
 }
@@ -211,28 +237,22 @@ func (p *pool) member(n *node) *member {
 	return &p.members[n.index-p.nodes[0].index]
 }
 
-// review moves a node to where it belongs now.
+// review moves a node of some class to where its own tasks and the policy put it.
 func (p *pool) review(n *node) {
 	m, j := p.member(n), p.job
-	if m == nil || m.class == nil {
-		return
-	}
 	var r refusal
 	if m.verdict, r = j.judge(n); r.obstacle != fits {
-		if m.bucket == nil || m.bucket.refusal != r {
-			p.take(m)
-			p.put(n, p.bucketFor(r))
-		}
+		p.refuse(n, r)
 		return
 	}
 	key := cellKey{class: m.class, replicas: n.replicas, counts: j.topology.countsOn(n)}
-	if n.failed || n.faulty {
+	if n.failed || n.faulty || m.class.fleeting {
 		key.resort = failing
 	} else if m.verdict.Overload != "" {
 		key.resort = overloaded
 	}
 	if b := m.bucket; b == nil || b.cell == nil || b.cell.cellKey != key || b.total != m.verdict.Total {
-		p.take(m)
+		p.take(n)
 		p.put(n, p.level(key, m.verdict.Total))
 	}
 }
@@ -243,60 +263,57 @@ func (t *topology) countsOn(n *node) string {
 	}
 	var key []byte
 	for i, fine := range t.fine {
-		if count, _ := fine.at(n); count != 0 {
+		if count, _ := fine.at(n.index); count != 0 {
 			key = appendNumbers(key, i, int(count))
 		}
 	}
 	return string(key)
 }
 
-func (p *pool) bucketFor(r refusal) *bucket {
-	if p.refused[r] == nil {
+func (p *pool) refuse(n *node, r refusal) {
+	if b := p.member(n).bucket; b != nil && b.refusal == r {
+		return
+	}
+	if p.take(n); p.refused[r] == nil {
 		p.refused[r] = &bucket{refusal: r}
 	}
-	return p.refused[r]
+	p.put(n, p.refused[r])
 }
 
+func (p *pool) findCell(key cellKey) (int, bool) {
+	return slices.BinarySearchFunc(p.cells, key, func(c *cell, key cellKey) int { return c.compare(key) })
+}
+
+// level returns a bucket that a node must then be put in.
 func (p *pool) level(key cellKey, total int) *bucket {
-	plain := key == cellKey{class: key.class}
-	c := key.plain
-	if !plain {
-		c = p.byKey[key]
-	}
-	if c == nil {
-		if c = (&cell{cellKey: key}); plain {
-			key.plain = c
-		} else {
-			p.byKey[key] = c
-		}
-	}
-	at, found := slices.BinarySearchFunc(c.levels, total, func(b *bucket, total int) int { return cmp.Compare(total, b.total) })
+	at, found := p.findCell(key)
 	if !found {
+		p.cells = slices.Insert(p.cells, at, &cell{cellKey: key})
+	}
+	c := p.cells[at]
+	if at, found = slices.BinarySearchFunc(c.levels, total, func(b *bucket, total int) int { return cmp.Compare(total, b.total) }); !found {
 		c.levels = slices.Insert(c.levels, at, &bucket{cell: c, total: total})
 	}
 	return c.levels[at]
 }
 
 func (p *pool) put(n *node, b *bucket) {
-	m := p.member(n)
-	m.bucket, m.at, b.nodes = b, len(b.nodes), append(b.nodes, n)
-	if c := b.cell; c != nil {
-		if c.size++; c.size == 1 {
-			c.at, p.cells = len(p.cells), append(p.cells, c)
-		}
+	at, _ := slices.BinarySearch(b.nodes, int32(n.index))
+	p.member(n).bucket, b.nodes = b, slices.Insert(b.nodes, at, int32(n.index))
+	if b.cell != nil {
+		b.cell.size++
 	} else if b.refusal.forRoom() {
 		p.short++
 	}
 }
 
-func (p *pool) take(m *member) {
-	b := m.bucket
+func (p *pool) take(n *node) {
+	b := p.member(n).bucket
 	if b == nil {
 		return
 	}
-	last := b.nodes[len(b.nodes)-1]
-	b.nodes[m.at], p.member(last).at = last, m.at
-	b.nodes = b.nodes[:len(b.nodes)-1]
+	at, _ := slices.BinarySearch(b.nodes, int32(n.index))
+	b.nodes = slices.Delete(b.nodes, at, at+1)
 
 	c := b.cell
 	if c == nil {
@@ -313,9 +330,7 @@ func (p *pool) take(m *member) {
 		c.levels = slices.Delete(c.levels, at, at+1)
 	}
 	if c.size--; c.size == 0 {
-		moved := p.cells[len(p.cells)-1]
-		p.cells[c.at], moved.at = moved, c.at
-		p.cells = p.cells[:len(p.cells)-1]
-		delete(p.byKey, c.cellKey)
+		at, _ := p.findCell(c.cellKey)
+		p.cells = slices.Delete(p.cells, at, at+1)
 	}
 }

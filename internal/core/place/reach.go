@@ -62,7 +62,7 @@ func (j *job) reach() (map[workload.Group]workload.Reach, []schemas.Refusal) {
 			}
 		}
 		if r.obstacle != fits {
-			excluded.add(r, 1, n)
+			excluded.add(r, 1, int32(n.index))
 			continue
 		}
 		reach[group], wanted = workload.Included, false

@@ -74,15 +74,14 @@ const (
 type refusals map[refusal]refused
 
 type refused struct {
-	nodes   int
-	example *node
+	nodes int
+	// example is the index of the first.
+	example int32
 }
 
-func (all refusals) add(reason refusal, nodes int, example *node) {
+func (all refusals) add(reason refusal, nodes int, example int32) {
 	if known, ok := all[reason]; ok {
-		if nodes += known.nodes; known.example.index < example.index {
-			example = known.example
-		}
+		nodes, example = nodes+known.nodes, min(example, known.example)
 	}
 	all[reason] = refused{nodes, example}
 }
@@ -91,7 +90,7 @@ func (all refusals) add(reason refusal, nodes int, example *node) {
 func (j *job) list(all refusals) []schemas.Refusal {
 	var list []schemas.Refusal
 	for reason, r := range all {
-		list = append(list, schemas.Refusal{Reason: j.describe(reason), Nodes: r.nodes, Example: r.example.ID.String()})
+		list = append(list, schemas.Refusal{Reason: j.describe(reason), Nodes: r.nodes, Example: j.nodes[r.example].ID.String()})
 	}
 	slices.SortFunc(list, func(a, b schemas.Refusal) int {
 		return cmp.Or(cmp.Compare(b.Nodes, a.Nodes), cmp.Compare(a.Reason, b.Reason))

@@ -111,7 +111,7 @@ const unspread = -1
 func (t *topology) weighSpreads(feasible []*cell) {
 	for _, c := range feasible {
 		c.crowding = 0
-		if n := c.sample(); slices.ContainsFunc(t.soft, func(s *spread) bool { return s.of[n.index] < 0 }) {
+		if node := c.sample(); slices.ContainsFunc(t.soft, func(s *spread) bool { return s.of[node] < 0 }) {
 			c.crowding = unspread
 		}
 	}
@@ -122,7 +122,7 @@ func (t *topology) weighSpreads(feasible []*cell) {
 		}
 		domains := 0
 		for _, c := range feasible {
-			switch domain := s.of[c.sample().index]; {
+			switch domain := s.of[c.sample()]; {
 			case c.crowding == unspread:
 			case s.fine:
 				domains += c.size

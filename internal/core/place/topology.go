@@ -40,8 +40,8 @@ type tally struct {
 	blockers map[int32]string
 }
 
-func (t *tally) at(n *node) (count int32, labelled bool) {
-	if domain := t.of[n.index]; domain >= 0 {
+func (t *tally) at(node int) (count int32, labelled bool) {
+	if domain := t.of[node]; domain >= 0 {
 		return t.counts[domain], true
 	}
 	return 0, false
@@ -185,22 +185,22 @@ func (j *job) affect(t *topology, chosen *choice, e effect) {
 }
 
 // obstacles yields each tally that refuses a node, and whether it is for lack of the label.
-func (t *topology) obstacles(n *node, yield func(against *tally, unlabelled bool) bool) {
+func (t *topology) obstacles(node int, yield func(against *tally, unlabelled bool) bool) {
 	if t == nil {
 		return
 	}
 	for _, near := range t.near {
-		if count, labelled := near.at(n); (!labelled || count == 0 && !t.first()) && !yield(near, !labelled) {
+		if count, labelled := near.at(node); (!labelled || count == 0 && !t.first()) && !yield(near, !labelled) {
 			return
 		}
 	}
 	for _, apart := range t.apart {
-		if count, _ := apart.at(n); count > 0 && !yield(apart, false) {
+		if count, _ := apart.at(node); count > 0 && !yield(apart, false) {
 			return
 		}
 	}
 	for _, s := range t.hard {
-		if count, labelled := s.at(n); (!labelled || s.skew(count) > s.maxSkew) && !yield(s.tally, !labelled) {
+		if count, labelled := s.at(node); (!labelled || s.skew(count) > s.maxSkew) && !yield(s.tally, !labelled) {
 			return
 		}
 	}
@@ -218,8 +218,8 @@ func (t *tally) refuses(unlabelled bool) refusal {
 	return t.refusal
 }
 
-func (t *topology) refusal(n *node) (r refusal) {
-	t.obstacles(n, func(against *tally, unlabelled bool) bool {
+func (t *topology) refusal(node int) (r refusal) {
+	t.obstacles(node, func(against *tally, unlabelled bool) bool {
 		r = against.refuses(unlabelled)
 		return false
 	})
@@ -227,10 +227,10 @@ func (t *topology) refusal(n *node) (r refusal) {
 }
 
 // liking is a node's score for pod affinity, before it is set against those of the others.
-func (t *topology) liking(n *node) int {
+func (t *topology) liking(node int) int {
 	sum := 0
 	for _, liked := range t.liked {
-		count, _ := liked.at(n)
+		count, _ := liked.at(node)
 		sum += int(count)
 	}
 	return sum

@@ -82,6 +82,7 @@ func (p *Placer) Objections(ctx context.Context, in Input) (objections []schemas
 			n.reserve(r, false)
 			verdict := in.Policy.Evaluate(ctx, inputs[r.cohort], n.policyInput())
 			n.reserve(r, true)
+			p.doubt(n)
 			reason := verdict.Denial
 			if verdict.Err != nil {
 				reason = policyFailure + verdict.Err.Error()
@@ -144,7 +145,7 @@ func (j *job) hindrances(n *node) []hindrance {
 			all = append(all, h)
 		}
 	}
-	j.topology.obstacles(n, func(against *tally, unlabelled bool) bool {
+	j.topology.obstacles(n.index, func(against *tally, unlabelled bool) bool {
 		// An app's anti-affinity to itself is also that of its tasks to it.
 		if against.mirror && slices.ContainsFunc(all, func(h hindrance) bool { return h.obstacle == tooNear && h.against.key == against.key }) {
 			return true
@@ -205,7 +206,7 @@ func (j *job) remedy(n *node, h hindrance) string {
 	case tooNear:
 		return fmt.Sprintf("%s is in the way; add a node with another %s, or make the anti-affinity preferred", j.inTheWay(n, h.against), h.against.key)
 	case skewed:
-		count, _ := h.against.at(n)
+		count, _ := h.against.at(n.index)
 		return fmt.Sprintf("make room in the %s with the fewest, raise maxSkew to %d, or use ScheduleAnyway", h.against.key, h.against.spread.skew(count))
 	case noPorts:
 		return "free the ports, ask for fewer, or leave hostPort out to have one picked"

@@ -208,7 +208,8 @@ func disturb(t *rapid.T, w *world) {
 		rapid.SampledFrom([]string{"replicas: 0", "replicas: 1", "replicas: 3", "replicas: 5", "perSite: 1", "perSite: 2", "everyNode: true"}).Draw(t, "scale"),
 		rapid.SampledFrom([]string{
 			"args: [a]", "args: [b]", "resources: {cpu: 1500m}", "ports: [{hostPort: 80}]", "ports: [{name: p, count: 40}]",
-			"whenDisconnected: keep", "nodeSelector: {skerry/site: a}",
+			"whenDisconnected: keep", "nodeSelector: {skerry/site: a}", "resources: {cpu: 1500m}, priority: 5",
+			must("podAntiAffinity", app, schemas.LabelHostname), spreadBySite,
 		}).Draw(t, "template"))
 	switch fault := rapid.SampledFrom([]string{"apply", "apply", "race", "delete", "cut", "deaf", "restart", "exit", "vanish", "zombie", "leader"}).Draw(t, "fault"); {
 	case fault == "apply":

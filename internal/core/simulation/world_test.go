@@ -109,6 +109,17 @@ func (w *world) apply(app, spec string) {
 
 func (w *world) delete(app string) { w.append(state.Intents, state.Deletion(key(app).Object())) }
 
+// about appends an operator's event about one of the nodes.
+func (w *world) about(node int, kind schemas.EventType, data schemas.EventData) {
+	data.Site, data.Node = w.nodes[node].id.Site, w.nodes[node].id.Host
+	w.append(state.Intents, state.Event{Type: kind, EventData: data})
+}
+
+// why is the reasons for an app's first replica.
+func (w *world) why(app string) schemas.Why {
+	return state.SortedTasks(w.state.Apps[key(app)].Tasks)[0].Placement.Why
+}
+
 func (w *world) setPolicy(rules string) {
 	var err error
 	w.todo.Fleet = true

@@ -56,7 +56,8 @@ func (s *State) relabel(node *Node) {
 	}
 
 	labels[schemas.LabelHostname], labels[schemas.LabelSite] = node.ID.Host, node.ID.Site
-	node.Labels, node.Changed, s.Relabelled = labels, s.Seq, s.Seq
+	node.Labels, s.Relabelled = labels, s.Seq
+	s.touch(node)
 }
 
 func (s *State) relabelAlso(a *Applied, id schemas.NodeID) {

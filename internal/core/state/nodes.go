@@ -75,7 +75,7 @@ func (s *State) applyNode(a *Applied) bool {
 	if node == nil {
 		return false
 	}
-	node.Changed = s.Seq
+	s.touch(node)
 	switch e.Type {
 	case schemas.EventNodeRemoved:
 		delete(s.NodeKeys, node.Key)
@@ -129,6 +129,8 @@ func (s *State) joinNode(a *Applied) bool {
 	s.relabel(node)
 	return true
 }
+
+func (s *State) touch(node *Node) { node.Changed, s.NodesChanged = s.Seq, s.Seq }
 
 func (n *Node) setState(to schemas.NodeState, at time.Time) bool {
 	if n.State == to {

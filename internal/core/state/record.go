@@ -39,6 +39,35 @@ type Entry struct {
 	Record Record
 }
 
+// Parts holds each writer's records until the one that commits them.
+type Parts map[Writer][]Record
+
+// Commit takes the next entry, and returns the events that it commits, void or not.
+func (p Parts) Commit(entry Entry) []Applied {
+	// Parts that something else follows were abandoned by a writer that died.
+	parts := p[entry.Writer]
+	if len(parts) > 0 && parts[0].ID != entry.Record.ID {
+		parts = nil
+	}
+	if parts = append(parts, entry.Record); entry.Record.More {
+		p[entry.Writer] = parts
+		return nil
+	}
+	delete(p, entry.Writer)
+
+	count := 0
+	for _, part := range parts {
+		count += len(part.Events)
+	}
+	events := make([]Applied, 0, count)
+	for _, part := range parts {
+		for i := range part.Events {
+			events = append(events, Applied{Position: schemas.Position{Record: entry.Seq, Index: len(events)}, Time: entry.Record.Time, Event: &part.Events[i]})
+		}
+	}
+	return events
+}
+
 // Event is one thing that the centre has accepted or concluded. The embedded
 // data goes on the feed; the other fields never leave the log. Once appended it is
 // shared by every fold in the process, and nothing in it may change.

@@ -41,15 +41,16 @@ type State struct {
 	TenantLabels map[string]map[string]string
 
 	Nodes map[schemas.NodeID]*Node
-	// Members is the record that last changed which nodes there are, and Relabelled any node's labels.
-	Members, Relabelled uint64
+	// Members is the record that last changed which nodes there are, Relabelled any node's labels, and NodesChanged anything about one.
+	Members, Relabelled, NodesChanged uint64
 	// NodeKeys finds a node by the key with which it signs in.
 	NodeKeys map[string]*Node
 	Tasks    map[string]*Task
 	// Ended has the tasks that ended last, oldest first.
 	Ended []*Task
 
-	parts map[Writer][]Record
+	parts Parts
+	void  map[schemas.Position]bool
 }
 
 // Fleet identifies a fleet, and the log that holds its history.
@@ -75,6 +76,7 @@ func (t Token) Actor() string { return t.Role + ":" + t.ID }
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
+		void:       map[schemas.Position]bool{},
 		Heads:      map[Writer]uint64{},
 		Epochs:     map[Writer]uint64{},
 		Timings:    schemas.DefaultTimings(),
@@ -88,7 +90,7 @@ func New() *State {
 		Nodes:      map[schemas.NodeID]*Node{},
 		NodeKeys:   map[string]*Node{},
 		Tasks:      map[string]*Task{},
-		parts:      map[Writer][]Record{},
+		parts:      Parts{},
 	}
 }
 
@@ -97,32 +99,20 @@ func (s *State) Apply(entry Entry) []Applied {
 	s.Seq = entry.Seq
 	s.Heads[entry.Writer] = entry.Seq
 
-	// Parts that something else follows were abandoned by a writer that died.
-	parts := s.parts[entry.Writer]
-	if len(parts) > 0 && parts[0].ID != entry.Record.ID {
-		parts = nil
-	}
-	if parts = append(parts, entry.Record); entry.Record.More {
-		s.parts[entry.Writer] = parts
-		return nil
-	}
-	delete(s.parts, entry.Writer)
-
-	count := 0
-	for _, part := range parts {
-		count += len(part.Events)
-	}
-	applied, position := make([]Applied, 0, count), schemas.Position{Record: entry.Seq}
-	for _, part := range parts {
-		for i := range part.Events {
-			applied = append(applied, Applied{Position: position, Time: entry.Record.Time, Event: &part.Events[i]})
-			if position.Index++; !s.apply(entry.Writer, &applied[len(applied)-1]) {
-				applied = applied[:len(applied)-1]
-			}
+	events := s.parts.Commit(entry)
+	applied := events[:0]
+	for i := range events {
+		if s.apply(entry.Writer, &events[i]) {
+			applied = append(applied, events[i])
+		} else {
+			s.void[events[i].Position] = true
 		}
 	}
 	return applied
 }
+
+// Void reports whether the event at a position up to Seq took no effect.
+func (s *State) Void(position schemas.Position) bool { return s.void[position] }
 
 // Assume folds events that are in no log, to see what would come of them.
 func (s *State) Assume(writer Writer, at time.Time, events ...Event) []Applied {

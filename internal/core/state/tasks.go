@@ -121,7 +121,8 @@ func (s *State) placeTask(a *Applied) bool {
 	s.Tasks[task.ID], app.Tasks[task.ID], node.Tasks[task.ID] = task, task, task
 	delete(app.Vacated, e.Placement.Slot)
 	node.Usage.Add(task.Revision, task.Placement.HostPorts)
-	node.Revision, node.Changed = s.Seq, s.Seq
+	node.Revision = s.Seq
+	s.touch(node)
 	a.Task = task
 	return true
 }
@@ -131,7 +132,8 @@ func (s *State) stopTask(a *Applied) bool {
 	if task == nil || task.Stopping() || s.decidedApp(a.Event) == nil {
 		return false
 	}
-	task.StopCause, task.StopFor, task.Node.Revision, task.Node.Changed = a.Event.Reason, a.Event.For, s.Seq, s.Seq
+	task.StopCause, task.StopFor, task.Node.Revision = a.Event.Reason, a.Event.For, s.Seq
+	s.touch(task.Node)
 	if task.Evicted() {
 		s.vacate(task)
 	}
@@ -144,7 +146,8 @@ func (s *State) setStatus(a *Applied) bool {
 	if task == nil {
 		return false
 	}
-	task.Status, task.Stamp, task.Node.Changed, a.Task = *a.Event.Status, a.Event.Stamp, s.Seq, task
+	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
+	s.touch(task.Node)
 	s.noteHealth(task, a.Time)
 	if a.Event.Type == schemas.EventTaskEnded {
 		s.endTask(task, a.Time)
@@ -164,7 +167,8 @@ func (s *State) noteHealth(task *Task, at time.Time) {
 		}
 		if task.Fled != nil && s.Nodes[*task.Fled] != nil {
 			fled := s.Nodes[*task.Fled]
-			fled.Faults, fled.LastFault, fled.Changed, task.Fled = fled.Faults+1, at, s.Seq, nil
+			fled.Faults, fled.LastFault, task.Fled = fled.Faults+1, at, nil
+			s.touch(fled)
 		}
 	case state == schemas.TaskBlocked || state == schemas.TaskCrashing:
 		if task.Troubled.IsZero() {

@@ -3,6 +3,7 @@ package state
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -25,7 +26,27 @@ type Usage struct {
 	// CommandBytes bounds the size of the tasks in the node's command.
 	CommandBytes int
 
-	templates map[string]int
+	// templates is ordered by hash. Most nodes have few, for which a map would be large.
+	templates []templateUse
+}
+
+type templateUse struct {
+	hash  string
+	tasks int
+}
+
+func (u *Usage) findTemplate(revision *Revision) (int, bool) {
+	return slices.BinarySearchFunc(u.templates, revision.Hash, func(t templateUse, hash string) int { return strings.Compare(t.hash, hash) })
+}
+
+func (u *Usage) countTemplate(revision *Revision, change int) {
+	at, found := u.findTemplate(revision)
+	if !found {
+		u.templates = slices.Insert(u.templates, at, templateUse{hash: revision.Hash})
+	}
+	if u.templates[at].tasks += change; u.templates[at].tasks == 0 {
+		u.templates = slices.Delete(u.templates, at, at+1)
+	}
 }
 
 var firstLine = []string{""}
@@ -41,7 +62,7 @@ func LinesOf(template *schemas.Template) []string {
 // CommandCost is what one more task of a revision would add to CommandBytes.
 func (u *Usage) CommandCost(revision *Revision) int {
 	cost := assignmentBytes + portBytes*len(revision.Template.Ports)
-	if u.templates[revision.Hash] == 0 {
+	if _, found := u.findTemplate(revision); !found {
 		cost += revision.Bytes + len(revision.Hash) + len(`"":,`)
 	}
 	return cost
@@ -53,7 +74,7 @@ func (u *Usage) Add(revision *Revision, hostPorts []int) {
 	u.Tasks++
 	u.Resources = u.Resources.Plus(template.Resources)
 	u.CommandBytes += u.CommandCost(revision)
-	addTo(&u.templates, revision.Hash, 1)
+	u.countTemplate(revision, 1)
 	u.AddBandwidth(template, 1)
 	for name, amount := range template.Extended {
 		addTo(&u.Extended, name, amount)
@@ -70,7 +91,7 @@ func (u *Usage) Remove(revision *Revision, hostPorts []int) {
 	template := &revision.Template
 	u.Tasks--
 	u.Resources = u.Resources.Minus(template.Resources)
-	addTo(&u.templates, revision.Hash, -1)
+	u.countTemplate(revision, -1)
 	u.CommandBytes -= u.CommandCost(revision)
 	u.AddBandwidth(template, -1)
 	for name, amount := range template.Extended {
@@ -93,20 +114,23 @@ func (u *Usage) AddBandwidth(template *schemas.Template, tasks int64) {
 // Clone returns a copy that can be changed freely.
 func (u *Usage) Clone() *Usage {
 	clone := *u
-	clone.Bandwidth, clone.templates, clone.Ports = maps.Clone(u.Bandwidth), maps.Clone(u.templates), slices.Clone(u.Ports)
+	clone.Bandwidth, clone.templates, clone.Ports = maps.Clone(u.Bandwidth), slices.Clone(u.templates), slices.Clone(u.Ports)
 	clone.Extended = maps.Clone(u.Extended)
 	return &clone
 }
 
 // addTo keeps a map of sums that holds no zeros.
-func addTo[N int | int64](sums *map[string]N, key string, n N) {
+func addTo(sums *map[string]int64, key string, n int64) {
+	if n == 0 {
+		return
+	}
 	sum := (*sums)[key] + n
 	if sum == 0 {
 		delete(*sums, key)
 		return
 	}
 	if *sums == nil {
-		*sums = map[string]N{}
+		*sums = map[string]int64{}
 	}
 	(*sums)[key] = sum
 }

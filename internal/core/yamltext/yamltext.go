@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -22,7 +23,7 @@ var notYAMLPattern = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD]...|\\.|[\t\x7f
 
 // FromJSON rewrites what of JSON is not YAML, and leaves any other text alone.
 func FromJSON(data []byte) []byte {
-	if !json.Valid(data) {
+	if !slices.ContainsFunc(data, func(b byte) bool { return b == '\\' || b == '\t' || b > '~' }) || !json.Valid(data) {
 		return data
 	}
 	return notYAMLPattern.ReplaceAllFunc(data, func(found []byte) []byte {

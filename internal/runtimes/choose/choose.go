@@ -18,7 +18,7 @@ const (
 	Auto    = "auto"
 	Docker  = "docker"
 	Process = "process"
-	Sim     = "sim"
+	Sim     = sim.Name
 )
 
 const probeTimeout = 5 * time.Second

@@ -15,6 +15,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// Name is the runtime's. Its nodes derive their load from their tasks.
+const Name = "sim"
+
 // Runtime is one simulated machine. It keeps working after Close, so a test can
 // hand it to a second agent, which then adopts its containers.
 type Runtime struct {
@@ -39,7 +42,7 @@ func New() *Runtime { return &Runtime{} }
 // Info describes a machine with 32 CPUs, 128 GiB of memory and 1 TiB of disk.
 func (r *Runtime) Info(context.Context) (runtimes.Info, error) {
 	capacity := schemas.Resources{CPUMillis: 32_000, MemoryBytes: 128 << 30, DiskBytes: 1 << 40}
-	return runtimes.Info{Name: "sim", Arch: "amd64", Capacity: capacity}, nil
+	return runtimes.Info{Name: Name, Arch: "amd64", Capacity: capacity}, nil
 }
 
 // List returns the containers, oldest first.

@@ -1,0 +1,225 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/settings"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// centre is a server with its simulated nodes.
+type centre struct {
+	*stage
+	*client.Client
+	address, token string
+	server         *program
+	// A line to ask gets one of progress from answers.
+	ask     io.Writer
+	answers *json.Decoder
+}
+
+func get(ctx context.Context, web *http.Client, url string, header http.Header) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	return do(web, request)
+}
+
+func do(web *http.Client, request *http.Request) ([]byte, error) {
+	response, err := web.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("%s: %s: %.500s", request.URL.Path, response.Status, body)
+	}
+	return body, err
+}
+
+// await returns the server's metrics once a series has reached a value.
+func (c *centre) await(ctx context.Context, series string, value int, every time.Duration) (page []byte, err error) {
+	err = c.until(ctx, fmt.Sprint(series, " is ", value), every, func() (ok bool, err error) {
+		page, err = get(ctx, http.DefaultClient, "http://"+c.address+"/metrics", nil)
+		return int(sum(page, series)) >= value, err
+	})
+	return page, err
+}
+
+func (c *centre) start(ctx context.Context, o options, w workload) error {
+	addresses, err := freeAddresses(1)
+	if err != nil {
+		return err
+	}
+	c.address = addresses[0]
+	c.server, err = c.stage.start("skerry", exec.Command(o.skerry, "server", "--data-dir", c.path("data"), "--listen", c.address,
+		"--postgres", o.postgres, "--offer-every", w.offerEvery.String(), "--log-level", "warn"))
+	if err != nil {
+		return err
+	}
+	err = c.until(ctx, "the server is ready", 50*time.Millisecond, func() (bool, error) {
+		_, err := get(ctx, http.DefaultClient, "http://"+c.address+"/readyz", nil)
+		return err == nil, err
+	})
+	if err != nil {
+		return err
+	}
+	admin, err := settings.Read(c.path("data/" + settings.FileName))
+	if err != nil {
+		return err
+	}
+	c.token = admin.Token
+	if c.Client, err = client.New(admin); err != nil {
+		return err
+	}
+	token, err := c.CreateToken(ctx, schemas.TokenRequest{Role: schemas.RoleNode})
+	if err != nil {
+		return err
+	}
+
+	own, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	nodes := exec.Command(own)
+	order, _ := json.Marshal(fleet{Token: token.Token, Nodes: w.nodes, Uneven: w.uneven, OfferEvery: w.offerEvery})
+	nodes.Env = append(os.Environ(), nodesVariable+"="+string(order))
+	if c.ask, err = nodes.StdinPipe(); err != nil {
+		return err
+	}
+	answers, err := nodes.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	c.answers = json.NewDecoder(bufio.NewReader(answers))
+	if _, err := c.stage.start("nodes", nodes); err != nil {
+		return err
+	}
+	if _, err := c.await(ctx, `skerry_nodes\{state="ready"\}`, w.nodes, time.Second); err != nil {
+		return err
+	}
+	return c.settle(ctx, c.server)
+}
+
+const placedSeries = `skerry_placement_events_total\{type="task.placed"\}`
+
+// place applies manifests, and returns when it did and when the last of so many decisions in all was on disk.
+func (c *centre) place(ctx context.Context, manifests []schemas.Manifest, total int, every time.Duration) (started, decided time.Time, err error) {
+	started = time.Now()
+	if _, err := c.Apply(ctx, manifests); err != nil {
+		return started, decided, err
+	}
+	// The server notes the time itself, so looking can wait until it is out of the way.
+	time.Sleep(every)
+	page, err := c.await(ctx, placedSeries, total, every)
+	return started, time.UnixMicro(int64(1e6 * sum(page, "skerry_placement_last_placed_timestamp_seconds"))), err
+}
+
+func measureSkerry(ctx context.Context, o options, w workload) (m measurement, err error) {
+	c := &centre{}
+	if c.stage, err = newStage(); err != nil {
+		return m, err
+	}
+	defer c.end(o.keep, &err)
+	if err := c.start(ctx, o, w); err != nil {
+		return m, err
+	}
+	var profiling errgroup.Group
+	profiling.Go(func() error { return c.profile(ctx, o, w.name+".cpu", "profile?seconds=2") })
+	if o.profiles != "" {
+		time.Sleep(pause)
+	}
+	m.tasks = w.tasks
+	if w.single {
+		err = c.oneByOne(ctx, w, &m)
+	} else {
+		err = c.allAtOnce(ctx, w, &m)
+	}
+	if err != nil {
+		return m, err
+	}
+
+	page, err := c.await(ctx, `skerry_tasks\{state="running"\}`, w.tasks, time.Second)
+	if err != nil {
+		return m, err
+	}
+	if placed, ready := sum(page, placedSeries), sum(page, `skerry_nodes\{state="ready"\}`); int(placed) != w.tasks || int(ready) != w.nodes {
+		return m, fmt.Errorf("%.0f tasks were placed and %.0f nodes are ready, in place of %d and %d", placed, ready, w.tasks, w.nodes)
+	}
+	if err := c.settle(ctx, c.server); err != nil {
+		return m, err
+	}
+	// Postgres's processes share most of their memory, which their resident sizes would each count.
+	for _, member := range family(int32(c.server.Process.Pid))[1:] {
+		m.database += memory(int(member.Pid), "smaps_rollup", "Pss")
+	}
+	// The server's rises and falls with each collection.
+	seconds := int64(1)
+	if w.memory {
+		seconds = int64(20 * o.share)
+	}
+	for range max(seconds, 1) {
+		time.Sleep(time.Second)
+		m.resident += c.server.resident() / max(seconds, 1)
+	}
+	m.resident, m.peak = m.resident+m.database, memory(c.server.Process.Pid, "status", "VmHWM")
+	return m, errors.Join(profiling.Wait(), c.profile(ctx, o, w.name+".heap", "heap?gc=1"))
+}
+
+func (c *centre) profile(ctx context.Context, o options, name, route string) error {
+	if o.profiles == "" {
+		return nil
+	}
+	data, err := get(ctx, http.DefaultClient, "http://"+c.address+"/debug/pprof/"+route, http.Header{"Authorization": {"Bearer " + c.token}})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(o.profiles, name), data, 0o600)
+}
+
+func (c *centre) allAtOnce(ctx context.Context, w workload, m *measurement) error {
+	started, decided, err := c.place(ctx, w.manifests(), w.tasks, time.Second)
+	if err != nil {
+		return err
+	}
+	m.decided = decided.Sub(started)
+	return c.until(ctx, "the nodes have their commands", 100*time.Millisecond, func() (bool, error) {
+		var p progress
+		_, _ = fmt.Fprintln(c.ask) // if the nodes have gone, so has the answer
+		err := c.answers.Decode(&p)
+		m.commanded = p.Last.Sub(started)
+		return p.Tasks >= w.tasks, err
+	})
+}
+
+// pause is the time between single tasks, on both sides.
+const pause = 50 * time.Millisecond
+
+func (c *centre) oneByOne(ctx context.Context, w workload, m *measurement) error {
+	for i, manifest := range w.manifests() {
+		started, decided, err := c.place(ctx, []schemas.Manifest{manifest}, i+1, pause)
+		if err != nil {
+			return err
+		}
+		m.latencies = append(m.latencies, decided.Sub(started))
+	}
+	slices.Sort(m.latencies)
+	return nil
+}

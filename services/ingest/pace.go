@@ -1,0 +1,30 @@
+package ingest
+
+import (
+	"context"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/wake"
+)
+
+// Ingest does several times the work for an event that placement does, and nobody's
+// tasks wait for it. So it lets a burst be decided and commanded first.
+const (
+	burstEvents  = 500
+	waitPerEvent = 150 * time.Microsecond
+	longestWait  = 1500 * time.Millisecond
+)
+
+// giveWay waits if a record that has just been written asks for, or makes, many decisions.
+func giveWay(ctx context.Context, entry state.Entry, events int) {
+	if events >= burstEvents && entry.Writer != state.Reconciler {
+		wait := min(time.Duration(events)*waitPerEvent, longestWait)
+		wake.Sleep(ctx, min(wait, time.Until(entry.Record.Time.Add(wait))))
+	}
+}
+
+// rest waits for a multiple of the time that some work took, so that more gathers for the next transaction.
+func rest(ctx context.Context, started time.Time, multiple time.Duration, least, most time.Duration) bool {
+	return wake.Sleep(ctx, min(max(least, multiple*time.Since(started)), most))
+}
