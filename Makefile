@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint cross image fuzz bench-lifecycle
+.PHONY: help build demo test test-quick lint cross image fuzz bench-lifecycle bench-placement
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -40,3 +40,7 @@ fuzz: ## Fuzz the readers of manifests and reports, for a minute each
 bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 11 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
+
+bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 20 minutes)
+	go build -o bin/ ./cmd/skerry ./e2e/benchplacement
+	@scripts/with-kubernetes bin/benchplacement $(BENCHFLAGS)

@@ -99,11 +99,6 @@ func until(ctx context.Context, what string, every time.Duration, done func() (b
 	const patience = 10 * time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	t0 := time.Now()
-	defer func() {
-		if time.Since(t0) > time.Second {
-			fmt.Fprintln(os.Stderr, "  ", what, time.Since(t0))
-		}
 	for {
 		ok, err := done()
 		if ok || errors.Is(err, errExited) {
