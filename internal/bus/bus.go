@@ -60,7 +60,10 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 			log.Warn("lost the connection to NATS", "error", err)
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to NATS") }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+		nats.ErrorHandler(func(_ *nats.Conn, subscription *nats.Subscription, err error) {
+			if subscription != nil {
+				err = fmt.Errorf("%s: %w", subscription.Subject, err)
+			}
 			log.Warn("NATS reported an error", "error", err)
 		}),
 	}, options...)

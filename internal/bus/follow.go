@@ -19,6 +19,7 @@ const (
 	// A limit in bytes alone would have the client make room for a million messages.
 	followMessages = 1000
 	followBytes    = 8 << 20
+	handOver       = 16
 )
 
 // Message is one message of a stream.
@@ -110,14 +111,14 @@ type follower struct {
 
 // follow reads through one consumer, until anything is amiss with it.
 func (f *follower) follow(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	reconnects := f.bus.Conn.StatusChanged(nats.RECONNECTING, nats.CLOSED)
 	defer f.bus.Conn.RemoveStatusListener(reconnects)
 	go func() {
 		select {
 		case <-reconnects:
-			cancel()
+			cancel(nats.ErrDisconnected)
 		case <-ctx.Done():
 		}
 	}()
@@ -132,17 +133,25 @@ func (f *follower) follow(ctx context.Context) error {
 	if info.NumPending == 0 && !f.caughtUp() {
 		return f.failed
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(followMessages, followBytes), jetstream.PullHeartbeat(heartbeat),
-		jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	// Not Messages, whose queue has no room for a heartbeat once it is full, and drops what comes next.
+	messages := make(chan jetstream.Msg, handOver)
+	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
+		select {
+		case messages <- msg:
+		case <-ctx.Done():
+		}
+	}, jetstream.PullMaxMessagesWithBytesLimit(followMessages, followBytes), jetstream.PullHeartbeat(heartbeat),
+		jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { cancel(err) }))
 	if err != nil {
 		return err
 	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
+	defer consuming.Stop()
 	for delivered := uint64(1); ; delivered++ {
-		msg, err := messages.Next()
-		if err != nil {
-			return err
+		var msg jetstream.Msg
+		select {
+		case msg = <-messages:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 		meta, err := msg.Metadata()
 		if err != nil {

@@ -47,16 +47,22 @@ type impostor struct {
 	join   uint64
 }
 
-func newImpostor(t *testing.T, c *servertest.Centre) impostor {
+func join(t *testing.T, c *servertest.Centre, id schemas.NodeID) (nkeys.KeyPair, string, schemas.JoinResponse) {
 	t.Helper()
 	key, _ := nkeys.CreateUser()
 	public, _ := key.PublicKey()
 	token, _ := identity.ParseToken(c.JoinToken("a"))
-	request, _ := json.Marshal(schemas.JoinRequest{Secret: token.Secret, Node: self, Key: public})
+	request, _ := json.Marshal(schemas.JoinRequest{Secret: token.Secret, Node: id, Key: public})
 	var joined schemas.JoinResponse
 	if status, body := c.Plain(http.MethodPost, schemas.PathJoin, "", string(request)); status != http.StatusOK || json.Unmarshal([]byte(body), &joined) != nil {
 		t.Fatalf("joining gave %d %s", status, body)
 	}
+	return key, public, joined
+}
+
+func newImpostor(t *testing.T, c *servertest.Centre) impostor {
+	t.Helper()
+	key, public, joined := join(t, c, self)
 	conn, err := connect(t, c, nats.Nkey(public, key.Sign))
 	if err != nil {
 		t.Fatal(err)
@@ -141,5 +147,29 @@ func TestBadReportsAreCountedAndStallNothing(t *testing.T) {
 	c.AwaitMetric(`skerry_reports_dropped_total{reason="oversized"} 1`)
 	if ack := i.report(t, valid); ack != (schemas.Ack{}) {
 		t.Errorf("a valid report was answered %+v", ack)
+	}
+}
+
+func TestNodesThatShareAConnectionEachProveTheirOwnKey(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	first := newImpostor(t, c)
+	second, secondPublic, _ := join(t, c, schemas.NodeID{Site: "a", Host: "second"})
+	signIn := func(keys ...nkeys.KeyPair) error {
+		_, err := connect(t, c, nats.Nkey(first.public+","+secondPublic, func(nonce []byte) (all []byte, _ error) {
+			for _, key := range keys {
+				signature, _ := key.Sign(nonce)
+				all = append(all, signature...)
+			}
+			return all, nil
+		}))
+		return err
+	}
+	for _, keys := range [][]nkeys.KeyPair{{first.key}, {first.key, first.key}, {second, first.key}} {
+		if err := signIn(keys...); !errors.Is(err, nats.ErrAuthorization) {
+			t.Errorf("with %d wrong signatures, got %v", len(keys), err)
+		}
+	}
+	if err := signIn(first.key, second); err != nil {
+		t.Error(err)
 	}
 }

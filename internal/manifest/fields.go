@@ -37,11 +37,11 @@ func fieldOf(t reflect.Type, name string) (reflect.Type, bool) {
 // suggest is the remedy for a name that is not one of a struct's fields.
 func suggest(t reflect.Type, name string) string {
 	var names []string
-	closest, distance := "", maxTypos+1
+	closest, distance, others := "", maxTypos+1, ""
 	for field := range t.Fields() {
 		known := jsonName(field)
 		if known == "-" {
-			names = append(names, "and extended resources such as nvidia.com/gpu")
+			others = " (extended resources such as nvidia.com/gpu have a domain in their names)"
 			continue
 		}
 		names = append(names, known)
@@ -50,7 +50,7 @@ func suggest(t reflect.Type, name string) string {
 		}
 	}
 	if closest != "" {
-		return "did you mean " + closest + "?"
+		return "did you mean " + closest + "?" + others
 	}
-	return "the fields here are " + strings.Join(names, ", ")
+	return "the fields here are " + strings.Join(names, ", ") + others
 }

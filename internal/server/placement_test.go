@@ -3,10 +3,16 @@ package server_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/manifest"
+	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -107,5 +113,38 @@ func TestLabelsTaintsAndThePolicysHistoryOutlastARestartAndOutrankTheAgent(t *te
 	}
 	if explanation, _ := again.Explain(t.Context(), schemas.DefaultTenant, "train"); explanation.Placed[0].Why.Policy != history[1].Version || history[1].Version == history[0].Version {
 		t.Errorf("the decision %+v does not name the last of %+v", explanation.Placed[0], history)
+	}
+}
+
+func TestACommandTooLargeForANudgeIsFetched(t *testing.T) {
+	config := servertest.Defaults(t)
+	config.OfferEvery, config.SilentAfter, config.LostAfter = time.Hour, 2*time.Hour, 2*time.Hour // no offer makes up for a nudge
+	c := servertest.Start(t, config)
+	c.Join("a/1")
+	c.Deploy("small", "replicas: 1")
+	if tasks := c.Deploy("large", "args: ["+strings.Repeat("x", 20_000)+"]"); len(tasks) != 1 {
+		t.Errorf("the tasks are %+v", tasks)
+	}
+}
+
+func TestTheFeedLeavesOutADecisionThatWasOvertaken(t *testing.T) {
+	config := servertest.Defaults(t)
+	config.NATS, config.Services = servertest.NATS(t), []string{server.API, server.Ingest}
+	c := servertest.Start(t, config)
+	b, err := bus.Connect(config.NATS, config.Log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer b.Close()
+	stale := state.Event{Type: schemas.EventAppCounted, EventData: schemas.EventData{Tenant: "gone", App: "gone", Desired: new(1)}}
+	if _, err := eventlog.New(b).Append(t.Context(), state.Placement, 0, []state.Event{stale, {Type: schemas.EventLeaderElected}}); err != nil {
+		t.Fatal(err)
+	}
+	elected := await.True(t, "the feed has the event after it", func() (bool, []schemas.CloudEvent) {
+		events := c.History(client.EventFilter{Type: "leader"})
+		return len(events) == 1, events
+	})
+	if counted := c.History(client.EventFilter{Type: "app"}); len(counted) > 0 || !strings.HasSuffix(elected[0].ID, "-1") {
+		t.Errorf("the feed has %+v, and then %+v", counted, elected)
 	}
 }

@@ -25,6 +25,6 @@ func giveWay(ctx context.Context, entry state.Entry, events int) {
 }
 
 // rest waits for a multiple of the time that some work took, so that more gathers for the next transaction.
-func rest(ctx context.Context, started time.Time, multiple time.Duration, least, most time.Duration) bool {
-	return wake.Sleep(ctx, min(max(least, multiple*time.Since(started)), most))
+func rest(ctx context.Context, started time.Time, multiple int, least, most time.Duration) bool {
+	return wake.Sleep(ctx, min(max(least, time.Duration(multiple)*time.Since(started)), most))
 }

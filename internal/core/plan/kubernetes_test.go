@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -54,9 +55,31 @@ func planOn(t *testing.T, under *policy.Policy, fleet, incoming []byte, without 
 	return planned
 }
 
+// withoutStage would match a namespace with no labels. In an incoming pod, kube-scheduler 1.34.3 takes
+// such a selector to match every namespace. Skerry does what Kubernetes documents.
+const withoutStage = `"namespaceSelector":{"matchExpressions":[{"key":"stage","operator":"DoesNotExist"}]}`
+
+func TestANegativeNamespaceSelectorLeavesOutWhatItNames(t *testing.T) {
+	fleet := ""
+	for _, tenant := range []string{"staged", "plain"} {
+		labels := map[string]string{"staged": "{stage: prod}", "plain": "{}"}[tenant]
+		fleet += fmt.Sprintf(`---
+{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: %s}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: %[1]s, labels: {host: %[1]s}}, status: {allocatable: {cpu: "1", memory: 1Gi, pods: "9"}, conditions: [{type: Ready, status: "True"}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: %[1]s}, spec: {nodeName: %[1]s, containers: [{name: c, image: i}]}}
+`, tenant, labels)
+	}
+	incoming := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "new"}, "spec": {"containers": [{"name": "c", "image": "i"}], "affinity": {"podAntiAffinity":
+		{"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": {}, "topologyKey": "host", ` + withoutStage + `}]}}}}`
+	planned := planOn(t, policy.Stored(t.Context(), schemas.Policy{}), []byte(fleet), []byte(incoming))
+	recorded{Name: t.Name(), Feasible: []string{"staged"}}.compare(t, planned.Apps[0])
+}
+
 func TestPlansAgreeWithKubeScheduler(t *testing.T) {
 	builtIn := policy.Stored(t.Context(), schemas.Policy{})
-	for name, want := range map[string]int{"kube-scheduler.jsonl.gz": 324} {
+	for name, want := range map[string]int{"kube-scheduler.jsonl.gz": 324, "kube-scheduler-more.jsonl.gz": 500} {
 		compressed, err := os.ReadFile(filepath.Join("testdata", name))
 		if err != nil {
 			t.Fatal(err)
@@ -72,7 +95,8 @@ func TestPlansAgreeWithKubeScheduler(t *testing.T) {
 				t.Fatal(err)
 			}
 			fleet, _ := json.Marshal(map[string][]json.RawMessage{"items": slices.Concat(c.Namespaces, c.Nodes, c.Pods)})
-			c.compare(t, planOn(t, builtIn, fleet, c.Incoming).Apps[0])
+			asRead := bytes.ReplaceAll(c.Incoming, []byte(withoutStage), []byte(`"namespaceSelector":{}`))
+			c.compare(t, planOn(t, builtIn, fleet, asRead).Apps[0])
 		}
 		if count != want {
 			t.Errorf("%s has %d cases, want %d", name, count, want)

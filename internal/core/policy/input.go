@@ -79,7 +79,7 @@ func resources(r schemas.Resources) *ast.Term {
 
 var appFields = map[string]func(*App) *ast.Term{
 	"tenant":        func(a *App) *ast.Term { return ast.StringTerm(a.Tenant) },
-	"name":          func(a *App) *ast.Term { return ast.StringTerm(a.Template.App) },
+	"name":          func(a *App) *ast.Term { return ast.StringTerm(a.App) },
 	"image":         func(a *App) *ast.Term { return ast.StringTerm(a.Image) },
 	"labels":        func(a *App) *ast.Term { return object(a.Labels, text) },
 	"priority":      func(a *App) *ast.Term { return ast.InternedTerm(a.Priority) },
