@@ -142,7 +142,7 @@ func measureSkerry(ctx context.Context, o options, w workload) (m measurement, e
 		return m, err
 	}
 	var profiling errgroup.Group
-	profiling.Go(func() error { return c.profile(ctx, o, w.name+".cpu", fmt.Sprint("profile?seconds=", max(2, w.tasks/5000))) })
+	profiling.Go(func() error { return c.profile(ctx, o, w.name+".cpu", fmt.Sprint("profile?seconds=", max(2, w.tasks/10000))) })
 	if o.profiles != "" {
 		time.Sleep(pause)
 	}

@@ -105,8 +105,8 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 		subject, queue string
 		handle         nats.MsgHandler
 	}{
-		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.report) }},
-		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", func(m *nats.Msg) { d.serve(ctx, m, d.fetch) }},
+		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", d.enqueue(ctx, d.report)},
+		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", d.enqueue(ctx, d.fetch)},
 		// A signal or probe that is lost is made up for by the next.
 		{d.Bus.Conn, schemas.SubjectNode + ".*.*.*", "", d.signal},
 		{d.Bus.Conn, bus.SubjectProbe, "doors", func(*nats.Msg) { _ = d.inside.Conn.Publish(probeSubject, nil) }},

@@ -16,10 +16,11 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	// maxRequests of one node are served at once. An agent has a report and a fetch under way.
+	// maxRequests of one node may await an answer. An agent has a report and a fetch under way.
 	maxRequests     = 8
 	offersPerSecond = 50
 	complainEvery   = time.Minute
@@ -29,8 +30,8 @@ const (
 type guest struct {
 	client uint64
 	joined uint64
-	// requests has a token for each that is being served.
-	requests  chan struct{}
+	// requests counts those that have not been answered.
+	requests  *semaphore.Weighted
 	offers    *rate.Limiter
 	complaint rate.Sometimes
 }
@@ -65,7 +66,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 			node := s.NodeKeys[key]
 			ids = append(ids, node.ID)
 			d.seat(node.ID, &guest{
-				client: client.GetID(), joined: node.Joined, requests: make(chan struct{}, maxRequests),
+				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}

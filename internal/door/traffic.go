@@ -86,38 +86,62 @@ func (d *Door) signal(m *nats.Msg) {
 
 // request is something that a node waits for an answer to.
 type request struct {
+	*nats.Msg
 	node  schemas.NodeID
 	guest *guest
 	// rest is what follows the node in the subject.
 	rest string
-	data []byte
 }
 
-// serve answers a request apart from all others, and only into its node's own inbox.
-func (d *Door) serve(ctx context.Context, m *nats.Msg, answer func(context.Context, request) []byte) {
-	id, rest, g := d.guestOf(m.Subject)
-	if g == nil {
-		return
+// Only so many requests of one kind are served at once. When thousands of tasks
+// start, their reports thus wait here, and do not take the centre from the commands.
+const (
+	servedAtOnce = 32
+	maxWaiting   = 1 << 16
+)
+
+// enqueue returns a handler whose requests are served until ctx ends.
+func (d *Door) enqueue(ctx context.Context, answer func(context.Context, *request) []byte) nats.MsgHandler {
+	waiting := make(chan *request, maxWaiting)
+	for range servedAtOnce {
+		go func() {
+			for {
+				select {
+				case r := <-waiting:
+					r.serve(ctx, answer)
+				case <-ctx.Done():
+					return
+				}
+			}
+		}()
 	}
-	select {
-	case g.requests <- struct{}{}:
-	default:
-		d.dropped.WithLabelValues(dropTooMany).Inc()
-		return
-	}
-	go func() {
-		ctx, cancel := context.WithTimeout(ctx, bus.AckTimeout)
-		defer cancel()
-		data := answer(ctx, request{node: id, guest: g, rest: rest, data: m.Data})
-		<-g.requests
-		if strings.HasPrefix(m.Reply, id.SignalSubject(schemas.SignalInbox)+".") {
-			_ = m.Respond(data) // a node that has gone asks again
+	return func(m *nats.Msg) {
+		id, rest, g := d.guestOf(m.Subject)
+		if g == nil {
+			return
 		}
-	}()
+		// Only this handler adds to the queue.
+		if len(waiting) == cap(waiting) || !g.requests.TryAcquire(1) {
+			d.dropped.WithLabelValues(dropTooMany).Inc()
+			return
+		}
+		waiting <- &request{Msg: m, node: id, guest: g, rest: rest}
+	}
+}
+
+// serve answers only into the node's own inbox.
+func (r *request) serve(ctx context.Context, answer func(context.Context, *request) []byte) {
+	ctx, cancel := context.WithTimeout(ctx, bus.AckTimeout)
+	defer cancel()
+	data := answer(ctx, r)
+	r.guest.requests.Release(1)
+	if strings.HasPrefix(r.Reply, r.node.SignalSubject(schemas.SignalInbox)+".") {
+		_ = r.Respond(data) // a node that has gone asks again
+	}
 }
 
 // fetch answers with nothing if there is no command, or none within reach.
-func (d *Door) fetch(ctx context.Context, r request) []byte {
+func (d *Door) fetch(ctx context.Context, r *request) []byte {
 	stored, err := d.Bus.Last(ctx, schemas.StreamCommands, r.node.Subject(schemas.SubjectCommand))
 	if stored == nil || err != nil {
 		return nil
@@ -125,14 +149,14 @@ func (d *Door) fetch(ctx context.Context, r request) []byte {
 	return stored.Data
 }
 
-func (d *Door) report(ctx context.Context, r request) []byte {
+func (d *Door) report(ctx context.Context, r *request) []byte {
 	encoded, _ := json.Marshal(d.store(ctx, r)) // a string and a flag always encode
 	return encoded
 }
 
-func (d *Door) store(ctx context.Context, r request) schemas.Ack {
+func (d *Door) store(ctx context.Context, r *request) schemas.Ack {
 	kind := schemas.ReportKind(r.rest)
-	decoded, err := report.Decode(kind, r.data)
+	decoded, err := report.Decode(kind, r.Data)
 	if err == nil && decoded.Stamp.Join != r.guest.joined {
 		err = errors.New("its stamp is not from the node's latest join")
 	}
@@ -141,7 +165,7 @@ func (d *Door) store(ctx context.Context, r request) schemas.Ack {
 		return schemas.Ack{Error: err.Error()}
 	}
 	message := nats.NewMsg(r.node.ReportSubject(kind))
-	if message.Data = r.data; kind != schemas.ReportUpdate {
+	if message.Data = r.Data; kind != schemas.ReportUpdate {
 		message.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	}
 	if _, err := d.Bus.JS.PublishMsg(ctx, message); err != nil {

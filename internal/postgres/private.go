@@ -159,7 +159,7 @@ func (p *Private) start(ctx context.Context) (*process, error) {
 		"-D", filepath.Join(p.cluster.childPath(), "data"), "-p", strconv.Itoa(p.settings.Port),
 		"-c", "listen_addresses=127.0.0.1", "-c", "unix_socket_directories=", "-c", "jit=off",
 		// The system's cache serves as well, and gives way when the machine needs the memory.
-		"-c", "shared_buffers=32MB",
+		"-c", "shared_buffers=16MB",
 		"-c", "logging_collector=off", "-c", "log_min_error_statement=panic", "-c", "log_checkpoints=off")
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ const (
 	trimEvery = time.Second
 	// The process is calm while it allocates less than calmBytes in that time.
 	calmBytes = 24 << 20
-	// What it holds may grow by a fifth, and slackBytes, beyond what it held after the last trim.
+	// What it holds may grow by a tenth, and slackBytes, beyond what it held after the last trim.
 	slackBytes = 8 << 20
 )
 
@@ -31,7 +31,7 @@ func TrimMemory(ctx context.Context) {
 	before, trimmed := read()
 	for again := false; wake.Sleep(ctx, trimEvery); {
 		allocated, held := read()
-		if calm := allocated-before < calmBytes; calm && (again || held > trimmed+trimmed/5+slackBytes) {
+		if calm := allocated-before < calmBytes; calm && (again || held > trimmed+trimmed/10+slackBytes) {
 			// Pooled buffers outlive one collection, so what a burst leaves takes two.
 			again = !again && held > trimmed+trimmed/2
 			debug.FreeOSMemory()

@@ -13,7 +13,7 @@ import (
 const (
 	burstEvents  = 500
 	waitPerEvent = 150 * time.Microsecond
-	longestWait  = 1500 * time.Millisecond
+	longestWait  = 10 * time.Second
 )
 
 // giveWay waits if a record that has just been written asks for, or makes, many decisions.

@@ -14,8 +14,11 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// reportShare keeps a stream of reports from being a transaction each.
-const reportShare = 10
+// A rest of reportShare times the last transaction, up to reportGap, keeps a stream of reports from being a transaction each.
+const (
+	reportShare = 10
+	reportGap   = 1500 * time.Millisecond
+)
 
 // reader is Bus.Follow or Bus.Read.
 type reader func(context.Context, bus.Source, func(bus.Message) error) error
@@ -41,7 +44,7 @@ func (p *reportProjection) project(ctx context.Context, read reader) error {
 		started := time.Now()
 		err := p.flush()
 		if m.Pending == 0 {
-			rest(ctx, started, reportShare, 0, longestWait)
+			rest(ctx, started, reportShare, 0, reportGap)
 		}
 		return err
 	})
