@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/observe"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -109,6 +111,11 @@ func TestRowsAreTheSameAfterCrashesRepeatsAndARebuild(t *testing.T) {
 	n.Stop()
 	f.AwaitMetric("skerry_agent_connections 0")
 	f.awaitLevel()
+	gone := time.Now()
+	await.True(t, "a probe has passed the door, behind the last offer", func() (bool, *bus.Message) {
+		probe, _ := f.bus.Last(t.Context(), schemas.StreamOffers, bus.SubjectProbeEcho)
+		return probe != nil && probe.Time.After(gone.Add(observe.ProbeEvery)), probe
+	})
 	offer, err := f.bus.Last(t.Context(), schemas.StreamOffers, n.Config.Node.Subject(schemas.SubjectOffer))
 	if err != nil {
 		t.Fatal(err)
