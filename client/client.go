@@ -5,6 +5,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,7 +25,9 @@ const connectTimeout = 10 * time.Second
 type Config struct {
 	// Server is a URL. Plain http is allowed on loopback only.
 	Server string `json:"server" yaml:"server"`
-	Token  string `json:"token" yaml:"token"`
+	// Others are the centre's further servers, which are tried when one does not answer.
+	Others []string `json:"others,omitempty" yaml:"others,omitempty"`
+	Token  string   `json:"token" yaml:"token"`
 	// Pin identifies the centre's own certificate authority. Without one, the system's authorities are trusted.
 	Pin string `json:"pin,omitempty" yaml:"pin,omitempty"`
 }
@@ -32,6 +36,9 @@ type Config struct {
 type Client struct {
 	config Config
 	web    *http.Client
+	// servers has Server first, and working the index of the one that last answered.
+	servers []string
+	working atomic.Int32
 }
 
 // ErrUnreachable marks the error of a request that got no answer.
@@ -39,13 +46,18 @@ var ErrUnreachable = errors.New("cannot reach the centre")
 
 // New checks a configuration. It does not connect.
 func New(config Config) (*Client, error) {
-	config.Server, config.Token = strings.TrimRight(config.Server, "/"), strings.TrimSpace(config.Token)
-	server, err := url.Parse(config.Server)
-	if err != nil || server.Host == "" || server.Scheme != "https" && server.Scheme != "http" {
-		return nil, fmt.Errorf("%.200q is not a centre's address; write https://HOST:PORT", config.Server)
-	}
-	if host := server.Hostname(); server.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return nil, fmt.Errorf("%s would send the token unencrypted; use https", config.Server)
+	config.Token = strings.TrimSpace(config.Token)
+	var servers []string
+	for _, address := range append([]string{config.Server}, config.Others...) {
+		address = strings.TrimRight(address, "/")
+		server, err := url.Parse(address)
+		if err != nil || server.Host == "" || server.Scheme != "https" && server.Scheme != "http" {
+			return nil, fmt.Errorf("%.200q is not a centre's address; write https://HOST:PORT", address)
+		}
+		if host := server.Hostname(); server.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			return nil, fmt.Errorf("%s would send the token unencrypted; use https", address)
+		}
+		servers = append(servers, address)
 	}
 	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
@@ -54,7 +66,7 @@ func New(config Config) (*Client, error) {
 	if config.Pin != "" {
 		transport.TLSClientConfig = PinnedTLS(config.Pin)
 	}
-	return &Client{config: config, web: &http.Client{Transport: transport}}, nil
+	return &Client{config: config, servers: servers, web: &http.Client{Transport: transport}}, nil
 }
 
 // Close drops the connections that are idle.
@@ -68,9 +80,16 @@ type request struct {
 	// query has names and values in turn. Empty values are left out.
 	query []string
 	body  []byte
+	// upload takes the place of body, and outside is a route that is not under /api/v1.
+	upload  io.Reader
+	outside string
+	// once is set if making the request twice would do something else.
+	once bool
 }
 
-func get(path ...string) request { return request{method: http.MethodGet, path: path} }
+func bare(method string, path ...string) request { return request{method: method, path: path} }
+
+func get(path ...string) request { return bare(http.MethodGet, path...) }
 
 func send[T any](method string, body T, path ...string) request {
 	encoded, _ := json.Marshal(body) // the API's types always encode
@@ -89,13 +108,13 @@ func flag(set bool) string {
 	return ""
 }
 
-func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
-	address := c.config.Server + "/api/v1"
+func (r request) target() (string, error) {
+	target := cmp.Or(r.outside, "/api/v1")
 	for _, segment := range r.path {
 		if strings.Trim(segment, ".") == "" {
-			return nil, fmt.Errorf("%q is not a name", segment)
+			return "", fmt.Errorf("%q is not a name", segment)
 		}
-		address += "/" + url.PathEscape(segment)
+		target += "/" + url.PathEscape(segment)
 	}
 	query := url.Values{}
 	for i := 0; i < len(r.query); i += 2 {
@@ -103,22 +122,7 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 			query.Set(r.query[i], r.query[i+1])
 		}
 	}
-	call, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
-	if err != nil {
-		return nil, err
-	}
-	call.URL.RawQuery = query.Encode()
-	call.Header.Set("Authorization", "Bearer "+c.config.Token)
-	call.Header.Set("Content-Type", "application/json")
-	response, err := c.web.Do(call)
-	if err != nil {
-		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.config.Server, errors.Unwrap(err))
-	}
-	if response.StatusCode != http.StatusOK {
-		defer func() { _ = response.Body.Close() }()
-		return nil, ReadProblem(response)
-	}
-	return response.Body, nil
+	return strings.TrimSuffix(target+"?"+query.Encode(), "?"), nil
 }
 
 func call[T any](ctx context.Context, c *Client, r request) (result T, err error) {
@@ -135,4 +139,28 @@ func call[T any](ctx context.Context, c *Client, r request) (result T, err error
 		return result, fmt.Errorf("read the centre's answer: %w", err)
 	}
 	return result, nil
+}
+
+// Post calls one of the routes that take no token, as agents and servers do to join.
+func Post[Answer, Request any](ctx context.Context, web *http.Client, url string, request Request) (answer Answer, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
+	call, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return answer, err
+	}
+	call.Header.Set("Content-Type", "application/json")
+	call.Close = true
+	response, err := web.Do(call)
+	if err != nil {
+		return answer, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return answer, ReadProblem(response)
+	}
+	err = json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&answer)
+	return answer, err
 }

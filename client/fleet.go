@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -14,7 +15,7 @@ func (c *Client) Nodes(ctx context.Context, site string) ([]schemas.Node, error)
 
 // RemoveNode forgets a node that is out of touch, and its key.
 func (c *Client) RemoveNode(ctx context.Context, node schemas.NodeID) error {
-	_, err := call[schemas.NodeID](ctx, c, request{method: http.MethodDelete, path: []string{"nodes", node.Site, node.Host}})
+	_, err := call[schemas.NodeID](ctx, c, bare(http.MethodDelete, "nodes", node.Site, node.Host))
 	return err
 }
 
@@ -33,11 +34,6 @@ func (c *Client) ReleaseImage(ctx context.Context, r schemas.ImageRequest) (sche
 	return call[schemas.ImageRequest](ctx, c, send(http.MethodPost, r, "images", "release"))
 }
 
-// CreateToken makes a token, which cannot be shown again.
-func (c *Client) CreateToken(ctx context.Context, r schemas.TokenRequest) (schemas.Token, error) {
-	return call[schemas.Token](ctx, c, send(http.MethodPost, r, "tokens"))
-}
-
 // Query runs one read-only SQL statement on the report views.
 func (c *Client) Query(ctx context.Context, sql string) (schemas.Rows, error) {
 	return call[schemas.Rows](ctx, c, send(http.MethodPost, schemas.Query{SQL: sql}, "sql"))
@@ -45,5 +41,33 @@ func (c *Client) Query(ctx context.Context, sql string) (schemas.Rows, error) {
 
 // RebuildProjection has Postgres filled afresh from the streams, and waits for that.
 func (c *Client) RebuildProjection(ctx context.Context) (schemas.Rebuilt, error) {
-	return call[schemas.Rebuilt](ctx, c, request{method: http.MethodPost, path: []string{"projection", "rebuild"}})
+	return call[schemas.Rebuilt](ctx, c, bare(http.MethodPost, "projection", "rebuild"))
+}
+
+// Status says how the fleet and its centre are doing.
+func (c *Client) Status(ctx context.Context) (schemas.Status, error) {
+	return call[schemas.Status](ctx, c, get("status"))
+}
+
+// HoldSite keeps a site's tasks where they are, for a time from now.
+func (c *Client) HoldSite(ctx context.Context, site string, length time.Duration) (schemas.Site, error) {
+	return call[schemas.Site](ctx, c, send(http.MethodPut, schemas.Hold{Seconds: int64(length.Seconds())}, "sites", site, "hold"))
+}
+
+// ReleaseSite ends a hold.
+func (c *Client) ReleaseSite(ctx context.Context, site string) (schemas.Site, error) {
+	return call[schemas.Site](ctx, c, bare(http.MethodDelete, "sites", site, "hold"))
+}
+
+// EvacuateSite has the tasks of a site's silent nodes replaced now, whatever holds them there.
+func (c *Client) EvacuateSite(ctx context.Context, site string) (schemas.Site, error) {
+	return call[schemas.Site](ctx, c, bare(http.MethodPost, "sites", site, "evacuate"))
+}
+
+// TimeSite gives a site its own timings or, with nil, the fleet's.
+func (c *Client) TimeSite(ctx context.Context, site string, timings *schemas.Timings) (schemas.Site, error) {
+	if timings == nil {
+		return call[schemas.Site](ctx, c, bare(http.MethodDelete, "sites", site, "timings"))
+	}
+	return call[schemas.Site](ctx, c, send(http.MethodPut, timings, "sites", site, "timings"))
 }

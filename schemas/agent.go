@@ -3,6 +3,7 @@ package schemas
 // The routes that agents dial, on the API's address.
 const (
 	PathJoin  = "/agent/v1/join"   // POST a JoinRequest
+	PathRenew = "/agent/v1/renew"  // POST a Renewal
 	PathNATS  = "/agent/v1/nats"   // NATS over WebSocket
 	PathRelay = "/agent/v1/relay/" // then an OpenStream's ID; a WebSocket
 )
@@ -25,6 +26,18 @@ type JoinResponse struct {
 	Join uint64 `json:"join"`
 }
 
+// Renewal replaces a node's key, and is answered like a JoinRequest. It is safe to repeat.
+// With NextKey the same as Key, it only asks why that does not sign in.
+type Renewal struct {
+	Key     string `json:"key"`
+	NextKey string `json:"nextKey"`
+	// Signature is Key's, of Signed.
+	Signature []byte `json:"signature"`
+}
+
+// Signed is the text that a Renewal's signature covers. No nonce has that form.
+func (r Renewal) Signed() []byte { return []byte("skerry renewal: " + r.NextKey) }
+
 // Ack answers a report. With Error set, the report was not stored; Retry says
 // whether sending it again may help.
 type Ack struct {
@@ -36,6 +49,8 @@ type Ack struct {
 type OpenStream struct {
 	ID   string       `json:"id"`
 	Logs *LogsRequest `json:"logs,omitempty"`
+	// Centre is the URL of the server that waits, if the centre has several.
+	Centre string `json:"centre,omitempty"`
 }
 
 // LogsRequest asks for a task's output. A negative Tail means all of it.

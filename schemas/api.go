@@ -60,6 +60,9 @@ type Node struct {
 	Labels map[string]string `json:"labels"`
 	Taints []Taint           `json:"taints,omitempty"`
 	Tasks  int               `json:"tasks"`
+	// Flapping is set if it has been lost more than once of late, and Expired if it must join again.
+	Flapping bool `json:"flapping,omitempty"`
+	Expired  bool `json:"expired,omitempty"`
 	// Reserved is the sum of its tasks' resources.
 	Reserved         Resources        `json:"reserved"`
 	ReservedExtended map[string]int64 `json:"reservedExtended,omitempty"`
@@ -101,26 +104,6 @@ type Change struct {
 // Scale sets an app's number of replicas.
 type Scale struct {
 	Replicas int `json:"replicas"`
-}
-
-// RoleNode is the role of a join token, and RoleAdmin that of a token that may do anything.
-const (
-	RoleNode  = "node"
-	RoleAdmin = "admin"
-)
-
-// TokenRequest asks for a token. A join token with a Site admits nodes of that site only.
-type TokenRequest struct {
-	Role string `json:"role"`
-	Site string `json:"site,omitempty"`
-}
-
-// Token is a new token. The centre keeps only its hash, so it is shown once.
-type Token struct {
-	ID    string `json:"id"`
-	Role  string `json:"role"`
-	Site  string `json:"site,omitempty"`
-	Token string `json:"token"`
 }
 
 // ImageRequest names an image for the nodes of one site or, without Site, of all.

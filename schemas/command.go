@@ -16,6 +16,10 @@ type Command struct {
 	Log      string  `json:"log"`
 	Revision uint64  `json:"revision"`
 	Timings  Timings `json:"timings"`
+	// Supersedes names the logs whose commands the operator has had give way to this one's, after a restore.
+	Supersedes []string `json:"supersedes,omitempty"`
+	// Centres has the URLs of a centre of several servers.
+	Centres []string `json:"centres,omitempty"`
 
 	Tasks []Assignment `json:"tasks"`
 	// Templates holds the template of every task, by hash.
@@ -57,6 +61,23 @@ type Template struct {
 	Spread           []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 	WhenDisconnected Disconnected       `json:"whenDisconnected"`
 	StopGraceSeconds int                `json:"stopGraceSeconds"`
+	// AwayGraceSeconds is the app's disconnectedGracePeriodSeconds.
+	AwayGraceSeconds int `json:"awayGraceSeconds,omitempty"`
+}
+
+// Leased reports whether the template's tasks run only under a lease.
+func (t *Template) Leased() bool { return t.WhenDisconnected == DisconnectedStop }
+
+// StopGrace is the time between asking a task to stop and killing it.
+func (t *Template) StopGrace() time.Duration { return time.Duration(t.StopGraceSeconds) * time.Second }
+
+// AwayGrace is how long a task is left on its node after that is lost.
+func (t *Template) AwayGrace() time.Duration { return time.Duration(t.AwayGraceSeconds) * time.Second }
+
+// Leases is the reconciler's answer to a node that asks. Each runs from the time at which the node asked.
+type Leases struct {
+	// Millis is by task.
+	Millis map[string]int64 `json:"millis"`
 }
 
 // Resources is an amount of CPU, memory and disk.
@@ -81,30 +102,3 @@ type ImagePull struct {
 	Image   string `json:"image"`
 	Request uint64 `json:"request"`
 }
-
-// Timings are the fleet's intervals and timeouts, which the centre sets.
-type Timings struct {
-	OfferEveryMillis  int64 `json:"offerEveryMillis"`
-	ListEveryMillis   int64 `json:"listEveryMillis"`
-	SilentAfterMillis int64 `json:"silentAfterMillis"`
-	LostAfterMillis   int64 `json:"lostAfterMillis"`
-}
-
-// DefaultTimings hold until the centre says otherwise.
-func DefaultTimings() Timings {
-	return Timings{OfferEveryMillis: 5000, ListEveryMillis: 5000, SilentAfterMillis: 15000, LostAfterMillis: 30000}
-}
-
-// OfferEvery is the interval between a node's offers.
-func (t Timings) OfferEvery() time.Duration { return millis(t.OfferEveryMillis) }
-
-// ListEvery is the interval at which an agent lists its containers unprompted.
-func (t Timings) ListEvery() time.Duration { return millis(t.ListEveryMillis) }
-
-// SilentAfter is the time without an offer after which a node gets no new tasks.
-func (t Timings) SilentAfter() time.Duration { return millis(t.SilentAfterMillis) }
-
-// LostAfter is the time without an offer after which a node's tasks are replaced.
-func (t Timings) LostAfter() time.Duration { return millis(t.LostAfterMillis) }
-
-func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }

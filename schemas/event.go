@@ -22,6 +22,18 @@ const (
 	EventNodeLabelled   EventType = "node.labelled"
 	EventNodeTainted    EventType = "node.tainted"
 	EventSiteLabelled   EventType = "site.labelled"
+	EventSiteConfigured EventType = "site.configured"
+	EventSiteHeld       EventType = "site.held"
+	EventSiteReleased   EventType = "site.released" // also by the reconciler, when the hold's time is up
+	EventSiteEvacuated  EventType = "site.evacuated"
+	EventNodeRenewed    EventType = "node.renewed"
+	EventNodeRevoked    EventType = "node.revoked"
+	EventTokenRevoked   EventType = "token.revoked"
+	EventServerJoined   EventType = "server.joined"
+	EventFleetBackedUp  EventType = "fleet.backed-up"
+	EventFleetRestored  EventType = "fleet.restored"
+	EventFleetResumed   EventType = "fleet.resumed"
+	EventLogArchived    EventType = "log.archived"
 )
 
 // What placement decides.
@@ -35,6 +47,11 @@ const (
 // What the reconciler concludes.
 const (
 	EventFleetConfigured EventType = "fleet.configured"
+	EventFleetHeld       EventType = "fleet.held"
+	EventFleetReleased   EventType = "fleet.released"
+	EventNodeExpired     EventType = "node.expired"
+	EventTaskSuspended   EventType = "task.suspended"
+	EventTaskOverdue     EventType = "task.overdue" // its node has been lost for longer than its app's grace period
 	EventNodeDescribed   EventType = "node.described"
 	EventNodeReady       EventType = "node.ready"
 	EventNodeSilent      EventType = "node.silent"
@@ -129,10 +146,11 @@ type EventData struct {
 	Image     string `json:"image,omitempty"`     // app.applied, image.*
 	RuntimeID string `json:"runtimeId,omitempty"` // zombie.*
 	Desired   *int   `json:"desired,omitempty"`   // app.counted
-	Name      string `json:"name,omitempty"`      // metriclabel.*
+	Name      string `json:"name,omitempty"`      // the kinds other than App; token.*; server.joined
 	Version   string `json:"version,omitempty"`   // policy.applied
-	// For is the app, as TENANT/APP, that a task is preempted for.
-	For string `json:"for,omitempty"`
+	// For is the app, as TENANT/APP, that a task is preempted for, unless that is another tenant's.
+	For   string    `json:"for,omitempty"`
+	Until time.Time `json:"until,omitzero"` // site.held, token.created
 
 	// Labels and Taints are all that the operator has now set: node.labelled, site.labelled, node.tainted.
 	Labels map[string]string `json:"labels,omitempty"`
@@ -144,7 +162,7 @@ type EventData struct {
 	Pending   *Pending    `json:"pending,omitempty"`   // app.pending
 	Status    *TaskStatus `json:"status,omitempty"`    // the reconciler's task.*
 	Resource  *Resource   `json:"resource,omitempty"`  // node.described
-	Timings   *Timings    `json:"timings,omitempty"`   // fleet.configured
+	Timings   *Timings    `json:"timings,omitempty"`   // fleet.configured, site.configured
 }
 
 // NodeID is the node that the event is about.

@@ -14,13 +14,6 @@ type TaintChange struct {
 	Remove []Taint `json:"remove,omitempty"`
 }
 
-// Site is the labels that the operator has given to a site's nodes.
-type Site struct {
-	Name   string            `json:"name"`
-	Nodes  int               `json:"nodes"`
-	Labels map[string]string `json:"labels"`
-}
-
 // KindMetricLabel is the kind whose spec is a MetricLabelSpec.
 const KindMetricLabel = "MetricLabel"
 

@@ -50,8 +50,10 @@ type AppSpec struct {
 	Priority         int    `json:"priority,omitempty"`
 	PreemptionPolicy string `json:"preemptionPolicy,omitempty"`
 
-	WhenDisconnected              Disconnected `json:"whenDisconnected,omitempty"`
-	TerminationGracePeriodSeconds *int         `json:"terminationGracePeriodSeconds,omitempty"`
+	WhenDisconnected Disconnected `json:"whenDisconnected,omitempty"`
+	// DisconnectedGracePeriodSeconds is how long a task is left on its node after that is lost.
+	DisconnectedGracePeriodSeconds int  `json:"disconnectedGracePeriodSeconds,omitempty"`
+	TerminationGracePeriodSeconds  *int `json:"terminationGracePeriodSeconds,omitempty"`
 }
 
 // Protocol is the transport of a port.
@@ -91,4 +93,5 @@ type Disconnected string
 const (
 	DisconnectedReplace Disconnected = "replace"
 	DisconnectedKeep    Disconnected = "keep"
+	DisconnectedStop    Disconnected = "stop" // it runs only under a lease, and is replaced once that has run out
 )

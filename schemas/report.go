@@ -17,6 +17,7 @@ const (
 	ReportUpdate     ReportKind = "update"
 	ReportContainers ReportKind = "containers"
 	ReportImages     ReportKind = "images"
+	ReportLink       ReportKind = "link"
 )
 
 // Stamp orders one node's reports without trusting its clock. Join is from its
@@ -42,6 +43,7 @@ type Report struct {
 	Update     *Update     `json:"update,omitempty"`
 	Containers *Containers `json:"containers,omitempty"`
 	Images     *Images     `json:"images,omitempty"`
+	Link       *Link       `json:"link,omitempty"`
 }
 
 // Kind names the part that is set, or is empty if there is none.
@@ -55,6 +57,8 @@ func (r Report) Kind() ReportKind {
 		return ReportContainers
 	case r.Images != nil:
 		return ReportImages
+	case r.Link != nil:
+		return ReportLink
 	}
 	return ""
 }
@@ -74,6 +78,8 @@ type Resource struct {
 	TakenPorts []TakenPort `json:"takenPorts,omitempty"`
 	// Trouble says why the node cannot start tasks at present.
 	Trouble string `json:"trouble,omitempty"`
+	// AheadOf is the log of the command that the node holds, if the centre's is older or from another.
+	AheadOf string `json:"aheadOf,omitempty"`
 	// NeedsCommand is set by a runtime that cannot take an app's command from its image.
 	NeedsCommand bool `json:"needsCommand,omitempty"`
 	// MaxTaskPorts bounds the host ports of one task; 0 is no bound.
@@ -116,6 +122,8 @@ type Offer struct {
 	DiskPercent   int    `json:"disk"`
 	// LoadPercent is the one-minute load average as a share of the cores. It may pass 100.
 	LoadPercent int `json:"load"`
+	// RoundTripMicros is the time that the centre took to answer the last ping.
+	RoundTripMicros int64 `json:"rtt,omitempty"`
 	// Traffic has an entry for each of the node's lines, in their order.
 	Traffic []Traffic `json:"net,omitempty"`
 }
@@ -124,6 +132,14 @@ type Offer struct {
 type Traffic struct {
 	InBits  int64 `json:"in"`
 	OutBits int64 `json:"out"`
+}
+
+// Link is how a node's connection has fared. It is sent on connecting again.
+type Link struct {
+	Reconnects int `json:"reconnects"`
+	// Cause is why the last connection ended, AgoMillis before this was sent.
+	Cause     string `json:"cause"`
+	AgoMillis int64  `json:"agoMillis"`
 }
 
 // Update is what has just happened to a node's tasks, oldest first.

@@ -23,6 +23,7 @@ const (
 	TaskCrashing   TaskState = "crashing"   // keeps exiting; restarted with back-off
 	TaskBlocked    TaskState = "blocked"    // cannot be pulled or started; tried again with back-off
 	TaskMissing    TaskState = "missing"    // its container vanished, and is being made again
+	TaskSuspended  TaskState = "suspended"  // its lease ran out; it starts again if that is renewed
 	TaskStopping   TaskState = "stopping"
 	TaskStopped    TaskState = "stopped" // ended as asked
 	TaskFailed     TaskState = "failed"  // ended because it cannot run as placed
@@ -37,6 +38,7 @@ const (
 	ReasonStartFailed = "start-failed"
 	ReasonPortTaken   = "port-taken"
 	ReasonVanished    = "vanished"
+	ReasonLeaseOver   = "lease-over"
 )
 
 // TaskStatus is what a node says of one task.

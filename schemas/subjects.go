@@ -16,6 +16,7 @@ const (
 	SubjectReport  = "skerry.report"  // then a ReportKind; a request, answered with an Ack
 	SubjectOffer   = "skerry.offer"   // an Offer
 	SubjectFetch   = "skerry.fetch"   // a request for the node's Command; the answer is empty if there is none
+	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
 	SubjectCommand = "skerry.command" // where the centre keeps a Command
 	SubjectNode    = "skerry.node"    // then a Signal, or SignalInbox and more
 	SubjectFeed    = "skerry.feed"    // then a tenant or FleetTenant, and an EventType
@@ -31,6 +32,7 @@ type Signal string
 const (
 	SignalNudge  Signal = "nudge"  // your new Command or, if empty, fetch it
 	SignalRelist Signal = "relist" // send your reports again
+	SignalRenew  Signal = "renew"  // your key is due for renewal
 	SignalOpen   Signal = "open"   // an OpenStream
 	SignalInbox  Signal = "inbox"  // prefix of the reply subjects that a node may use
 )

@@ -48,19 +48,17 @@ func Main() int {
 		Example: "  skerry-agent --join \"$TOKEN\" --host dock-1 --label rack=a \\\n" +
 			"    --isp telecom,interface=eth1,public=203.0.113.7,bandwidth=1G,ports=20000-29999",
 		Version: version.String(), Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if err := flagenv.Apply(command.Flags()); err != nil {
-				return err
-			}
-			return o.run(command.Context())
-		},
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return flagenv.Apply(command.Flags()) },
+		RunE:              func(command *cobra.Command, _ []string) error { return o.run(command.Context()) },
 	}
 	flags := command.Flags()
 	flags.StringVar(&o.config.Token, "join", "", "the token from skerry token create --role node; needed at the first start")
 	flags.StringVar(&o.joinFile, "join-file", "", "a file that holds that token, which keeps it out of the process list")
 	flags.StringVar(&o.config.Node.Site, "site", "", "this node's site (default: the token's)")
 	flags.StringVar(&o.config.Node.Host, "host", "", "this node's name within its site (default: the machine's)")
-	flags.StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
+	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), Watchdog())
+	command.CompletionOptions.DisableDefaultCmd = true
+	command.PersistentFlags().StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
 	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
 	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")
 	flags.StringArrayVar(&o.resources, "resource", nil, "an extended resource that tasks can reserve, such as nvidia.com/gpu=2; may be repeated")
@@ -114,6 +112,9 @@ func (o *options) complete() (err error) {
 		c.Lines = append(c.Lines, line)
 	}
 	c.OpenRuntime, c.Simulated = choose.Opener(c.Runtime, c.DataDir), c.Runtime == choose.Sim
+	if c.Watchdog, err = WatchdogCommand(); err != nil {
+		return err
+	}
 	return choose.Check(c.Runtime)
 }
 

@@ -2,6 +2,7 @@
 package atomicfile
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,9 +12,28 @@ import (
 )
 
 // Write replaces a file, readable by its owner only, and returns once that is on disk.
+// One that is already so is left alone, which takes no room on a full disk.
 func Write(path string, data []byte) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, data) {
+		return nil
+	}
+	return Fill(path, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// Fill is Write for what fill writes. If that fails, the file stays as it was.
+func Fill(path string, fill func(*os.File) error) error {
 	temporary := path + ".new"
-	err := writeSynced(temporary, data)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err == nil {
+		if err = fill(file); err != nil {
+			_, _ = file.Close(), os.Remove(temporary)
+			return err
+		}
+		err = errors.Join(file.Sync(), file.Close())
+	}
 	if err == nil {
 		err = os.Rename(temporary, path)
 	}
@@ -26,15 +46,6 @@ func Write(path string, data []byte) error {
 		_ = dir.Close()
 	}
 	return nil
-}
-
-func writeSynced(path string, data []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // ErrNewer says that a file was written by a later release.

@@ -1,9 +1,11 @@
 package atomicfile
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -14,12 +16,23 @@ func LockDir(dir string) (unlock func(), err error) {
 		return nil, fmt.Errorf("make the data folder (--data-dir names another): %w", err)
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
-	locked, err := lock.TryLock()
-	if err != nil {
+	// InUse holds it for a moment.
+	ctx, cancel := context.WithTimeout(context.Background(), 200*time.Millisecond)
+	defer cancel()
+	locked, err := lock.TryLockContext(ctx, 10*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
 		return nil, fmt.Errorf("lock the data folder %s: %w", dir, err)
 	}
 	if !locked {
 		return nil, fmt.Errorf("another process is using the data folder %s; stop it, or give this one its own --data-dir", dir)
 	}
 	return func() { _ = lock.Unlock() }, nil
+}
+
+// InUse reports whether a process has locked a data folder.
+func InUse(dir string) bool {
+	lock := flock.New(filepath.Join(dir, "lock"), flock.SetFlag(os.O_RDONLY))
+	defer func() { _ = lock.Unlock() }()
+	locked, err := lock.TryRLock()
+	return err == nil && !locked
 }

@@ -23,6 +23,10 @@ const (
 	// SubjectProbe asks any door to publish on SubjectProbeEcho, which takes the way that offers take.
 	SubjectProbe     = "skerry.probe"
 	SubjectProbeEcho = "skerry.offer._probe"
+	// SubjectFence goes on with a writer's name or a server's. Storing there proves that a quorum is in reach.
+	SubjectFence = "skerry.fence"
+	// SubjectSnapshot goes on with what describes one. Its messages are the snapshot's chunks.
+	SubjectSnapshot = "skerry.snapshot"
 	// SubjectRebuild asks ingest to rebuild the projection.
 	SubjectRebuild = "skerry.control.rebuild"
 )
@@ -34,6 +38,8 @@ const (
 	maxPendingPublishes = 20_000
 	// AckTimeout is how long a publish waits for its acknowledgement.
 	AckTimeout = 5 * time.Second
+	// clusterTimeout is shorter, as a request to a server that has just failed is never answered.
+	clusterTimeout = 1500 * time.Millisecond
 )
 
 // Bus is one connection to the centre's NATS.
@@ -41,6 +47,39 @@ type Bus struct {
 	Conn *nats.Conn
 	JS   jetstream.JetStream
 	Log  *slog.Logger
+	// Free, if set, returns the bytes that are left on the disk of NATS.
+	Free func() uint64
+	// Joining keeps EnsureStreams from making a log, as another server brings it.
+	Joining bool
+}
+
+// Clustered reports whether NATS is a cluster, in which every stream has three replicas.
+func (b *Bus) Clustered() bool { return b.Conn.ConnectedClusterName() != "" }
+
+// Attempt bounds one try at something that is safe to try again.
+func (b *Bus) Attempt(ctx context.Context) (context.Context, context.CancelFunc) {
+	if b.Clustered() {
+		return context.WithTimeout(ctx, clusterTimeout)
+	}
+	return context.WithTimeout(ctx, AckTimeout)
+}
+
+// Writes stop short of a full disk, from which NATS does not recover by itself: first
+// what can wait, so that there is still room to record what becomes of nodes and tasks.
+const (
+	RoomForChanges     = 24 << 20
+	RoomForConclusions = 4 << 20
+)
+
+// ErrDiskFull says that nothing was written, for want of room.
+var ErrDiskFull = errors.New("the centre's disk is full")
+
+// Room returns ErrDiskFull unless so many bytes are free.
+func (b *Bus) Room(bytes uint64) error {
+	if b.Free != nil && b.Free() < bytes {
+		return fmt.Errorf("%w; free %d MiB or more there, and it goes on by itself", ErrDiskFull, 2*RoomForChanges>>20)
+	}
+	return nil
 }
 
 // Connect returns at once, and keeps trying for as long as NATS is away. While

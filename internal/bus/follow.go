@@ -41,6 +41,10 @@ type Source struct {
 	// Reading starts after sequence After, or else at time Since, or else at the beginning.
 	After uint64
 	Since time.Time
+	// Latest leaves out, of what is stored at the start, all but the last message of each subject. It needs a Filter.
+	Latest bool
+	// Only makes it an ErrReplaced if the stream is made again, or loses its end.
+	Only bool
 	// CaughtUp, if set, is called whenever the reader has seen all that is
 	// stored. Its error ends the reading.
 	CaughtUp func() error
@@ -62,6 +66,9 @@ func (b *Bus) Follow(ctx context.Context, source Source, handle func(Message) er
 		}
 	}
 }
+
+// ErrReplaced says that a stream is no longer the one that was being read.
+var ErrReplaced = errors.New("it was replaced or has lost its end")
 
 var errEnd = errors.New("end of the stream")
 
@@ -176,15 +183,22 @@ func (f *follower) caughtUp() bool {
 }
 
 func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
-	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	ctx, cancel := f.bus.Attempt(ctx)
 	defer cancel()
 	stream, err := f.bus.Stream(ctx, f.source.Stream)
 	if err != nil {
 		return nil, err
 	}
 	info := stream.CachedInfo()
-	if !f.created.IsZero() && !info.Created.Equal(f.created) || info.State.LastSeq < f.source.After {
+	switch replaced := !f.created.IsZero() && !info.Created.Equal(f.created); {
+	case !replaced && info.State.LastSeq >= f.source.After:
+	case !f.source.Only:
 		f.source.After = 0
+	case replaced || !f.bus.Clustered():
+		f.failed = fmt.Errorf("the stream %s: %w", f.source.Stream, ErrReplaced)
+		return nil, f.failed
+	default:
+		return nil, errors.New("a leader that has been cut off has answered")
 	}
 	f.created = info.Created
 
@@ -195,6 +209,8 @@ func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	switch {
 	case f.source.After > 0:
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, f.source.After+1
+	case f.source.Latest:
+		config.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
 	case !f.source.Since.IsZero():
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &f.source.Since
 	}

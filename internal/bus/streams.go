@@ -17,13 +17,43 @@ const (
 	UpdatesPerNode = 256
 	FeedAge        = 7 * 24 * time.Hour
 	FeedMessages   = 1_000_000
+	// clusterBytes bounds each of the reports and the feed in a cluster.
+	clusterBytes = 256 << 20
 )
 
-func streamConfigs() []jetstream.StreamConfig {
+// The streams that only the centre knows of.
+const (
+	StreamSnapshots = "SNAPSHOTS"
+	StreamFences    = "FENCES"
+)
+
+// streamConfigs has the log first. A cluster syncs every write to disk, three times
+// over, so there the streams that can be made again are kept in memory.
+func (b *Bus) streamConfigs() []jetstream.StreamConfig {
+	configs := singleConfigs()
+	for i := range configs {
+		if c := &configs[i]; b.Clustered() {
+			if c.Replicas = 3; c.PersistMode == jetstream.AsyncPersistMode {
+				c.PersistMode, c.Storage, c.MaxBytes = jetstream.DefaultPersistMode, jetstream.MemoryStorage, clusterBytes
+			}
+		}
+	}
+	return configs
+}
+
+func singleConfigs() []jetstream.StreamConfig {
 	return []jetstream.StreamConfig{{
 		Name: schemas.StreamEvents, Subjects: []string{SubjectEvents + ".*"},
 		Description: "Skerry's log, the only source of truth",
 		Storage:     jetstream.FileStorage, Discard: jetstream.DiscardNew, DenyDelete: true,
+	}, {
+		Name: StreamSnapshots, Subjects: []string{SubjectSnapshot + ".>"},
+		Description: "The fold of the log, as of some of its records",
+		Storage:     jetstream.FileStorage,
+	}, {
+		Name: StreamFences, Subjects: []string{SubjectFence + ".>"},
+		Description: "Which leaders and servers have a quorum",
+		Storage:     jetstream.MemoryStorage, MaxMsgsPerSubject: 1,
 	}, {
 		// Agents say again how things stand whenever they connect. A sync for each report
 		// would keep the stream from its readers for seconds, just when thousands of tasks move.
@@ -53,18 +83,19 @@ func streamConfigs() []jetstream.StreamConfig {
 // EnsureStreams creates the streams that do not exist. It leaves alone those
 // that do, so an operator's own limits and replicas stand.
 func (b *Bus) EnsureStreams(ctx context.Context) error {
-	for _, config := range streamConfigs() {
+	for _, config := range b.streamConfigs() {
 		if err := b.ensure(ctx, config); err != nil {
 			return err
 		}
 	}
-	return nil
+	_, err := b.Stream(ctx, schemas.StreamEvents)
+	return err
 }
 
 // restore creates one stream again if it is gone, as those in memory are
 // after a restart of NATS. The log is never made again behind a running centre.
 func (b *Bus) restore(ctx context.Context, name string) error {
-	for _, config := range streamConfigs() {
+	for _, config := range b.streamConfigs() {
 		if config.Name == name && name != schemas.StreamEvents {
 			return b.ensure(ctx, config)
 		}
@@ -83,6 +114,11 @@ func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	defer cancel()
 	_, err := b.JS.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if b.Joining {
+			if _, err := b.JS.Stream(ctx, schemas.StreamEvents); err != nil {
+				return errLoading
+			}
+		}
 		_, err = b.JS.CreateStream(ctx, config)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
@@ -93,11 +129,19 @@ func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 
 // Stream looks a stream up, and restores it if it is gone.
 func (b *Bus) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
-	ctx, cancel := context.WithTimeout(ctx, AckTimeout)
+	ctx, cancel := b.Attempt(ctx)
 	defer cancel()
 	stream, err := b.JS.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) && b.restore(ctx, name) == nil {
 		stream, err = b.JS.Stream(ctx, name)
+	}
+	switch {
+	case err != nil:
+	case stream.CachedInfo().Config.SubjectTransform != nil && name == schemas.StreamEvents:
+		err = errLoading
+	// Without a leader any replica answers, however far behind it is.
+	case stream.CachedInfo().Cluster != nil && stream.CachedInfo().Cluster.Leader == "" && b.Clustered():
+		err = errors.New("it has no leader; two of three servers must be up and in touch")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("find the stream %s: %w", name, err)
@@ -114,7 +158,7 @@ func (b *Bus) Life(ctx context.Context, name string) (string, error) {
 	return stream.CachedInfo().Created.UTC().Format(time.RFC3339Nano), nil
 }
 
-// Purge removes a subject's messages, up to and including one sequence.
+// Purge removes the messages of a subject, or with none of all, up to and including one sequence.
 func (b *Bus) Purge(ctx context.Context, name, subject string, through uint64) error {
 	stream, err := b.Stream(ctx, name)
 	if err != nil {

@@ -72,13 +72,13 @@ func (c *cli) apply() *cobra.Command {
 	var paths []string
 	var manifests []schemas.Manifest
 	command := c.changing(&cobra.Command{
-		Use: "apply -f FILE|DIR|-", Short: "Create or change apps and MetricLabels, all or none", Args: arguments(0, 0),
+		Use: "apply -f FILE|DIR|-", Short: "Create or change apps and other objects, all or none", Args: arguments(0, 0),
 		// A mistake in a file is told whether or not a centre is in reach.
 		PreRunE: func(*cobra.Command, []string) (err error) {
 			if len(paths) == 0 {
 				return errors.New("-f is missing; write skerry apply -f FILE")
 			}
-			manifests, err = readManifests(manifest.Set{Tenant: c.namespace}, paths)
+			manifests, err = readManifests(c.manifests(), paths)
 			return err
 		},
 	}, func(ctx context.Context, centre *client.Client, _ []string) ([]schemas.Change, error) {
@@ -112,7 +112,7 @@ func (c *cli) scale() *cobra.Command {
 func (c *cli) delete() *cobra.Command {
 	var paths []string
 	command := c.changing(&cobra.Command{
-		Use: "delete app|metriclabel NAME... | -f FILE", Short: "Delete apps, and stop their tasks; or MetricLabels",
+		Use: "delete KIND NAME... | -f FILE", Short: "Delete apps, and stop their tasks; or objects of another kind",
 	}, func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error) {
 		targets, err := c.toDelete(args, paths)
 		if err != nil {
@@ -135,7 +135,7 @@ func (c *cli) delete() *cobra.Command {
 
 func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) > 0 && len(args) == 0 {
-		return readManifests(manifest.Set{Tenant: c.namespace}, paths)
+		return readManifests(c.manifests(), paths)
 	}
 	if len(paths) > 0 || len(args) < 2 {
 		return nil, errors.New("write skerry delete app APP, or skerry delete -f FILE")

@@ -16,6 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/agentcli"
+	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/internal/version"
 	"github.com/skerry-edge/skerry/schemas"
@@ -67,10 +70,11 @@ func (c *cli) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.token()}},
+		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.whoami(), c.token()}},
 		{"Run apps:", []*cobra.Command{c.plan(), c.apply(), c.scale(), c.delete()}},
-		{"Look:", []*cobra.Command{c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}},
-		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.site(), c.projection()}},
+		{"Look:", []*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}},
+		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.site()}},
+		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, command := range section.commands {
@@ -78,6 +82,7 @@ func (c *cli) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
+	root.AddCommand(agentcli.Watchdog())
 	return root
 }
 
@@ -180,12 +185,22 @@ func (c *cli) listing(command *cobra.Command) *cobra.Command {
 	return c.tenanted(command)
 }
 
+// ownTenant is that of a deployer's or viewer's token, or empty.
+func ownTenant() string {
+	config, _ := settings.Find() // whatever then needs the centre says what is wrong
+	token, _ := identity.ParseToken(config.Token)
+	return token.Tenant
+}
+
+// manifests is a set for the tenant that a command is about.
+func (c *cli) manifests() manifest.Set { return manifest.Set{Tenant: c.namespace, Usual: ownTenant()} }
+
 // tenant is the one that a command is about, or empty for all.
 func (c *cli) tenant() string {
 	if c.allTenants {
 		return ""
 	}
-	return cmp.Or(c.namespace, schemas.DefaultTenant)
+	return cmp.Or(c.namespace, ownTenant(), schemas.DefaultTenant)
 }
 
 // appNamed reads APP or TENANT/APP.
@@ -193,5 +208,5 @@ func (c *cli) appNamed(arg string) (tenant, name string) {
 	if tenant, name, qualified := strings.Cut(arg, "/"); qualified {
 		return tenant, name
 	}
-	return cmp.Or(c.namespace, schemas.DefaultTenant), arg
+	return cmp.Or(c.namespace, ownTenant(), schemas.DefaultTenant), arg
 }

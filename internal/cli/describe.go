@@ -119,7 +119,11 @@ func describeApp(p *page, app *schemas.App) {
 	if spec.Priority != 0 {
 		p.field("Priority", strconv.Itoa(spec.Priority))
 	}
-	p.field("When disconnected", string(spec.WhenDisconnected))
+	away := string(spec.WhenDisconnected)
+	if grace := spec.DisconnectedGracePeriodSeconds; grace > 0 {
+		away += fmt.Sprintf(", after %ds more", grace)
+	}
+	p.field("When disconnected", away)
 }
 
 func describeTask(p *page, task *schemas.Task) {

@@ -15,7 +15,7 @@ import (
 )
 
 func (c *cli) get() *cobra.Command {
-	return group("get", "List apps, tasks, nodes, sites or MetricLabels", c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getMetricLabels())
+	return group("get", "List apps, tasks, nodes, sites, tenants or MetricLabels", c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getTenants(), c.getMetricLabels())
 }
 
 func (c *cli) noneOf(plural string) string {
@@ -148,21 +148,13 @@ func nodeCells(n schemas.Node) []string {
 	if n.Load != nil {
 		load = fmt.Sprintf("%d%% cpu, %d%% mem", n.Load.CPUPercent, n.Load.MemoryPercent)
 	}
-	return []string{n.Site, n.Name, string(n.State), age(n.Since), strconv.Itoa(n.Tasks), cpu, memory, load, runtime}
-}
-
-func (c *cli) getSites() *cobra.Command {
-	return c.listing(c.brief(&cobra.Command{
-		Use: "sites", Aliases: []string{"site"}, Short: "List sites", Args: arguments(0, 0),
-	}, func(ctx context.Context, centre *client.Client, _ []string) error {
-		sites, err := centre.Sites(ctx)
-		if err != nil {
-			return err
-		}
-		return showTable(c, sites, "No sites. One appears when its first node joins.", []string{"SITE", "NODES", "LABELS"}, func(s schemas.Site) []string {
-			return []string{s.Name, strconv.Itoa(s.Nodes), orDash(pairs(s.Labels))}
-		})
-	}))
+	state := string(n.State)
+	if n.Expired {
+		state += " (expired)"
+	} else if n.Flapping {
+		state += " (flapping)"
+	}
+	return []string{n.Site, n.Name, state, age(n.Since), strconv.Itoa(n.Tasks), cpu, memory, load, runtime}
 }
 
 func (c *cli) getMetricLabels() *cobra.Command {

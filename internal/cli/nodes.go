@@ -85,32 +85,19 @@ func (c *cli) node() *cobra.Command {
 			}
 		})
 	})
-	return group("node", "Label, taint and remove nodes", overwriting(label), overwriting(taint), remove)
-}
-
-func (c *cli) site() *cobra.Command {
-	return group("site", "Label sites", overwriting(c.brief(&cobra.Command{
-		Use: "label SITE KEY=VALUE|KEY-...", Short: "Set or remove the labels of a site's present and future nodes", Args: arguments(2, math.MaxInt),
-	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		change, err := parseLabels(args[1:])
+	revoke := c.onNode(&cobra.Command{
+		Use: "revoke NODE", Short: "Shut a node out at once, with the token that it joined with, and replace its tasks", Args: arguments(1, 1),
+	}, func(ctx context.Context, centre *client.Client, id schemas.NodeID, _ []string) error {
+		revoked, err := centre.RevokeNode(ctx, id)
 		if err != nil {
 			return err
 		}
-		site, err := centre.LabelSite(ctx, args[0], change)
-		if err != nil {
-			return err
+		if revoked.Token != "" {
+			c.sayf("Its join token %s is revoked too, as the machine may hold it. Other nodes that joined with it stay.", revoked.Token)
 		}
-		if site.Nodes == 0 {
-			c.sayf("The site %s has no nodes yet; those that join it will get its labels.", site.Name)
-		}
-		return show(c, site, func(p *page) {
-			if len(site.Labels) == 0 {
-				p.linef("site %s has no labels", site.Name)
-			} else {
-				p.linef("site %s has the labels %s", site.Name, pairs(site.Labels))
-			}
-		})
-	})))
+		return show(c, revoked, func(p *page) { p.linef("node %s revoked", id) })
+	})
+	return group("node", "Label, taint, revoke and remove nodes", overwriting(label), overwriting(taint), revoke, remove)
 }
 
 func parseLabels(args []string) (schemas.LabelChange, error) {

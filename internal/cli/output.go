@@ -104,8 +104,9 @@ func pairs[V ~string](values map[string]V) string {
 	return strings.Join(parts, ",")
 }
 
+const day = 24 * time.Hour
+
 func age(since time.Time) string {
-	const day = 24 * time.Hour
 	switch d := max(time.Since(since), 0); {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)

@@ -38,7 +38,9 @@ func (c *cli) plan() *cobra.Command {
 			return errors.New("there is nothing to plan; write skerry plan -f FILE, or skerry plan --without site/SITE")
 		}
 		if len(paths) > 0 {
-			if request.Manifests, err = readManifests(manifest.Set{Tenant: c.namespace, Pods: true}, paths); err != nil {
+			set := c.manifests()
+			set.Pods = true
+			if request.Manifests, err = readManifests(set, paths); err != nil {
 				return err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/agentcli"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/internal/flagenv"
 	"github.com/skerry-edge/skerry/internal/manifest"
@@ -16,19 +17,29 @@ import (
 	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/schemas"
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
+
+const leastLogLimit = 64 << 10
 
 // centreCommand adds the flags that dev and server share, and reads their variables before it runs.
 func centreCommand(command *cobra.Command, config *server.Config, listen, logLevel string) {
 	var logging flagenv.Logging
-	flags, timings := command.Flags(), schemas.DefaultTimings()
+	flags := command.Flags()
 	flags.StringVar(&config.DataDir, "data-dir", settings.DataDir(command.Name()), "where the keys, the log and the admin's settings are kept")
 	flags.StringVar(&config.Listen, "listen", listen, "the one address of the API, agents, health and metrics")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the URL at which agents reach this server (default: this machine's addresses)")
 	flags.StringVar(&config.Postgres, "postgres", "", "a Postgres URL, or off (default: a private server, if Postgres is installed)")
-	flags.DurationVar(&config.OfferEvery, "offer-every", timings.OfferEvery(), "how often nodes send their load, which is their heartbeat")
-	flags.DurationVar(&config.SilentAfter, "silent-after", timings.SilentAfter(), "the time without an offer after which a node gets no new tasks")
-	flags.DurationVar(&config.LostAfter, "lost-after", timings.LostAfter(), "the time without an offer after which a node's tasks are replaced")
+	timingFlags(flags, config)
+	config.KeyLife, config.History = server.DefaultKeyLife, server.DefaultHistory
+	flags.Var((*span)(&config.KeyLife), "credential-life", "how long a node's key lasts; it is renewed after a third of that")
+	flags.Var((*span)(&config.History), "history", "how long Postgres keeps events, updates and ended tasks")
+	logLimit := resource.QuantityValue{Quantity: *resource.NewQuantity(server.DefaultLogBytes, resource.BinarySI)}
+	flags.Var(&logLimit, "log-limit", "the size at which the log is archived")
+	flags.StringVar(&config.ArchiveDir, "archive-dir", "", "where archives of the log go (default: archive in the data folder)")
+	flags.BoolVar(&config.Salvage, "salvage", false, "if the log is damaged, go on from what is sound of it, as after a restore")
+	flags.IntVar(&config.RequestsPerSecond, "requests-per-second", server.DefaultRequestsPerSecond, "the most that one token may make")
 	logging.AddFlags(flags, logLevel)
 	command.Long += "\n\n" + flagenv.Help
 	command.Args = cobra.NoArgs
@@ -36,10 +47,20 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 		if err := flagenv.Apply(flags); err != nil {
 			return err
 		}
+		if config.LogBytes = uint64(logLimit.Value()); logLimit.Value() < leastLogLimit {
+			return fmt.Errorf("--log-limit is %s; give a size of at least 64Ki, such as 2Gi", logLimit.String())
+		}
 		fitTimings(config, flags.Changed)
 		config.Log, err = logging.Logger()
 		return err
 	}
+}
+
+func timingFlags(flags *pflag.FlagSet, config *server.Config) {
+	timings := schemas.DefaultTimings()
+	flags.DurationVar(&config.OfferEvery, "offer-every", timings.OfferEvery(), "how often nodes send their load, which is their heartbeat")
+	flags.DurationVar(&config.SilentAfter, "silent-after", timings.SilentAfter(), "the time without an offer after which a node gets no new tasks")
+	flags.DurationVar(&config.LostAfter, "lost-after", timings.LostAfter(), "the time without an offer after which a node's tasks are replaced")
 }
 
 // fitTimings moves the timings that were not given, as far as is needed to keep them in step with those that were.
@@ -85,6 +106,9 @@ func (c *cli) server() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&config.NATS, "nats", "", "the URL of a NATS server with JetStream (default: an embedded one)")
 	flags.StringSliceVar(&config.Services, "services", server.AllServices(), "the services that this process runs")
+	flags.StringVar(&config.Join, "join", "", "a token from skerry token create --role server, to become one of a centre's servers")
+	flags.StringVar(&config.ClusterListen, "cluster-listen", "", "where the embedded NATS meets those of the other servers (default: two ports above --listen)")
+	flags.StringVar(&config.ClusterAdvertise, "cluster-advertise", "", "the HOST:PORT at which they reach that (default: the host of --advertise)")
 	flags.StringVar(&config.JoinTokenFile, "join-token-file", "", "a file to keep a join token in, for an agent's --join-file")
 	return command
 }
@@ -101,6 +125,10 @@ func (c *cli) dev() *cobra.Command {
 				if _, err := manifest.ReadPolicy(policyDir); err != nil {
 					return fmt.Errorf("--policy: %w", err)
 				}
+			}
+			var err error
+			if config.Watchdog, err = agentcli.WatchdogCommand(); err != nil {
+				return err
 			}
 			fleet, err := server.StartDev(command.Context(), config)
 			if err != nil {
@@ -143,7 +171,7 @@ func (c *cli) welcome(fleet *server.Dev, config server.DevConfig) {
 		c.sayf("  SQL:      off: %v", fleet.NoSQL)
 	}
 	c.sayf("  data:     %s\n\nIn another terminal:", config.DataDir)
-	if found, _ := settings.Find(); found != fleet.Admin || os.Getenv("SKERRY_CONFIG") != "" {
+	if found, _ := settings.Find(); found.Server != fleet.Admin.Server || found.Token != fleet.Admin.Token || os.Getenv("SKERRY_CONFIG") != "" {
 		path, _ := filepath.Abs(filepath.Join(config.DataDir, settings.FileName))
 		c.sayf("  export SKERRY_CONFIG=%s", path)
 	}

@@ -15,7 +15,7 @@ import (
 func (c *cli) sql() *cobra.Command {
 	return c.brief(&cobra.Command{
 		Use: `sql "SELECT ..."`, Short: "Query the report views, read-only", Args: arguments(1, 1),
-		Long: "Query the views in the schema report, read-only: tasks, apps, nodes, events, offers,\n" +
+		Long: "Query the views in the schema report, read-only: tasks, apps, nodes, events, audit, offers,\n" +
 			"updates, containers and images. The rows are an array of JSON objects or, on a terminal, a table.",
 		Example: `  skerry sql "SELECT site, count(*) FROM report.tasks WHERE state = 'running' GROUP BY site"`,
 	}, func(ctx context.Context, centre *client.Client, args []string) error {

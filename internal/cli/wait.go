@@ -163,7 +163,7 @@ func (a *awaited) troublesOf(app schemas.App, tasks []schemas.Task) []string {
 		switch task.State {
 		case schemas.TaskCrashing, schemas.TaskBlocked:
 			troubles = append(troubles, trouble+": "+task.Message)
-		case schemas.TaskPulling, schemas.TaskLost:
+		case schemas.TaskPulling, schemas.TaskLost, schemas.TaskSuspended:
 			troubles = append(troubles, trouble)
 		default:
 		}

@@ -15,6 +15,8 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -25,6 +27,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/schemas"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -35,12 +38,17 @@ const (
 
 	maxQueuedOffers = 1 << 16
 	copyBytes       = 4 << 10
+	// These bound what one connection sends.
+	bytesPerSecond = 256 << 10
+	burstBytes     = 4 << 20
 )
 
 // Config is what a Door needs.
 type Config struct {
-	Bus     *bus.Bus
-	View    *eventlog.View
+	Bus  *bus.Bus
+	View *eventlog.View
+	// Name is that of its server.
+	Name    string
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -52,6 +60,10 @@ type Door struct {
 	// inside is the door's own connection to its server, which signs in with secret.
 	inside *bus.Bus
 	secret string
+	// leaseInbox is where the reconciler answers this door.
+	leaseInbox string
+	// cutOff is set while the door lets nobody in.
+	cutOff atomic.Bool
 	// closers undo Open.
 	closers []func()
 
@@ -65,7 +77,7 @@ type Door struct {
 func Open(ctx context.Context, config Config) (*Door, error) {
 	metrics := promauto.With(config.Metrics)
 	d := &Door{
-		Config: config, secret: rand.Text(), guests: map[schemas.NodeID]*guest{},
+		Config: config, secret: rand.Text(), leaseInbox: nats.NewInbox(), guests: map[schemas.NodeID]*guest{},
 		accepted: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_total", Help: "Reports and offers passed on, by kind."}, []string{"kind"}),
 		dropped:  metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_dropped_total", Help: "Reports and offers dropped, by reason."}, []string{"reason"}),
 	}
@@ -100,6 +112,7 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 		return err
 	}
 	go d.passOffers(ctx, offers)
+	go d.watchQuorum(ctx)
 	for _, route := range []struct {
 		conn           *nats.Conn
 		subject, queue string
@@ -107,6 +120,8 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 	}{
 		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", d.enqueue(ctx, d.report)},
 		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", d.enqueue(ctx, d.fetch)},
+		{d.inside.Conn, schemas.SubjectLease + ".*.*", "", d.askForLeases},
+		{d.Bus.Conn, d.leaseInbox + ".>", "", d.passLeases},
 		// A signal or probe that is lost is made up for by the next.
 		{d.Bus.Conn, schemas.SubjectNode + ".*.*.*", "", d.signal},
 		{d.Bus.Conn, bus.SubjectProbe, "doors", func(*nats.Msg) { _ = d.inside.Conn.Publish(probeSubject, nil) }},
@@ -129,6 +144,10 @@ func (d *Door) Close() {
 
 // ServeHTTP carries one agent's connection, until either end closes it.
 func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if d.cutOff.Load() {
+		http.Error(w, "this server is cut off from the others", http.StatusServiceUnavailable)
+		return
+	}
 	outer, err := relay.Accept(w, r)
 	if err != nil {
 		return // Accept has answered
@@ -143,5 +162,17 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = to.Close()
 	}
 	go carry(outer, inner)
-	go carry(inner, outer)
+	go carry(inner, throttled{outer, rate.NewLimiter(bytesPerSecond, burstBytes)})
+}
+
+// throttled reads no faster than its limit, so that a flood waits on its sender's own link.
+type throttled struct {
+	io.Reader
+	limit *rate.Limiter
+}
+
+func (t throttled) Read(data []byte) (int, error) {
+	n, err := t.Reader.Read(data)
+	time.Sleep(t.limit.ReserveN(time.Now(), n).Delay())
+	return n, err
 }

@@ -23,7 +23,10 @@ const (
 	// maxRequests of one node may await an answer. An agent has a report and a fetch under way.
 	maxRequests     = 8
 	offersPerSecond = 50
-	complainEvery   = time.Minute
+	// Reports are weighed by what they cost the centre; see weight.
+	reportsPerSecond = 20
+	reportBurst      = 600
+	complainEvery    = time.Minute
 )
 
 // guest is a node's latest connection.
@@ -31,9 +34,9 @@ type guest struct {
 	client uint64
 	joined uint64
 	// requests counts those that have not been answered.
-	requests  *semaphore.Weighted
-	offers    *rate.Limiter
-	complaint rate.Sometimes
+	requests        *semaphore.Weighted
+	offers, reports *rate.Limiter
+	complaint       rate.Sometimes
 }
 
 // doorkeeper decides who signs in. Nodes that share a connection each prove their own key.
@@ -59,7 +62,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	var ids []schemas.NodeID
 	// Admitting under the view's lock means that a removal comes either before this, or finds the guest.
 	d.View.Read(func(s *state.State) {
-		if slices.ContainsFunc(keys, func(key string) bool { return s.NodeKeys[key] == nil }) {
+		if slices.ContainsFunc(keys, func(key string) bool { return !signsIn(s, key) }) {
 			return
 		}
 		for _, key := range keys {
@@ -67,7 +70,8 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 			ids = append(ids, node.ID)
 			d.seat(node.ID, &guest{
 				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
-				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), complaint: rate.Sometimes{Interval: complainEvery},
+				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), reports: rate.NewLimiter(reportsPerSecond, reportBurst),
+				complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}
 	})
@@ -76,7 +80,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	}
 	var publish, subscribe server.SubjectPermission
 	for _, id := range ids {
-		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch))
+		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease))
 		subscribe.Allow = append(subscribe.Allow, id.Subject(schemas.SubjectNode)+".>")
 	}
 	client.RegisterUser(&server.User{Username: ids[0].String(), Permissions: &server.Permissions{Publish: &publish, Subscribe: &subscribe}})
@@ -85,8 +89,12 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 
 // knows keeps a stranger from having many signatures checked.
 func (d *Door) knows(key string) (known bool) {
-	d.View.Read(func(s *state.State) { known = s.NodeKeys[key] != nil })
+	d.View.Read(func(s *state.State) { known = signsIn(s, key) })
 	return known
+}
+
+func signsIn(s *state.State, key string) bool {
+	return s.NodeKeys[key] != nil && !s.NodeKeys[key].Expired
 }
 
 // seat gives a node's place to a new connection, or with nil to none, and closes the one before.
@@ -96,6 +104,10 @@ func (d *Door) seat(id schemas.NodeID, next *guest) {
 	if last := d.guests[id]; last != nil && (next == nil || next.client != last.client) {
 		go func() { _ = d.server.DisconnectClientByID(last.client) }() // it has usually gone already
 	}
+	// Dialling again gives a node no new allowance.
+	if last := d.guests[id]; last != nil && next != nil {
+		next.reports = last.reports
+	}
 	if d.guests[id] = next; next == nil {
 		delete(d.guests, id)
 	}
@@ -103,7 +115,7 @@ func (d *Door) seat(id schemas.NodeID, next *guest) {
 
 func (d *Door) turnOut(_ *state.State, applied []state.Applied) {
 	for _, a := range applied {
-		if a.Event.Type == schemas.EventNodeRemoved {
+		if kind := a.Event.Type; kind == schemas.EventNodeRemoved || kind == schemas.EventNodeRevoked || kind == schemas.EventNodeExpired {
 			d.seat(a.Event.NodeID(), nil)
 		}
 	}

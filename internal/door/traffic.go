@@ -154,6 +154,18 @@ func (d *Door) report(ctx context.Context, r *request) []byte {
 	return encoded
 }
 
+// weight is one, and more for a report that is large or can become many events.
+func weight(r schemas.Report, bytes int) int {
+	weight := 1 + bytes/(8<<10)
+	switch {
+	case r.Resource != nil:
+		weight += 20
+	case r.Update != nil:
+		weight += len(r.Update.Tasks) / 5
+	}
+	return weight
+}
+
 func (d *Door) store(ctx context.Context, r *request) schemas.Ack {
 	kind := schemas.ReportKind(r.rest)
 	decoded, err := report.Decode(kind, r.Data)
@@ -163,6 +175,13 @@ func (d *Door) store(ctx context.Context, r *request) schemas.Ack {
 	if err != nil {
 		d.drop(r.node, r.guest, err)
 		return schemas.Ack{Error: err.Error()}
+	}
+	if !r.guest.reports.AllowN(time.Now(), weight(decoded, len(r.Data))) {
+		d.dropped.WithLabelValues(dropTooMany).Inc()
+		return schemas.Ack{Error: "this node reports too much", Retry: true}
+	}
+	if err := d.Bus.Room(bus.RoomForConclusions); err != nil {
+		return schemas.Ack{Error: err.Error(), Retry: true}
 	}
 	message := nats.NewMsg(r.node.ReportSubject(kind))
 	if message.Data = r.Data; kind != schemas.ReportUpdate {

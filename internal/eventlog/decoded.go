@@ -55,8 +55,8 @@ func (d *decoded) offer(data []byte, known state.Record) (withdraw func()) {
 }
 
 // join adds a follower, which passes its position to take.
-func (d *decoded) join() (position *uint64, leave func()) {
-	position = new(uint64)
+func (d *decoded) join(after uint64) (position *uint64, leave func()) {
+	position = &after
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.positions[position] = struct{}{}

@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -21,13 +22,16 @@ const (
 	missedAnswers = 3
 )
 
-var errDeposed = errors.New("a newer leader took over")
+// ErrDeposed says that a term is over.
+var ErrDeposed = errors.New("a newer leader took over")
 
 // Term is one process's time as the leader of a writer.
 type Term struct {
 	view   *View
 	writer state.Writer
-	head   uint64
+	// epoch is the record of its election.
+	epoch, head uint64
+	fence       fence
 	// Stored is when the latest append was known to be on disk.
 	Stored time.Time
 }
@@ -39,11 +43,26 @@ func (t *Term) Append(ctx context.Context, events []state.Event) error {
 		return nil
 	}
 	head, err := t.view.log.Append(ctx, t.writer, t.head, events)
+	for errors.Is(err, ErrConflict) && t.onlyMarked(ctx) {
+		head, err = t.view.log.Append(ctx, t.writer, t.head, events)
+	}
 	if err != nil {
 		return err
 	}
 	t.head, t.Stored = head, time.Now()
 	return t.view.Reach(ctx, head)
+}
+
+// onlyMarked moves the term's head on, if all that it has missed is marks.
+func (t *Term) onlyMarked(ctx context.Context) (moved bool) {
+	if t.epoch != 0 && t.view.Sync(ctx) == nil {
+		t.view.Read(func(s *state.State) {
+			if moved = s.Epochs[t.writer] == t.epoch && s.Heads[t.writer] != t.head; moved {
+				t.head = s.Heads[t.writer]
+			}
+		})
+	}
+	return moved
 }
 
 // Lead runs lead whenever this process is the writer's leader, and stands by
@@ -55,18 +74,20 @@ func Lead(ctx context.Context, view *View, writer state.Writer, lead func(contex
 	b := view.log.bus
 	subject := bus.SubjectLead + "." + string(writer)
 	for {
-		awaitVacancy(ctx, b.Conn, subject)
-		err := serveTerm(ctx, view, writer, subject, lead)
+		var vacated uint64
+		awaitVacancy(ctx, b.Conn, subject, func() { view.Read(func(s *state.State) { vacated = s.Epochs[writer] }) })
+		err := serveTerm(ctx, view, writer, vacated, subject, lead)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		b.Log.Warn("standing by", "service", writer, "cause", err)
+		b.Log.Info("standing by", "service", writer, "cause", err)
 		wake.Sleep(ctx, askEvery)
 	}
 }
 
-func awaitVacancy(ctx context.Context, conn *nats.Conn, subject string) {
+func awaitVacancy(ctx context.Context, conn *nats.Conn, subject string, beforeAsking func()) {
 	for missed := 0; missed < missedAnswers && ctx.Err() == nil; {
+		beforeAsking()
 		round, cancel := context.WithTimeout(ctx, askEvery)
 		_, err := conn.RequestWithContext(round, subject, nil)
 		switch {
@@ -83,7 +104,7 @@ func awaitVacancy(ctx context.Context, conn *nats.Conn, subject string) {
 	}
 }
 
-func serveTerm(ctx context.Context, view *View, writer state.Writer, subject string, lead func(context.Context, *Term) error) error {
+func serveTerm(ctx context.Context, view *View, writer state.Writer, vacated uint64, subject string, lead func(context.Context, *Term) error) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	answers, err := view.log.bus.Conn.Subscribe(subject, func(m *nats.Msg) { _ = m.Respond(nil) })
@@ -92,14 +113,22 @@ func serveTerm(ctx context.Context, view *View, writer state.Writer, subject str
 	}
 	defer func() { _ = answers.Unsubscribe() }()
 
-	if err := view.Sync(ctx); err != nil {
-		return err
+	for view.Sync(ctx) != nil {
+		if !wake.Sleep(ctx, retryWait) {
+			return ctx.Err()
+		}
 	}
 	if err := view.Until(ctx, func(s *state.State) bool { return s.Fleet.ID != "" }); err != nil {
 		return err
 	}
-	term := &Term{view: view, writer: writer}
-	view.Read(func(s *state.State) { term.head = s.Heads[writer] })
+	term := &Term{view: view, writer: writer, fence: fence{bus: view.log.bus, subject: bus.SubjectFence + "." + string(writer), holder: rand.Text()}}
+	var latest uint64
+	if view.Read(func(s *state.State) { term.head, latest = s.Heads[writer], s.Epochs[writer] }); vacated != 0 && latest != vacated {
+		return ErrDeposed // another standby was first
+	}
+	if err := term.fence.seize(ctx); err != nil {
+		return err
+	}
 	host, _ := os.Hostname()
 	elected := state.Event{Type: schemas.EventLeaderElected, EventData: schemas.EventData{
 		Actor: string(writer), Message: fmt.Sprintf("%s now runs on %s", writer, host),
@@ -108,9 +137,10 @@ func serveTerm(ctx context.Context, view *View, writer state.Writer, subject str
 		return err
 	}
 	epoch := term.head
+	term.epoch = epoch
 	go func() {
 		if view.Until(ctx, func(s *state.State) bool { return s.Epochs[writer] > epoch }) == nil {
-			end(errDeposed)
+			end(ErrDeposed)
 		}
 	}()
 	err = lead(ctx, term)

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -38,10 +39,20 @@ var ErrConflict = errors.New("another writer appended first")
 // ErrTooLarge says that one event does not fit a record. Nothing of the append counts.
 var ErrTooLarge = errors.New("an event is too large for the log")
 
+// ErrDamaged says that the log lacks a record, or holds one that cannot be read.
+var ErrDamaged = errors.New("the log is damaged")
+
+// ErrArchived says that a reader has come too late for its next record.
+var ErrArchived = errors.New("the records that come next have been archived")
+
 // Log is the EVENTS stream. Those who share one share the events that it passes on.
 type Log struct {
 	bus     *bus.Bus
 	decoded *decoded
+
+	// loading guards loaded, which lets the folds that start together read one snapshot once.
+	loading sync.Mutex
+	loaded  *state.Snapshot
 }
 
 // New returns the log on a bus.
@@ -132,7 +143,10 @@ func (l *Log) publish(ctx context.Context, subject string, head uint64, record [
 // try publishes once. After an attempt with no answer, a conflict may be with
 // that very attempt, so it reads back what follows head.
 func (l *Log) try(ctx context.Context, subject string, head uint64, record []byte, unsure bool) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, bus.AckTimeout)
+	if err := l.bus.Room(bus.RoomForConclusions); err != nil {
+		return 0, err
+	}
+	ctx, cancel := l.bus.Attempt(ctx)
 	defer cancel()
 	ack, err := l.bus.JS.Publish(ctx, subject, record, jetstream.WithExpectLastSequencePerSubject(head))
 	switch {
@@ -157,42 +171,64 @@ func (l *Log) try(ctx context.Context, subject string, head uint64, record []byt
 	return next.Sequence, nil
 }
 
-// End returns the log's last record.
-func (l *Log) End(ctx context.Context) (uint64, error) {
+// Bus is the one that the log is on.
+func (l *Log) Bus() *bus.Bus { return l.bus }
+
+// Extent returns how the stream stands.
+func (l *Log) Extent(ctx context.Context) (jetstream.StreamState, error) {
 	if !l.bus.Conn.IsConnected() {
-		return 0, errors.New("find the end of the log: NATS is not connected")
+		return jetstream.StreamState{}, errors.New("find the end of the log: NATS is not connected")
 	}
-	ctx, cancel := context.WithTimeout(ctx, bus.AckTimeout)
-	defer cancel()
-	stream, err := l.bus.JS.Stream(ctx, schemas.StreamEvents)
+	stream, err := l.bus.Stream(ctx, schemas.StreamEvents)
 	if err != nil {
-		return 0, fmt.Errorf("find the end of the log: %w", err)
+		return jetstream.StreamState{}, err
 	}
-	return stream.CachedInfo().State.LastSeq, nil
+	extent := stream.CachedInfo().State
+	extent.FirstSeq = max(extent.FirstSeq, 1)
+	return extent, nil
 }
 
-// Follow passes every record to handle, from the first on, until ctx ends or
-// handle fails; behind is how many more are already stored. A record that is
-// missing or cannot be read is an error: the log is never silently shortened.
-func (l *Log) Follow(ctx context.Context, handle func(entry state.Entry, behind uint64) error) error {
-	var last uint64
-	position, leave := l.decoded.join()
-	defer leave()
-	return l.bus.Follow(ctx, bus.Source{Stream: schemas.StreamEvents}, func(m bus.Message) error {
-		if m.Seq != last+1 {
-			return fmt.Errorf("the log is damaged or was replaced: record %d follows record %d", m.Seq, last)
+// End returns the log's last record.
+func (l *Log) End(ctx context.Context) (uint64, error) {
+	extent, err := l.Extent(ctx)
+	return extent.LastSeq, err
+}
+
+// FollowStored passes on the records after one as they are stored, until ctx ends or handle fails.
+// One that is missing is an error: the log is never silently shortened.
+func (l *Log) FollowStored(ctx context.Context, after uint64, handle func(state.Writer, bus.Message) error) error {
+	source := bus.Source{Stream: schemas.StreamEvents, After: after, Only: true}
+	return l.bus.Follow(ctx, source, func(m bus.Message) error {
+		if after++; m.Seq != after {
+			if extent, err := l.Extent(ctx); err == nil && extent.FirstSeq > after {
+				return ErrArchived
+			}
+			return fmt.Errorf("%w: record %d is missing", ErrDamaged, after)
 		}
-		last = m.Seq
-		entry := state.Entry{Seq: m.Seq, Writer: state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+"."))}
-		var err error
-		entry.Record, err = l.decoded.take(position, m.Seq, m.Data)
-		if entry.Record.Version > state.RecordVersion {
-			return fmt.Errorf("record %d of the log has format %d, and this program reads up to %d; run a newer skerry",
-				m.Seq, entry.Record.Version, state.RecordVersion)
-		}
-		if err != nil {
-			return fmt.Errorf("the log is damaged: record %d: %w", m.Seq, err)
-		}
-		return handle(entry, m.Pending)
+		return handle(state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+".")), m)
 	})
+}
+
+// Follow is FollowStored with the records decoded; behind is how many more are already stored.
+func (l *Log) Follow(ctx context.Context, after uint64, handle func(entry state.Entry, behind uint64) error) error {
+	position, leave := l.decoded.join(after)
+	defer leave()
+	return l.FollowStored(ctx, after, func(writer state.Writer, m bus.Message) error {
+		record, err := l.decoded.take(position, m.Seq, m.Data)
+		if err := CheckRecord(m.Seq, record, err); err != nil {
+			return err
+		}
+		return handle(state.Entry{Seq: m.Seq, Writer: writer, Record: record}, m.Pending)
+	})
+}
+
+// CheckRecord words the outcome of decoding one.
+func CheckRecord(seq uint64, record state.Record, decoding error) error {
+	if record.Version > state.RecordVersion {
+		return fmt.Errorf("record %d of the log has format %d, and this program reads up to %d; run a newer skerry", seq, record.Version, state.RecordVersion)
+	}
+	if decoding != nil {
+		return fmt.Errorf("%w: record %d: %w", ErrDamaged, seq, decoding)
+	}
+	return nil
 }

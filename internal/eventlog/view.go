@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"math"
 	"sync"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -15,6 +16,8 @@ type View struct {
 	state    *state.State
 	advanced chan struct{} // closed and replaced after each record
 	watchers map[*watcher]struct{}
+	// events measures the replay that a snapshot would save.
+	events int
 }
 
 type watcher struct {
@@ -29,19 +32,32 @@ func NewView(log *Log) *View {
 // Log is the log that the view follows.
 func (v *View) Log() *Log { return v.log }
 
-// Run follows the log until ctx ends or the log turns out to be damaged.
+// Run starts from the latest snapshot, and follows the log until ctx ends or the log turns out to be damaged.
 func (v *View) Run(ctx context.Context) error {
-	return v.log.Follow(ctx, func(entry state.Entry, _ uint64) error {
+	start, err := v.log.Start(ctx, math.MaxUint64)
+	if err != nil {
+		return err
+	}
+	v.mu.Lock()
+	v.state = start
+	v.advance()
+	v.mu.Unlock()
+	return v.log.Follow(ctx, start.Seq, func(entry state.Entry, _ uint64) error {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		applied := v.state.Apply(entry)
 		for w := range v.watchers {
 			w.notify(v.state, applied)
 		}
-		close(v.advanced)
-		v.advanced = make(chan struct{})
+		v.events += len(applied) + 1
+		v.advance()
 		return nil
 	})
+}
+
+func (v *View) advance() {
+	close(v.advanced)
+	v.advanced = make(chan struct{})
 }
 
 // Read calls read with the state, which it must neither change nor keep.

@@ -25,12 +25,23 @@ const validYears = 100
 // Authority signs the centre's certificates. Every token pins it.
 type Authority struct {
 	pair tls.Certificate
+	// PEM has the certificate and its private key.
+	PEM []byte
+}
+
+// KeyFile is the authority's, in a data folder.
+const KeyFile = "ca.key"
+
+// ParseAuthority reads an Authority's PEM.
+func ParseAuthority(data []byte) (*Authority, error) {
+	pair, err := tls.X509KeyPair(data, data)
+	return &Authority{pair: pair, PEM: data}, err
 }
 
 // OpenAuthority reads the authority in dir, or makes one. Its certificate is
 // also written alone, as ca.crt, for programs such as curl.
 func OpenAuthority(dir string) (*Authority, error) {
-	path := filepath.Join(dir, "ca.key")
+	path := filepath.Join(dir, KeyFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if data, err = newAuthority(); err == nil {
@@ -40,12 +51,12 @@ func OpenAuthority(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the certificate authority: %w", err)
 	}
-	pair, err := tls.X509KeyPair(data, data)
+	a, err := ParseAuthority(data)
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w; restore it from a backup, as every token and agent relies on it", path, err)
 	}
-	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Leaf.Raw})
-	return &Authority{pair: pair}, atomicfile.Write(filepath.Join(dir, "ca.crt"), public)
+	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.pair.Leaf.Raw})
+	return a, atomicfile.Write(filepath.Join(dir, "ca.crt"), public)
 }
 
 // TransientAuthority is one that lives in memory only, for a process that serves no tokens.
@@ -54,8 +65,7 @@ func TransientAuthority() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a certificate authority: %w", err)
 	}
-	pair, err := tls.X509KeyPair(data, data)
-	return &Authority{pair: pair}, err
+	return ParseAuthority(data)
 }
 
 func newAuthority() ([]byte, error) {

@@ -26,6 +26,8 @@ type Token struct {
 	Secret string `json:"secret"`
 	// Site is the only site that a join token admits, if it is so limited.
 	Site string `json:"site,omitempty"`
+	// Tenant is that of a deployer or viewer, for the command line to go by. The centre knows it itself.
+	Tenant string `json:"tenant,omitempty"`
 }
 
 // NewSecret returns 128 random bits as text.

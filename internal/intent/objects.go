@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
@@ -15,18 +16,28 @@ import (
 // maxMetrics bounds the MetricLabels, as each adds to every node.
 const maxMetrics = 64
 
-func touchOf(key state.ObjectKey) string { return key.Kind + "/" + key.Tenant + "/" + key.Name }
+// touchOf is one for all of a tenant's apps, as they share a quota. A record thus has one change of each tenant's, and none waits for another's many.
+func touchOf(key state.ObjectKey) string {
+	if key.Tenant != "" {
+		key = state.ObjectKey{Kind: schemas.KindTenant, Name: key.Tenant}
+	}
+	return key.Kind + " " + key.Name
+}
 
 // Apply stores admitted manifests, all or none.
-func (w *Writer) Apply(ctx context.Context, actor string, manifests []schemas.Manifest) ([]schemas.Change, error) {
-	touches := make([]string, len(manifests))
-	for i, m := range manifests {
-		touches[i] = touchOf(state.KeyOf(m))
+func (w *Writer) Apply(ctx context.Context, by state.Token, manifests []schemas.Manifest) ([]schemas.Change, error) {
+	if err := Permit(by, manifests); err != nil {
+		return nil, err
 	}
+	var touches []string
+	for _, m := range manifests {
+		touches = append(touches, touchOf(state.KeyOf(m)))
+	}
+	touches = slices.Compact(touches)
 	changes := make([]schemas.Change, len(manifests))
 	asked := func(*state.State) []schemas.Manifest { return manifests }
 	return changes, w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, actor, touches, func(s *state.State) ([]state.Event, error) {
+		return w.submit(ctx, by.Actor(), touches, func(s *state.State) ([]state.Event, error) {
 			if err := stillAdmitted(s); err != nil {
 				return nil, err
 			}
@@ -45,16 +56,16 @@ func (w *Writer) Apply(ctx context.Context, actor string, manifests []schemas.Ma
 					}
 				}
 			}
-			return events, nil
+			return events, withinQuota(s, by, events)
 		})
 	})
 }
 
-// Missing is the refusal for an object that does not exist.
-func Missing(s *state.State, key state.ObjectKey) error {
+// Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.
+func Missing(s *state.State, by state.Token, key state.ObjectKey) error {
 	kind, elsewhere := strings.ToLower(key.Kind), ""
 	for other := range s.Objects {
-		if other.Kind == key.Kind && other.Name == key.Name && (elsewhere == "" || other.Tenant < elsewhere) {
+		if by.Tenant == "" && other.Kind == key.Kind && other.Name == key.Name && (elsewhere == "" || other.Tenant < elsewhere) {
 			elsewhere = other.Tenant
 		}
 	}
@@ -68,11 +79,14 @@ func Missing(s *state.State, key state.ObjectKey) error {
 }
 
 // Delete removes an object. An app's tasks then stop.
-func (w *Writer) Delete(ctx context.Context, actor string, key state.ObjectKey) (schemas.Change, error) {
+func (w *Writer) Delete(ctx context.Context, by state.Token, key state.ObjectKey) (schemas.Change, error) {
 	change := schemas.Change{Kind: key.Kind, Tenant: key.Tenant, Name: key.Name, Outcome: schemas.OutcomeDeleted}
-	return change, w.submit(ctx, actor, []string{touchOf(key)}, func(s *state.State) ([]state.Event, error) {
+	if err := mayChange(by, key); err != nil {
+		return change, err
+	}
+	return change, w.submit(ctx, by.Actor(), []string{touchOf(key)}, func(s *state.State) ([]state.Event, error) {
 		if s.Objects[key] == nil {
-			return nil, Missing(s, key)
+			return nil, Missing(s, by, key)
 		}
 		return []state.Event{state.Deletion(key)}, nil
 	})
@@ -80,11 +94,11 @@ func (w *Writer) Delete(ctx context.Context, actor string, key state.ObjectKey) 
 
 // Scale sets the replicas of an app that has a number of them. The policy has a say
 // only in raising it, so that an app which a newer policy refuses can still be shrunk.
-func (w *Writer) Scale(ctx context.Context, actor string, key state.AppKey, replicas int) (schemas.Change, error) {
+func (w *Writer) Scale(ctx context.Context, by state.Token, key state.AppKey, replicas int) (schemas.Change, error) {
 	var change schemas.Change
 	var judged []schemas.Manifest
 	growing := func(s *state.State) []schemas.Manifest {
-		if m, err := scaled(s, key, replicas); err == nil && replicas > *s.Apps[key].Spec.Replicas {
+		if m, err := scaled(s, by, key, replicas); err == nil && replicas > *s.Apps[key].Spec.Replicas {
 			return []schemas.Manifest{m}
 		}
 		return nil
@@ -94,11 +108,11 @@ func (w *Writer) Scale(ctx context.Context, actor string, key state.AppKey, repl
 		return judged
 	}
 	err := w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, actor, []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
+		return w.submit(ctx, by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
 			if !reflect.DeepEqual(judged, growing(s)) {
 				return nil, errJudgeAgain
 			}
-			m, err := scaled(s, key, replicas)
+			m, err := scaled(s, by, key, replicas)
 			if err := cmp.Or(err, stillAdmitted(s)); err != nil {
 				return nil, err
 			}
@@ -106,16 +120,16 @@ func (w *Writer) Scale(ctx context.Context, actor string, key state.AppKey, repl
 			if event, change, err = s.Put(m); err != nil || change.Outcome == schemas.OutcomeUnchanged {
 				return nil, err
 			}
-			return []state.Event{event}, nil
+			return []state.Event{event}, withinQuota(s, by, []state.Event{event})
 		})
 	})
 	return change, err
 }
 
-func scaled(s *state.State, key state.AppKey, replicas int) (schemas.Manifest, error) {
+func scaled(s *state.State, by state.Token, key state.AppKey, replicas int) (schemas.Manifest, error) {
 	app := s.LiveApp(key)
 	if app == nil {
-		return schemas.Manifest{}, Missing(s, key.Object())
+		return schemas.Manifest{}, Missing(s, by, key.Object())
 	}
 	m, spec := s.Objects[key.Object()].Manifest, *app.Spec
 	if spec.Replicas == nil {

@@ -8,14 +8,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
 	appendTimeout = 20 * time.Second
-	maxBatch      = 1000
+	// clusterTimeout lets a client move on from a server that has been cut off.
+	clusterTimeout = 5 * time.Second
+	maxBatch       = 1000
 )
+
+var urgent = []schemas.EventType{schemas.EventTokenRevoked, schemas.EventNodeRevoked, schemas.EventLogArchived}
+
+// ErrNoLog marks the error of a request that the log did not answer.
+var ErrNoLog = errors.New("the log is out of reach")
 
 // Fault is what kind of mistake a Refusal is.
 type Fault int
@@ -26,6 +35,9 @@ const (
 	NotFound
 	Conflict
 	Forbidden
+	// Later is for what will be accepted when it is asked again, and Full for a disk that is.
+	Later
+	Full
 )
 
 // Refusal says why an intent was not accepted. Nothing of it was stored.
@@ -103,7 +115,11 @@ func (w *Writer) Run(ctx context.Context) error {
 
 // commit appends one record, and returns the requests that must wait for the next.
 func (w *Writer) commit(ctx context.Context, requests []*request) (later []*request) {
-	ctx, cancel := context.WithTimeout(ctx, appendTimeout)
+	timeout := appendTimeout
+	if w.view.Log().Bus().Clustered() {
+		timeout = clusterTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := w.view.Sync(ctx); err != nil {
 		answer(requests, unreachable(err))
@@ -112,6 +128,7 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 	var batch []*request
 	var events []state.Event
 	var head uint64
+	full := w.view.Log().Bus().Room(bus.RoomForChanges)
 	w.view.Read(func(s *state.State) {
 		head = s.Heads[state.Intents]
 		touched := map[string]bool{}
@@ -122,6 +139,10 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 				continue
 			}
 			decided, err := r.decideUnlessAbandoned(s)
+			// Shutting someone out, and making room, come before all else.
+			if full != nil && err == nil && len(decided) > 0 && !slices.Contains(urgent, decided[0].Type) {
+				err = Refuse(Full, "nothing was changed, as %v", full)
+			}
 			if err != nil || len(decided) == 0 {
 				r.done <- err
 				continue
@@ -143,7 +164,7 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 		err = w.view.Reach(ctx, seq)
 	}
 	if err != nil {
-		err = fmt.Errorf("the change may or may not have been stored, and is safe to repeat: %w", err)
+		err = fmt.Errorf("the change may or may not have been stored, and is safe to repeat; %w: %w", ErrNoLog, err)
 	}
 	answer(batch, err)
 	return later
@@ -165,5 +186,5 @@ func answer(requests []*request, err error) {
 }
 
 func unreachable(err error) error {
-	return fmt.Errorf("nothing was changed, as the log is out of reach: %w", err)
+	return fmt.Errorf("nothing was changed, as %w: %w", ErrNoLog, err)
 }

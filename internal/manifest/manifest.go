@@ -37,6 +37,8 @@ const maxErrors = 20
 type Set struct {
 	// Tenant, if set, is that of manifests with no namespace, and the only one allowed.
 	Tenant string
+	// Usual, if set, is the tenant of manifests with no namespace, where Tenant is not.
+	Usual string
 	// Pods lets in Kubernetes Pods, as apps that are only to be planned.
 	Pods bool
 
@@ -212,6 +214,9 @@ func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.Fi
 		if m.Metadata.Namespace = cmp.Or(m.Metadata.Namespace, s.Tenant); m.Metadata.Namespace != s.Tenant {
 			c.fail("metadata.namespace", fmt.Sprintf("is %.80q, but the tenant asked for is %s", m.Metadata.Namespace, s.Tenant), "leave out one of them")
 		}
+	}
+	if kind.Tenanted {
+		m.Metadata.Namespace = cmp.Or(m.Metadata.Namespace, s.Usual)
 	}
 	if c.spent > maxCost {
 		return schemas.Manifest{}, c.errs

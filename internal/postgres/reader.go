@@ -75,9 +75,9 @@ type Checkpoint struct {
 	Record uint64
 }
 
-// Query runs one SELECT statement, once the projection has reached a checkpoint or has
+// Query runs one SELECT statement on one tenant's rows or, with none, on all, once the projection has reached a checkpoint or has
 // had a moment to. Its error is a *QueryError, wraps ErrUnavailable, or is that of ctx.
-func (r *Reader) Query(ctx context.Context, sql string, fresh Checkpoint) (schemas.Rows, error) {
+func (r *Reader) Query(ctx context.Context, sql, tenant string, fresh Checkpoint) (schemas.Rows, error) {
 	if strings.Trim(sql, "; \t\r\n") == "" || strings.ContainsRune(sql, 0) {
 		return schemas.Rows{}, &QueryError{Message: "the statement is empty or holds a NUL byte", Hint: "try SELECT * FROM report.tasks"}
 	}
@@ -91,7 +91,7 @@ func (r *Reader) Query(ctx context.Context, sql string, fresh Checkpoint) (schem
 	defer cancel()
 	defer context.AfterFunc(r.open, cancel)()
 
-	conn, err := r.connect(limited, fresh)
+	conn, err := r.connect(limited, tenant, fresh)
 	if err != nil {
 		return schemas.Rows{}, errors.Join(ctx.Err(), err)
 	}
@@ -110,7 +110,7 @@ func (r *Reader) Query(ctx context.Context, sql string, fresh Checkpoint) (schem
 }
 
 // connect asks the owner for the reader's role, and signs in as that.
-func (r *Reader) connect(ctx context.Context, fresh Checkpoint) (*pgx.Conn, error) {
+func (r *Reader) connect(ctx context.Context, tenant string, fresh Checkpoint) (*pgx.Conn, error) {
 	if r.open.Err() != nil {
 		return nil, fmt.Errorf("%w: the server is stopping", ErrUnavailable)
 	}
@@ -123,7 +123,14 @@ func (r *Reader) connect(ctx context.Context, fresh Checkpoint) (*pgx.Conn, erro
 	if err = awaitCheckpoint(ctx, conn, fresh); err == nil {
 		err = conn.QueryRow(ctx, findRole).Scan(&config.User, &config.Password, &isSuperuser)
 	}
-	if err == nil && config.User == "" && !isSuperuser {
+	switch {
+	case err != nil:
+	case config.User != "" && tenant != "":
+		config.User, config.Password, err = tenantRole(ctx, conn, config.User, tenant)
+	case config.User == "" && tenant != "":
+		_ = conn.Close(ctx)
+		return nil, fmt.Errorf("%w: a tenant's queries need a role of their own, and the centre's Postgres user lacks CREATEROLE", ErrUnavailable)
+	case config.User == "" && !isSuperuser:
 		return conn, nil // it may not create roles, so the other guards have to do
 	}
 	_ = conn.Close(ctx)

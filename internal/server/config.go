@@ -1,10 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +30,13 @@ func AllServices() []string { return []string{API, Placement, Reconciler, Ingest
 // NoPostgres is the value of Config.Postgres that does without a projection.
 const NoPostgres = "off"
 
-const minOfferEvery = 50 * time.Millisecond
+// What a Config's zero values stand for.
+const (
+	DefaultKeyLife           = 30 * 24 * time.Hour
+	DefaultHistory           = 90 * 24 * time.Hour
+	DefaultLogBytes          = 2 << 30
+	DefaultRequestsPerSecond = 200
+)
 
 // Config describes one process of a centre.
 type Config struct {
@@ -42,20 +50,33 @@ type Config struct {
 	// JoinTokenFile, if set, is kept filled with a join token.
 	JoinTokenFile                      string
 	OfferEvery, SilentAfter, LostAfter time.Duration
-	Log                                *slog.Logger
+	// Join is a token with which a further server joins a centre.
+	Join string
+	// ClusterListen is where an embedded NATS meets the others, and ClusterAdvertise how they reach that.
+	ClusterListen, ClusterAdvertise string
+	// KeyLife is that of a node's key, and History how long Postgres keeps the past.
+	KeyLife, History time.Duration
+	// A log that grows past LogBytes is archived into ArchiveDir.
+	LogBytes   uint64
+	ArchiveDir string
+	// Salvage has a damaged log cut back to what is sound, in place of stopping.
+	Salvage           bool
+	RequestsPerSecond int
+	Log               *slog.Logger
 }
 
 func (c *Config) runs(service string) bool { return slices.Contains(c.Services, service) }
 
 func (c *Config) timings() schemas.Timings {
-	return schemas.Timings{
-		OfferEveryMillis: c.OfferEvery.Milliseconds(), ListEveryMillis: min(c.OfferEvery.Milliseconds(), schemas.DefaultTimings().ListEveryMillis),
-		SilentAfterMillis: c.SilentAfter.Milliseconds(), LostAfterMillis: c.LostAfter.Milliseconds(),
-	}
+	return schemas.NewTimings(c.OfferEvery, c.SilentAfter, c.LostAfter)
 }
 
-// check refuses what cannot work, and rewrites Advertise as https URLs.
+func (c *Config) path(name string) string { return filepath.Join(c.DataDir, name) }
+
+// check refuses what cannot work, fills in the defaults, and rewrites Advertise as https URLs.
 func (c *Config) check() error {
+	c.KeyLife, c.History, c.LogBytes = cmp.Or(c.KeyLife, DefaultKeyLife), cmp.Or(c.History, DefaultHistory), cmp.Or(c.LogBytes, DefaultLogBytes)
+	c.RequestsPerSecond, c.ArchiveDir = cmp.Or(c.RequestsPerSecond, DefaultRequestsPerSecond), cmp.Or(c.ArchiveDir, c.path("archive"))
 	for _, service := range c.Services {
 		if !slices.Contains(AllServices(), service) {
 			return fmt.Errorf("--services: %q is not a service; choose from %s", service, strings.Join(AllServices(), ", "))
@@ -66,12 +87,12 @@ func (c *Config) check() error {
 		return fmt.Errorf("--services is empty; choose from %s", strings.Join(AllServices(), ", "))
 	case c.NATS == "" && (!c.runs(API) || !c.runs(Placement) || !c.runs(Reconciler)):
 		return errors.New("--services leaves some to other processes, which cannot reach an embedded NATS; give them all the same --nats URL")
-	case c.OfferEvery < minOfferEvery:
-		return fmt.Errorf("--offer-every is %s; use at least %s", c.OfferEvery, minOfferEvery)
-	case c.SilentAfter <= c.OfferEvery:
-		return fmt.Errorf("--silent-after (%s) must be longer than --offer-every (%s); three times as long allows for a lost offer", c.SilentAfter, c.OfferEvery)
-	case c.LostAfter < c.SilentAfter:
-		return fmt.Errorf("--lost-after (%s) must be at least --silent-after (%s)", c.LostAfter, c.SilentAfter)
+	case c.timings().Check() != nil:
+		return c.timings().Check()
+	case c.KeyLife < time.Second || c.History < time.Second || c.RequestsPerSecond < 0:
+		return errors.New("--credential-life and --history must be at least 1s, and --requests-per-second at least 1")
+	case c.Join != "" && !c.runs(API):
+		return errors.New("--join is for a process with the api service; the others need only the same --nats")
 	case c.JoinTokenFile != "" && !c.runs(API):
 		return errors.New("--join-token-file needs the api service")
 	}

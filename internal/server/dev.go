@@ -13,6 +13,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
@@ -32,6 +33,8 @@ type DevConfig struct {
 	// Runtime is one that package choose knows.
 	Runtime      string
 	Sites, Nodes int
+	// Watchdog is as in executor.Config.
+	Watchdog []string
 }
 
 // Dev is a running fleet.
@@ -80,7 +83,7 @@ func (d *Dev) startAgents(ctx context.Context, config DevConfig) error {
 	if err != nil {
 		return err
 	}
-	for d.api.Ready(ctx) != nil {
+	for d.life.Load().ready(ctx) != nil {
 		if !wake.Sleep(ctx, readyPoll) {
 			return ctx.Err()
 		}
@@ -92,7 +95,7 @@ func (d *Dev) startAgents(ctx context.Context, config DevConfig) error {
 		dir := filepath.Join(nodesDir(config.DataDir), id.Site+"."+id.Host)
 		agent, err := executor.New(executor.Config{
 			Token: string(token), Centre: d.URL, Node: id, DataDir: dir,
-			Runtime: d.Runtime, OpenRuntime: choose.Opener(d.Runtime, dir), Simulated: d.Runtime == choose.Sim, Log: config.Log,
+			Runtime: d.Runtime, OpenRuntime: choose.Opener(d.Runtime, dir), Simulated: d.Runtime == choose.Sim, Watchdog: config.Watchdog, Log: config.Log,
 		})
 		if err != nil {
 			return err
@@ -112,7 +115,7 @@ func (d *Dev) awaitNode(ctx context.Context, id schemas.NodeID, agent *executor.
 			return ctx.Err()
 		}
 	}
-	return d.view.Until(ctx, func(s *state.State) bool {
+	return d.life.Load().view.Until(ctx, func(s *state.State) bool {
 		node := s.LiveNode(id)
 		return node != nil && node.State == schemas.NodeReady
 	})
@@ -143,7 +146,7 @@ func CleanDev(ctx context.Context, dataDir string) (int, error) {
 		return int(removed.Load()), err
 	}
 	// The folder may be one that holds other things too.
-	for _, name := range []string{"nodes", "nats", "postgres", "ca.key", "ca.crt", "config.yaml", "join-token", "lock"} {
+	for _, name := range []string{"nodes", singleDir, markFile, "archive", "postgres", identity.KeyFile, "ca.crt", "config.yaml", "join-token", "lock"} {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(dataDir, name)))
 	}
 	_ = os.Remove(dataDir)

@@ -23,6 +23,9 @@ const (
 	tlsHandshake = 0x16
 )
 
+// keepAlive finds the connections of nodes that have vanished. One that offers is never idle for so long.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Minute, Interval: 15 * time.Second, Count: 4}
+
 // serve answers on one port by TLS and, to this machine only, by plain HTTP, until ctx ends.
 func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{

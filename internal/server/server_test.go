@@ -112,7 +112,7 @@ func TestARestartKeepsTheTokenTheAppsAndThePolicy(t *testing.T) {
 
 	again := servertest.Start(t, c.Config)
 	after := again.Deploy("web", "replicas: 3")
-	if again.Server.Admin != c.Server.Admin || after[0].RuntimeID != before[0].RuntimeID || slices.ContainsFunc(after, func(t schemas.Task) bool { return t.Site != "b" }) {
+	if again.Server.Admin.Token != c.Server.Admin.Token || after[0].RuntimeID != before[0].RuntimeID || slices.ContainsFunc(after, func(t schemas.Task) bool { return t.Site != "b" }) {
 		t.Errorf("the tasks were %+v, and are %+v", before, after)
 	}
 }

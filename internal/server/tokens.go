@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/atomicfile"
@@ -16,7 +15,8 @@ import (
 // writeTokens writes the admin's settings and any join token, and returns their
 // secrets for the API to make valid. A file that is there keeps its secret, and
 // gets today's addresses.
-func (s *Server) writeTokens(template identity.Token) (map[string]schemas.TokenRequest, error) {
+func (l *life) writeTokens() (map[string]schemas.TokenRequest, error) {
+	template := identity.Token{URLs: l.urls, Pin: l.authority.Pin()}
 	renew := func(old string) identity.Token {
 		token := template
 		if kept, err := identity.ParseToken(old); err == nil && kept.Pin == template.Pin {
@@ -27,25 +27,32 @@ func (s *Server) writeTokens(template identity.Token) (map[string]schemas.TokenR
 		return token
 	}
 
-	path := filepath.Join(s.config.DataDir, settings.FileName)
-	old, err := settings.Read(path)
+	old, err := settings.Read(l.path(settings.FileName))
 	if errors.Is(err, atomicfile.ErrNewer) {
 		return nil, err
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.config.Log.Warn("writing the admin's settings afresh, with a new token", "error", err)
+		l.Log.Warn("writing the admin's settings afresh, with a new token", "error", err)
 	}
 	admin := renew(old.Token)
-	s.Admin = client.Config{Server: s.URL, Token: admin.String(), Pin: admin.Pin}
-	if err := settings.Write(path, s.Admin); err != nil {
+	l.admin = client.Config{Server: l.url, Token: admin.String(), Pin: admin.Pin}
+	if err := l.writeSettings(l.place); err != nil {
 		return nil, err
 	}
 	tokens := map[string]schemas.TokenRequest{admin.Secret: {Role: schemas.RoleAdmin}}
-	if s.config.JoinTokenFile == "" {
+	if l.JoinTokenFile == "" {
 		return tokens, nil
 	}
-	text, _ := os.ReadFile(s.config.JoinTokenFile) // absent at the first start
+	text, _ := os.ReadFile(l.JoinTokenFile) // absent at the first start
 	join := renew(string(text))
 	tokens[join.Secret] = schemas.TokenRequest{Role: schemas.RoleNode}
-	return tokens, atomicfile.Write(s.config.JoinTokenFile, []byte(join.String()+"\n"))
+	return tokens, atomicfile.Write(l.JoinTokenFile, []byte(join.String()+"\n"))
+}
+
+func (l *life) writeSettings(p place) error {
+	admin := l.admin
+	for _, other := range p.others() {
+		admin.Others = append(admin.Others, other.URL)
+	}
+	return settings.Write(l.path(settings.FileName), admin)
 }

@@ -8,8 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,11 +23,13 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/door"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/postgres"
 	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -41,9 +45,14 @@ type Config struct {
 	Bus *bus.Bus
 	// View is kept running by the caller.
 	View *eventlog.View
-	// URLs and Pin go into tokens.
-	URLs []string
-	Pin  string
+	// Self is this server. Its URLs go into tokens.
+	Self      schemas.Server
+	URLs      []string
+	Authority *identity.Authority
+	// Keeper has what needs the server's disk.
+	Keeper Keeper
+	// RequestsPerSecond bounds those of each token.
+	RequestsPerSecond int
 	// Tokens are made valid at the start, by their secrets.
 	Tokens map[string]schemas.TokenRequest
 	// SQL is nil if there is no Postgres, for the reason in NoSQL.
@@ -53,15 +62,28 @@ type Config struct {
 	Metrics prometheus.Registerer
 }
 
+// Keeper archives and restores the log.
+type Keeper interface {
+	Archive(ctx context.Context, actor string) (schemas.Archived, error)
+	// Restore checks a backup, and has the server start again with it.
+	Restore(backup io.Reader, actor string) (schemas.Restored, error)
+}
+
 // Server is the API. It answers 503 until Run has read the log.
 type Server struct {
 	config  Config
 	view    *eventlog.View
 	intents *intent.Writer
 	relays  relay.Hub
+	callers callers
+	// providers has the verifier of each issuer and client, as providerKey and *oidc.IDTokenVerifier.
+	providers sync.Map
+	// strangers bounds the work done for those who have shown no valid token.
+	strangers *rate.Limiter
 	// copies has a token for each copy of the fleet that is being worked on.
-	copies chan struct{}
-	routes atomic.Pointer[http.ServeMux]
+	copies                      chan struct{}
+	copying, querying, applying turns
+	routes                      atomic.Pointer[http.ServeMux]
 	// latest is the position of the last event in the view.
 	latest atomic.Pointer[schemas.Position]
 }
@@ -70,6 +92,8 @@ type Server struct {
 func New(config Config) *Server {
 	view := config.View
 	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies)}
+	s.callers.byActor, s.strangers = map[string]*caller{}, rate.NewLimiter(strangersPerSecond, strangersPerSecond)
+	view.Watch(s.callers.turnOut)
 	s.latest.Store(&schemas.Position{})
 	view.Watch(func(_ *state.State, applied []state.Applied) {
 		if len(applied) > 0 {
@@ -90,7 +114,7 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 			s.config.Log.Debug("waiting for the log", "error", err)
 		}
-		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Log: s.config.Log, Metrics: s.config.Metrics})
+		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Name: s.config.Self.Name, Log: s.config.Log, Metrics: s.config.Metrics})
 		if err != nil {
 			return err
 		}
@@ -105,14 +129,23 @@ func (s *Server) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
+// Intents is the server's writer.
+func (s *Server) Intents() *intent.Writer { return s.intents }
+
 func (s *Server) prepareLog(ctx context.Context) error {
-	err := s.intents.Found(ctx)
+	if err := s.intents.Found(ctx); err != nil {
+		return err
+	}
 	for secret, request := range s.config.Tokens {
-		if err == nil {
-			_, err = s.intents.AddToken(ctx, intent.Server, secret, request)
+		token, err := s.intents.AddToken(ctx, intent.Server, secret, request, nil)
+		if err != nil {
+			return err
+		}
+		if token.Revoked {
+			s.config.Log.Warn("the " + token.Role + " token in this server's file was revoked; for a new one, delete the file and restart")
 		}
 	}
-	return err
+	return nil
 }
 
 // Ready returns nil while requests can be answered.
@@ -126,6 +159,7 @@ func (s *Server) Ready(ctx context.Context) error {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	routes := s.routes.Load()
 	if routes == nil {
+		w.Header().Set("Retry-After", "1")
 		writeProblem(w, http.StatusServiceUnavailable, errStarting.Error()+"; try again in a moment")
 		return
 	}
@@ -138,7 +172,7 @@ func read[T any](ctx context.Context, s *Server, answer func(*state.State) (T, e
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if err := s.view.Sync(ctx); err != nil {
-		return result, fmt.Errorf("the log is out of reach (running tasks are unaffected): %w", err)
+		return result, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
 	}
 	s.view.Read(func(st *state.State) { result, err = answer(st) })
 	return result, err
@@ -149,15 +183,25 @@ var faultStatus = map[intent.Fault]int{
 	intent.NotFound:  http.StatusNotFound,
 	intent.Conflict:  http.StatusConflict,
 	intent.Forbidden: http.StatusForbidden,
+	intent.Later:     http.StatusServiceUnavailable,
+	intent.Full:      http.StatusInsufficientStorage,
 }
 
-// problem gives an error its status. What is not the caller's fault is that of something that the centre relies on.
-func problem(err error) huma.StatusError {
-	status := http.StatusServiceUnavailable
+// statusOf is that of an error. What is not the caller's fault is that of something that the centre relies on.
+func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*intent.Refusal](err); ok {
-		status = faultStatus[refusal.Fault]
+		return faultStatus[refusal.Fault]
 	} else if _, ok := errors.AsType[*postgres.QueryError](err); ok {
-		status = http.StatusUnprocessableEntity
+		return http.StatusUnprocessableEntity
 	}
-	return huma.NewError(status, err.Error())
+	return http.StatusServiceUnavailable
+}
+
+// problem asks for a request again if a cluster may be electing a leader.
+func (s *Server) problem(err error) error {
+	problem := huma.NewError(statusOf(err), err.Error())
+	if errors.Is(err, intent.ErrNoLog) && s.config.Bus.Clustered() {
+		return huma.ErrorWithHeaders(problem, http.Header{"Retry-After": {"1"}})
+	}
+	return problem
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -28,18 +29,23 @@ type applyInput struct {
 }
 
 func (s *Server) apply(ctx context.Context, in *applyInput) ([]schemas.Change, error) {
-	set := manifest.Set{Tenant: in.Tenant}
+	done, err := s.applying.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	set := manifest.Set{Tenant: in.Tenant, Usual: by(ctx).Tenant}
 	set.Read("request", bytes.NewReader(in.RawBody))
 	manifests, err := set.Manifests()
 	if err != nil {
 		return nil, intent.Refuse(intent.Invalid, "%v", err)
 	}
-	return s.intents.Apply(ctx, actor(ctx), manifests)
+	return s.intents.Apply(ctx, by(ctx), manifests)
 }
 
 func (s *Server) deleter(kind kinds.Kind) func(context.Context, *ObjectPath) (schemas.Change, error) {
 	return func(ctx context.Context, in *ObjectPath) (schemas.Change, error) {
-		return s.intents.Delete(ctx, actor(ctx), state.ObjectKey{Kind: kind.Name, Tenant: in.Tenant, Name: in.Name})
+		return s.intents.Delete(ctx, by(ctx), state.ObjectKey{Kind: kind.Name, Tenant: in.Tenant, Name: in.Name})
 	}
 }
 
@@ -59,7 +65,7 @@ type scaleInput struct {
 }
 
 func (s *Server) scale(ctx context.Context, in *scaleInput) (schemas.Change, error) {
-	return s.intents.Scale(ctx, actor(ctx), in.app(), in.Body.Replicas)
+	return s.intents.Scale(ctx, by(ctx), in.app(), in.Body.Replicas)
 }
 
 type appsInput struct {
@@ -70,8 +76,8 @@ func (s *Server) listApps(ctx context.Context, in *appsInput) ([]schemas.App, er
 	return read(ctx, s, func(st *state.State) ([]schemas.App, error) {
 		apps := []schemas.App{}
 		for _, key := range slices.SortedFunc(maps.Keys(st.Apps), state.AppKey.Compare) {
-			if app := st.LiveApp(key); app != nil && matches(in.Tenant, key.Tenant) {
-				apps = append(apps, workload.Progress(app, st.Objects[key.Object()]))
+			if app := st.LiveApp(key); app != nil && matches(within(ctx, in.Tenant), key.Tenant) {
+				apps = append(apps, progress(ctx, app, st.Objects[key.Object()]))
 			}
 		}
 		return apps, nil
@@ -86,10 +92,60 @@ func readApp[T any](ctx context.Context, s *Server, key state.AppKey, answer fun
 		if app := st.LiveApp(key); app != nil {
 			return answer(app, st.Objects[key.Object()]), nil
 		}
-		return result, intent.Missing(st, key.Object())
+		return result, intent.Missing(st, by(ctx), key.Object())
 	})
 }
 
 func (s *Server) getApp(ctx context.Context, in *ObjectPath) (schemas.App, error) {
-	return readApp(ctx, s, in.app(), workload.Progress)
+	return readApp(ctx, s, in.app(), func(app *state.App, object *state.Object) schemas.App { return progress(ctx, app, object) })
+}
+
+// progress hides the values of variables, which often hold passwords, from one who could not set them.
+func progress(ctx context.Context, app *state.App, object *state.Object) schemas.App {
+	view := workload.Progress(app, object)
+	if spec := *app.Spec; len(spec.Env) > 0 && !may(by(ctx), schemas.RoleDeployer) {
+		spec.Env = map[string]string{}
+		for name := range app.Spec.Env {
+			spec.Env[name] = "(hidden)"
+		}
+		view.Manifest.Spec, _ = json.Marshal(spec) // it was decoded from JSON
+	}
+	return view
+}
+
+func (s *Server) listTenants(ctx context.Context, in *appsInput) ([]schemas.Tenant, error) {
+	return read(ctx, s, func(st *state.State) ([]schemas.Tenant, error) {
+		used := map[string]kinds.Amounts{}
+		of := func(tenant string) kinds.Amounts {
+			if used[tenant] == nil {
+				used[tenant] = kinds.Amounts{kinds.Apps: 0, kinds.Tasks: 0, kinds.CPU: 0, kinds.Memory: 0}
+			}
+			return used[tenant]
+		}
+		for name, tenant := range st.Tenants {
+			of(name).Add(tenant.Quota, 0)
+		}
+		for key, app := range st.Apps {
+			if !app.Deleted {
+				of(key.Tenant)[kinds.Apps]++
+				of(key.Tenant).Add(app.Demand())
+			}
+		}
+		tenants := []schemas.Tenant{}
+		for _, name := range slices.Sorted(maps.Keys(used)) {
+			if !matches(within(ctx, in.Tenant), name) {
+				continue
+			}
+			tenant := schemas.Tenant{Name: name}
+			for _, what := range slices.Sorted(maps.Keys(used[name])) {
+				allowed := schemas.Allowed{Name: what, Used: used[name][what]}
+				if quota, set := st.Tenants[name].Quota[what]; set {
+					allowed.Quota = &quota
+				}
+				tenant.Usage = append(tenant.Usage, allowed)
+			}
+			tenants = append(tenants, tenant)
+		}
+		return tenants, nil
+	})
 }

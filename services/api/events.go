@@ -56,6 +56,9 @@ func (s *Server) events(ctx context.Context, in *eventsInput) (sender, error) {
 		return nil, err
 	}
 	source := bus.Source{Stream: schemas.StreamFeed}
+	if in.Tenant = within(ctx, in.Tenant); schemas.CheckName(in.Tenant) == nil {
+		source.Filter = schemas.SubjectFeed + "." + in.Tenant + ".>"
+	}
 	if !in.Since.IsZero() {
 		source.Since = in.Since.Add(-clockSlack)
 	}
@@ -98,7 +101,7 @@ func (s *Server) awaitFeed(ctx context.Context) error {
 		end, err := s.config.Bus.FeedEnd(ctx)
 		switch {
 		case err != nil:
-			return fmt.Errorf("NATS is out of reach (running tasks are unaffected): %w", err)
+			return fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
 		case time.Now().After(deadline) && end.Seq == 0:
 			return errors.New("the event feed is empty; check that the ingest service runs")
 		case time.Now().After(deadline), !wanted.After(end.Position):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
@@ -19,7 +20,7 @@ type nodeChange[T any] struct {
 func (s *Server) changed(id schemas.NodeID, err error) (view schemas.Node, _ error) {
 	s.view.Read(func(st *state.State) {
 		if node := st.LiveNode(id); node != nil {
-			view = node.View()
+			view = node.View(time.Now())
 		} else if err == nil {
 			err = intent.Refuse(intent.NotFound, "node %s was removed meanwhile", id)
 		}
@@ -33,49 +34,6 @@ func (s *Server) labelNode(ctx context.Context, in *nodeChange[schemas.LabelChan
 
 func (s *Server) taintNode(ctx context.Context, in *nodeChange[schemas.TaintChange]) (schemas.Node, error) {
 	return s.changed(in.id(), s.intents.TaintNode(ctx, actor(ctx), in.id(), in.Body))
-}
-
-type siteChange struct {
-	Site string `path:"site"`
-	Body schemas.LabelChange
-}
-
-func (s *Server) labelSite(ctx context.Context, in *siteChange) (schemas.Site, error) {
-	site := schemas.Site{Name: in.Site, Labels: map[string]string{}}
-	err := s.intents.LabelSite(ctx, actor(ctx), in.Site, in.Body)
-	s.view.Read(func(st *state.State) {
-		if known := sitesOf(st)[in.Site]; known != nil {
-			site = *known
-		}
-	})
-	return site, err
-}
-
-func sitesOf(st *state.State) map[string]*schemas.Site {
-	sites := map[string]*schemas.Site{}
-	for name, labels := range st.SiteLabels {
-		sites[name] = &schemas.Site{Name: name, Labels: labels}
-	}
-	for id := range st.Nodes {
-		if st.LiveNode(id) == nil {
-			continue
-		}
-		if sites[id.Site] == nil {
-			sites[id.Site] = &schemas.Site{Name: id.Site, Labels: map[string]string{}}
-		}
-		sites[id.Site].Nodes++
-	}
-	return sites
-}
-
-func (s *Server) listSites(ctx context.Context, _ *struct{}) ([]schemas.Site, error) {
-	return read(ctx, s, func(st *state.State) ([]schemas.Site, error) {
-		sites, list := sitesOf(st), []schemas.Site{}
-		for _, name := range slices.Sorted(maps.Keys(sites)) {
-			list = append(list, *sites[name])
-		}
-		return list, nil
-	})
 }
 
 func (s *Server) listMetricLabels(ctx context.Context, _ *struct{}) ([]schemas.MetricLabel, error) {

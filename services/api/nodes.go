@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/command"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -43,7 +45,7 @@ func (s *Server) lastOfEach(ctx context.Context, source bus.Source) (map[schemas
 		})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("NATS is out of reach (running tasks are unaffected): %w", err)
+		return nil, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
 	}
 	return last, nil
 }
@@ -56,7 +58,7 @@ func (s *Server) listNodes(ctx context.Context, in *siteInput) ([]schemas.Node, 
 	return read(ctx, s, func(st *state.State) ([]schemas.Node, error) {
 		views := []schemas.Node{}
 		for _, node := range in.nodes(st) {
-			view := node.View()
+			view := node.View(time.Now())
 			if offer, err := report.DecodeOffer(offers[node.ID].Data); err == nil && node.State == schemas.NodeReady {
 				view.Load = loadOf(offer, node.Resource.Lines)
 			}
@@ -87,6 +89,10 @@ func (p NodePath) id() schemas.NodeID { return schemas.NodeID{Site: p.Site, Host
 
 func (s *Server) removeNode(ctx context.Context, in *NodePath) (schemas.NodeID, error) {
 	return in.id(), s.intents.RemoveNode(ctx, actor(ctx), in.id())
+}
+
+func (s *Server) revokeNode(ctx context.Context, in *NodePath) (schemas.Revoked, error) {
+	return s.intents.RevokeNode(ctx, actor(ctx), in.id())
 }
 
 func (s *Server) listImages(ctx context.Context, in *siteInput) ([]schemas.NodeImage, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/bus"
@@ -28,6 +29,11 @@ const (
 
 // onCopy answers from a copy of the fleet as it is now, under the policy in force. It holds up nothing else.
 func onCopy[T any](ctx context.Context, s *Server, answer func(context.Context, plan.Fleet, *policy.Policy) (T, error)) (result T, err error) {
+	done, err := s.copying.take(ctx)
+	if err != nil {
+		return result, err
+	}
+	defer done()
 	select {
 	case s.copies <- struct{}{}:
 		defer func() { <-s.copies }()
@@ -38,7 +44,7 @@ func onCopy[T any](ctx context.Context, s *Server, answer func(context.Context, 
 	if err != nil {
 		return result, err
 	}
-	fleet := plan.Fleet{Offers: make(map[schemas.NodeID]place.Heard, len(stored)), Now: time.Now().UTC()}
+	fleet := plan.Fleet{Offers: make(map[schemas.NodeID]place.Heard, len(stored)), Now: time.Now().UTC(), Discreet: by(ctx).Tenant != ""}
 	for id, m := range stored {
 		if offer, err := report.DecodeOffer(m.Data); err == nil {
 			fleet.Offers[id] = place.Heard{Offer: offer, At: m.Time}
@@ -63,7 +69,17 @@ func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schem
 			return schemas.Plan{}, intent.Refuse(intent.Invalid, "%s %.80q: %v", m.Kind, m.Metadata.Name, err)
 		}
 	}
+	if by(ctx).Tenant != "" && (request.Policy != nil || len(request.Without) > 0) {
+		return schemas.Plan{}, intent.Refuse(intent.Forbidden, "forbidden: --policy and --without take the role operator")
+	}
+	apps := slices.DeleteFunc(slices.Clone(request.Manifests), func(m schemas.Manifest) bool { return m.Kind != schemas.KindApp })
+	if err := intent.Permit(by(ctx), apps); err != nil {
+		return schemas.Plan{}, err
+	}
 	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (planned schemas.Plan, err error) {
+		if err := intent.WithinQuota(fleet.State, by(ctx), request.Manifests); err != nil {
+			return planned, err
+		}
 		if verdicts := len(request.Manifests) * len(fleet.State.Nodes); request.Explain && verdicts > maxCandidates {
 			err = fmt.Errorf("--explain would list %d verdicts; plan fewer apps at a time, to keep within %d", verdicts, maxCandidates)
 		} else if request.Policy != nil {
@@ -75,6 +91,7 @@ func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schem
 		if err != nil {
 			return planned, intent.Refuse(intent.Invalid, "%v", err)
 		}
+		planned.Apps = slices.DeleteFunc(planned.Apps, func(app schemas.PlannedApp) bool { return !matches(by(ctx).Tenant, app.Tenant) })
 		return planned, nil
 	})
 }
@@ -119,7 +136,7 @@ func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explana
 	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (schemas.Explanation, error) {
 		app := fleet.State.LiveApp(in.app())
 		if app == nil {
-			return explanation, intent.Missing(fleet.State, in.app().Object())
+			return explanation, intent.Missing(fleet.State, by(ctx), in.app().Object())
 		}
 		placer, input := fleet.Placer(under)
 		if missed {

@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/pprof"
 	"strings"
@@ -12,15 +14,13 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
-	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
 	prefix       = "/api/v1"
-	maxJoinBytes = 4 << 10
+	maxOpenBytes = 32 << 10
 )
 
 func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
@@ -31,50 +31,75 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	described := http.NewServeMux()
 	api := humago.New(described, config)
 
+	as := func(role string) section { return section{s, api, role} }
+	viewer, deployer, operator, admin := as(schemas.RoleViewer), as(schemas.RoleDeployer), as(schemas.RoleOperator), as(schemas.RoleAdmin)
+
 	const app = "/tenants/{tenant}/apps/{name}"
-	route(api, "apply", "POST /apply", "Apply manifests in YAML or JSON, all or none", s.apply)
-	route(api, "list-apps", "GET /apps", "List apps", s.listApps)
-	route(api, "get-app", "GET "+app, "Get an app", s.getApp)
-	route(api, "scale-app", "PUT "+app+"/scale", "Set an app's replicas", s.scale)
-	route(api, "explain-app", "GET "+app+"/explanation", "Say why an app's tasks are where they are", s.explain)
+	route(deployer, "apply", "POST /apply", "Apply manifests in YAML or JSON, all or none", s.apply)
+	route(viewer, "list-apps", "GET /apps", "List apps", s.listApps)
+	route(viewer, "get-app", "GET "+app, "Get an app", s.getApp)
+	route(deployer, "scale-app", "PUT "+app+"/scale", "Set an app's replicas", s.scale)
+	route(viewer, "explain-app", "GET "+app+"/explanation", "Say why an app's tasks are where they are", s.explain)
 	for _, kind := range kinds.All() {
 		name := strings.ToLower(kind.Name)
-		if kind.Tenanted {
-			route(api, "delete-"+name, "DELETE /tenants/{tenant}/"+kind.Plural+"/{name}", "Delete one "+name, s.deleter(kind))
-		} else {
-			route(api, "delete-"+name, "DELETE /"+kind.Plural+"/{name}", "Delete one "+name, s.fleetDeleter(kind))
+		switch {
+		case kind.Tenanted:
+			route(deployer, "delete-"+name, "DELETE /tenants/{tenant}/"+kind.Plural+"/{name}", "Delete one "+name, s.deleter(kind))
+		case kind.Grants:
+			route(admin, "delete-"+name, "DELETE /"+kind.Plural+"/{name}", "Delete one "+name, s.fleetDeleter(kind))
+		default:
+			route(operator, "delete-"+name, "DELETE /"+kind.Plural+"/{name}", "Delete one "+name, s.fleetDeleter(kind))
 		}
 	}
-	route(api, "plan", "POST /plan", "Say what an apply, or the loss of a site, would do", s.plan)
-	route(api, "list-tasks", "GET /tasks", "List tasks", s.listTasks)
-	route(api, "get-task", "GET /tasks/{id}", "Get a task", s.getTask)
-	stream(api, "get-logs", "GET /tasks/{id}/logs", "Read a task's output", "text/plain; charset=utf-8", s.logs)
-	route(api, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
-	route(api, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch", s.removeNode)
-	route(api, "label-node", "PATCH /nodes/{site}/{host}/labels", "Change the operator's labels on a node", s.labelNode)
-	route(api, "taint-node", "PATCH /nodes/{site}/{host}/taints", "Change a node's taints", s.taintNode)
-	route(api, "list-sites", "GET /sites", "List sites", s.listSites)
-	route(api, "label-site", "PATCH /sites/{site}/labels", "Change the labels of a site's present and future nodes", s.labelSite)
-	route(api, "list-metriclabels", "GET /metriclabels", "List MetricLabels", s.listMetricLabels)
-	stream(api, "list-events", "GET /events", "Read events as CloudEvents, one to a line, oldest first", "application/x-ndjson", s.events)
-	route(api, "get-policy", "GET /policy", "Get the operator's placement policy", s.getPolicy)
-	route(api, "set-policy", "PUT /policy", "Replace the operator's placement policy", s.setPolicy)
-	route(api, "list-policies", "GET /policy/history", "List the latest revisions of the policy", s.policyHistory)
-	route(api, "rollback-policy", "POST /policy/rollback", "Apply an earlier revision of the policy again", s.rollbackPolicy)
-	route(api, "diff-policy", "POST /policy/diff", "Say which running tasks another policy would refuse", s.diffPolicy)
-	route(api, "list-images", "GET /images", "List what each node holds and is pulling", s.listImages)
-	route(api, "pull-image", "POST /images/pull", "Have nodes pull an image ahead of need", s.pullImage)
-	route(api, "release-image", "POST /images/release", "Stop asking nodes to hold an image", s.releaseImage)
-	route(api, "create-token", "POST /tokens", "Create a token", s.createToken)
-	route(api, "query", "POST /sql", "Run one read-only SQL statement", s.query)
-	route(api, "rebuild-projection", "POST /projection/rebuild", "Rebuild Postgres from the streams", s.rebuild)
+	route(deployer, "plan", "POST /plan", "Say what an apply, or the loss of a site, would do", s.plan)
+	route(viewer, "list-tasks", "GET /tasks", "List tasks", s.listTasks)
+	route(viewer, "get-task", "GET /tasks/{id}", "Get a task", s.getTask)
+	stream(viewer, "get-logs", "GET /tasks/{id}/logs", "Read a task's output", "text/plain; charset=utf-8", s.logs)
+	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
+	route(operator, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch", s.removeNode)
+	route(operator, "label-node", "PATCH /nodes/{site}/{host}/labels", "Change the operator's labels on a node", s.labelNode)
+	route(operator, "taint-node", "PATCH /nodes/{site}/{host}/taints", "Change a node's taints", s.taintNode)
+	route(operator, "list-sites", "GET /sites", "List sites", s.listSites)
+	route(operator, "label-site", "PATCH /sites/{site}/labels", "Change the labels of a site's present and future nodes", s.labelSite)
+	route(operator, "hold-site", "PUT /sites/{site}/hold", "Keep a site's tasks where they are, for a time", s.holdSite)
+	route(operator, "release-site", "DELETE /sites/{site}/hold", "End a site's hold", s.releaseSite)
+	route(operator, "evacuate-site", "POST /sites/{site}/evacuate", "Replace the tasks of a site's silent nodes now", s.evacuateSite)
+	route(operator, "time-site", "PUT /sites/{site}/timings", "Give a site its own timeouts", s.timeSite)
+	route(operator, "untime-site", "DELETE /sites/{site}/timings", "Give a site the fleet's timeouts", s.untimeSite)
+	route(operator, "revoke-node", "POST /nodes/{site}/{host}/revoke", "Shut a node out at once", s.revokeNode)
+	route(operator, "get-status", "GET /status", "Say how the fleet and its centre are doing", s.status)
+	route(viewer, "list-tenants", "GET /tenants", "List tenants, with their use and quotas", s.listTenants)
+	route(viewer, "get-identity", "GET /identity", "Describe the request's own token", s.identity)
+	route(operator, "list-tokens", "GET /tokens", "List tokens; to an operator, only those of nodes", s.listTokens)
+	route(operator, "revoke-token", "DELETE /tokens/{id}", "Revoke a token, and end what it has under way", s.revokeToken)
+	stream(admin, "backup", "GET /backup", "Take a backup, with the centre's keys", "application/gzip", s.backup)
+	route(admin, "restore", "POST /restore", "Put a backup in place of the log", s.restore)
+	route(admin, "resume", "POST /restore/resume", "Have nodes follow a log that was restored", s.resume)
+	route(admin, "archive", "POST /log/archive", "Move the log behind a new snapshot into a file", s.archive)
+	route(operator, "list-metriclabels", "GET /metriclabels", "List MetricLabels", s.listMetricLabels)
+	stream(viewer, "list-events", "GET /events", "Read events as CloudEvents, one to a line, oldest first", "application/x-ndjson", s.events)
+	route(operator, "get-policy", "GET /policy", "Get the operator's placement policy", s.getPolicy)
+	route(operator, "set-policy", "PUT /policy", "Replace the operator's placement policy", s.setPolicy)
+	route(operator, "list-policies", "GET /policy/history", "List the latest revisions of the policy", s.policyHistory)
+	route(operator, "rollback-policy", "POST /policy/rollback", "Apply an earlier revision of the policy again", s.rollbackPolicy)
+	route(operator, "diff-policy", "POST /policy/diff", "Say which running tasks another policy would refuse", s.diffPolicy)
+	route(operator, "list-images", "GET /images", "List what each node holds and is pulling", s.listImages)
+	route(operator, "pull-image", "POST /images/pull", "Have nodes pull an image ahead of need", s.pullImage)
+	route(operator, "release-image", "POST /images/release", "Stop asking nodes to hold an image", s.releaseImage)
+	route(operator, "create-token", "POST /tokens", "Create a token; an operator, only one for nodes", s.createToken)
+	route(viewer, "query", "POST /sql", "Run one read-only SQL statement", s.query)
+	route(operator, "rebuild-projection", "POST /projection/rebuild", "Rebuild Postgres from the streams", s.rebuild)
 
 	mux := http.NewServeMux()
-	mux.Handle(prefix+"/", s.authenticated(described))
-	mux.Handle("GET /debug/pprof/", s.authenticated(http.HandlerFunc(pprof.Index)))
-	mux.Handle("GET /debug/pprof/profile", s.authenticated(http.HandlerFunc(pprof.Profile)))
+	mux.Handle(prefix+"/", s.authenticated(schemas.RoleViewer, described))
+	mux.Handle("GET /debug/pprof/", s.authenticated(schemas.RoleAdmin, http.HandlerFunc(pprof.Index)))
+	mux.Handle("GET /debug/pprof/profile", s.authenticated(schemas.RoleAdmin, http.HandlerFunc(pprof.Profile)))
 	mux.Handle("GET /openapi.json", described)
-	mux.HandleFunc("POST "+schemas.PathJoin, s.join)
+	mux.Handle("POST "+schemas.PathJoin, open(s, s.intents.Join))
+	mux.Handle("POST "+schemas.PathRenew, open(s, s.intents.Renew))
+	mux.Handle("POST "+schemas.PathServers, open(s, s.joinServer))
+	mux.Handle("POST "+schemas.PathSignIn, open(s, s.signIn))
+	mux.HandleFunc("GET "+schemas.PathSignIn, s.listProviders)
 	mux.Handle("GET "+schemas.PathNATS, agents)
 	mux.Handle("GET "+schemas.PathRelay+"{id}", &s.relays)
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
@@ -83,20 +108,30 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	return mux
 }
 
-func operation(id, pattern, summary string) huma.Operation {
+// section is the routes that take one role, or a higher.
+type section struct {
+	*Server
+	api   huma.API
+	least string
+}
+
+func (in section) operation(id, pattern, summary string) huma.Operation {
 	method, path, _ := strings.Cut(pattern, " ")
-	return huma.Operation{OperationID: id, Method: method, Path: prefix + path, Summary: summary, MaxBodyBytes: manifest.MaxBytes + 1, BodyReadTimeout: -1}
+	return huma.Operation{
+		OperationID: id, Method: method, Path: prefix + path, Summary: summary, Description: "It takes the role " + in.least + ", or a higher.",
+		MaxBodyBytes: manifest.MaxBytes + 1, BodyReadTimeout: -1, Middlewares: huma.Middlewares{allow(in.least)},
+	}
 }
 
 // body is a request or response that is all JSON.
 type body[T any] struct{ Body T }
 
 // route registers a handler whose result is the JSON body.
-func route[In, Out any](api huma.API, id, pattern, summary string, handle func(context.Context, *In) (Out, error)) {
-	huma.Register(api, operation(id, pattern, summary), func(ctx context.Context, in *In) (*body[Out], error) {
+func route[In, Out any](s section, id, pattern, summary string, handle func(context.Context, *In) (Out, error)) {
+	huma.Register(s.api, s.operation(id, pattern, summary), func(ctx context.Context, in *In) (*body[Out], error) {
 		out, err := handle(ctx, in)
 		if err != nil {
-			return nil, problem(err)
+			return nil, s.problem(err)
 		}
 		return &body[Out]{out}, nil
 	})
@@ -106,20 +141,23 @@ func route[In, Out any](api huma.API, id, pattern, summary string, handle func(c
 type sender func(ctx context.Context, w *flushingWriter) error
 
 // stream registers a handler that checks a request and returns what sends its body.
-func stream[In any](api huma.API, id, pattern, summary, contentType string, open func(context.Context, *In) (sender, error)) {
-	op := operation(id, pattern, summary)
+func stream[In any](s section, id, pattern, summary, contentType string, open func(context.Context, *In) (sender, error)) {
+	op := s.operation(id, pattern, summary)
 	op.Responses = map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{contentType: {}}}}
-	huma.Register(api, op, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*huma.StreamResponse, error) {
 		send, err := open(ctx, in)
 		if err != nil {
-			return nil, problem(err)
+			return nil, s.problem(err)
 		}
 		return &huma.StreamResponse{Body: func(call huma.Context) {
 			_, w := humago.Unwrap(call)
 			w.Header().Set("Content-Type", contentType)
 			out := &flushingWriter{w}
 			_, _ = out.Write(nil)
-			if send(ctx, out) != nil {
+			if err := send(ctx, out); err != nil {
+				if ctx.Err() == nil {
+					s.config.Log.Warn("a response was cut short", "route", id, "error", err)
+				}
 				panic(http.ErrAbortHandler) // so that the client does not take the body for whole
 			}
 		}}, nil
@@ -136,46 +174,33 @@ func (f *flushingWriter) Write(data []byte) (int, error) {
 	return n, err
 }
 
-type actorKey struct{}
-
-func actor(ctx context.Context) string {
-	name, _ := ctx.Value(actorKey{}).(string)
-	return name
-}
-
-func (s *Server) authenticated(next http.Handler) http.Handler {
+// open serves a route whose request carries its own proof.
+func open[In, Out any](s *Server, handle func(context.Context, In) (Out, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if whole, err := identity.ParseToken(secret); err == nil {
-			secret = whole.Secret
+		var request In
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxOpenBytes)).Decode(&request); err != nil {
+			writeProblem(w, http.StatusBadRequest, "this is not a request for "+r.URL.Path+": "+err.Error())
+			return
 		}
-		var token state.Token
-		s.view.Read(func(st *state.State) { token = st.Tokens[identity.Hash(secret)] })
-		switch {
-		case !strings.EqualFold(scheme, "Bearer") || token.Role == "":
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeProblem(w, http.StatusUnauthorized, "unauthorized: the token is missing or not one of this fleet's; check $SKERRY_TOKEN, or run skerry login")
-		case token.Role != schemas.RoleAdmin:
-			writeProblem(w, http.StatusForbidden, "forbidden: this token only lets a node join; use an admin token")
-		default:
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), actorKey{}, token.Actor())))
+		answer, err := handle(r.Context(), request)
+		if err != nil {
+			s.writeError(w, err)
+			return
 		}
+		writeJSON(w, answer)
 	})
 }
 
-func (s *Server) join(w http.ResponseWriter, r *http.Request) {
-	var request schemas.JoinRequest
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxJoinBytes)).Decode(&request); err != nil {
-		writeProblem(w, http.StatusBadRequest, "this is not a request to join: "+err.Error())
-		return
-	}
-	joined, err := s.intents.Join(r.Context(), request)
-	if err != nil {
-		writeProblem(w, problem(err).GetStatus(), err.Error())
-		return
-	}
+func writeJSON[T any](w http.ResponseWriter, answer T) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(joined) // an agent that hears nothing asks again
+	_ = json.NewEncoder(w).Encode(answer) // whoever hears nothing asks again
+}
+
+func (s *Server) writeError(w http.ResponseWriter, err error) {
+	if withHeaders, ok := errors.AsType[huma.HeadersError](s.problem(err)); ok {
+		maps.Copy(w.Header(), withHeaders.GetHeaders())
+	}
+	writeProblem(w, statusOf(err), err.Error())
 }
 
 func writeProblem(w http.ResponseWriter, status int, detail string) {

@@ -32,6 +32,7 @@ func (in *tasksInput) excludes(t *state.Task) bool {
 }
 
 func (s *Server) listTasks(ctx context.Context, in *tasksInput) ([]schemas.Task, error) {
+	in.Tenant = within(ctx, in.Tenant)
 	views, err := read(ctx, s, func(st *state.State) ([]schemas.Task, error) {
 		chosen := map[string]*state.Task{}
 		for id, task := range st.Tasks {
@@ -90,11 +91,12 @@ type TaskPath struct {
 
 func (s *Server) getTask(ctx context.Context, in *TaskPath) (schemas.Task, error) {
 	view, err := read(ctx, s, func(st *state.State) (schemas.Task, error) {
-		if task := st.Tasks[in.ID]; task != nil {
-			return task.View(), nil
-		}
+		task := st.Tasks[in.ID]
 		if i := slices.IndexFunc(st.Ended, func(t *state.Task) bool { return t.ID == in.ID }); i >= 0 {
-			return st.Ended[i].View(), nil
+			task = st.Ended[i]
+		}
+		if task != nil && matches(by(ctx).Tenant, task.App.Tenant) {
+			return task.View(), nil
 		}
 		return schemas.Task{}, intent.Refuse(intent.NotFound, "task %.80q not found; see skerry get tasks -A", in.ID)
 	})
@@ -112,8 +114,11 @@ type logsInput struct {
 func (s *Server) logs(ctx context.Context, in *logsInput) (sender, error) {
 	task, err := s.getTask(ctx, &in.TaskPath)
 	node := schemas.NodeID{Site: task.Site, Host: task.Node}
-	link := schemas.NodeLost
+	link, centre := schemas.NodeLost, ""
 	s.view.Read(func(st *state.State) {
+		if len(st.Servers) > 1 {
+			centre = s.config.Self.URL
+		}
 		if known := st.Nodes[node]; known != nil {
 			link = known.State
 		}
@@ -129,7 +134,7 @@ func (s *Server) logs(ctx context.Context, in *logsInput) (sender, error) {
 	dialling, cancel := context.WithTimeout(ctx, dialBackTimeout)
 	defer cancel()
 	output, err := s.relays.Open(dialling, func(id string) error {
-		request, _ := json.Marshal(schemas.OpenStream{ID: id, Logs: &schemas.LogsRequest{Task: task.ID, Follow: in.Follow, Tail: in.Tail}})
+		request, _ := json.Marshal(schemas.OpenStream{ID: id, Centre: centre, Logs: &schemas.LogsRequest{Task: task.ID, Follow: in.Follow, Tail: in.Tail}})
 		return s.config.Bus.Conn.Publish(node.SignalSubject(schemas.SignalOpen), request)
 	})
 	if refusal, ok := errors.AsType[relay.RefusedError](err); ok {

@@ -55,6 +55,10 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 		var memory converge.Memory
 		var wait time.Duration
 		a.locked(func() {
+			a.machine.SetLeases(a.leaseEnds(now))
+			if _, waiting := a.machine.Leased(now); waiting {
+				a.ask.Send()
+			}
 			steps, memory = a.machine.Next(now), a.machine.Memory()
 			a.dropUnwantedPulls()
 			if wait = a.nextListing(lastListing, every).Sub(now); wait <= 0 && !a.listing {
@@ -131,6 +135,7 @@ func (a *Agent) list(ctx context.Context, listing converge.Listing) {
 			a.machine.Unknown()
 			return
 		}
+		a.machine.SetLeases(a.leaseEnds(time.Now()))
 		a.machine.Observe(listing, seen, time.Now())
 	})
 }

@@ -44,7 +44,9 @@ type Config struct {
 	OpenRuntime runtimes.Opener
 	// Simulated nodes are ready at once, and store only their identity.
 	Simulated bool
-	Log       *slog.Logger
+	// Watchdog is a command that, given DataDir, calls Watch. Without one, leases rest on the agent alone.
+	Watchdog []string
+	Log      *slog.Logger
 	// Metrics may be nil.
 	Metrics prometheus.Registerer
 }
@@ -54,9 +56,9 @@ type Agent struct {
 	config  Config
 	log     *slog.Logger
 	runtime runtimes.Runtime
-	// work wakes the converging loop, look the survey, and tell the reporter.
-	work, look, tell wake.Signal
-	steps            sync.WaitGroup
+	// work wakes the converging loop, look the survey, tell the reporter, and ask the loop that renews leases.
+	work, look, tell, ask wake.Signal
+	steps                 sync.WaitGroup
 
 	mu      sync.Mutex
 	self    membership
@@ -68,12 +70,17 @@ type Agent struct {
 	listFailure  error
 	listFailedAt time.Time
 	pulls        map[string]context.CancelFunc
-	// linkFailure is why there is no link to the centre, or nil.
+	// linkFailure is why there is no link to the centre, or nil. dropped is why the last one ended, at droppedAt.
 	linkFailure error
-	// ahead is set while the centre's command is older than the one in force.
-	ahead  bool
-	outbox outbox
-	counts counts
+	dropped     string
+	droppedAt   time.Time
+	roundTrip   time.Duration
+	// ahead is set while the centre's command is older than the one in force, and unreadable while it is of a later format.
+	ahead      bool
+	unreadable error
+	leases     map[string]lease
+	outbox     outbox
+	counts     counts
 }
 
 // New checks a configuration.
@@ -88,7 +95,7 @@ func New(config Config) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		config: config, log: config.Log, work: wake.New(), look: wake.New(), tell: wake.New(),
+		config: config, log: config.Log, work: wake.New(), look: wake.New(), tell: wake.New(), ask: wake.New(),
 		machine: converge.New(converge.Memory{}, 0), pulls: map[string]context.CancelFunc{},
 		linkFailure: errors.New("not yet connected"),
 	}
@@ -137,6 +144,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	lines := a.resolveLines(ctx)
 	a.locked(func() { a.machine, a.site.lines = converge.New(memory, settle), lines })
+
+	a.loadLeases()
 
 	var loops sync.WaitGroup
 	loops.Go(func() { a.runtime.Watch(ctx, func() { a.change(func() { a.listWanted = true }) }) })

@@ -7,11 +7,14 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
@@ -27,7 +30,7 @@ const (
 	steadyLink = 5 * time.Second
 )
 
-var errUnknownNode = errors.New("the centre does not know this node's key; if the node was removed, start its agent again with a join token")
+var errNotSignedIn = errors.New("the centre did not let this node's key sign in")
 
 // redialDelay stays well under the silent time, with jitter so that a fleet does not dial in step.
 func redialDelay(failures int, timings schemas.Timings) time.Duration {
@@ -47,29 +50,44 @@ func (a *Agent) httpClient() *http.Client {
 	}}
 }
 
+// centres has the URLs that the node was given, and those of the centre's other servers.
+func (a *Agent) centres() (urls []string, several bool) {
+	a.locked(func() {
+		if urls = slices.Clone(a.self.URLs); a.machine.Command() != nil {
+			others := a.machine.Command().Centres
+			several = len(others) > 1
+			urls = append(urls, slices.DeleteFunc(slices.Clone(others), func(url string) bool { return slices.Contains(urls, url) })...)
+		}
+	})
+	return urls, several
+}
+
 // stayLinked keeps a link to the centre, until ctx ends.
 func (a *Agent) stayLinked(ctx context.Context) {
-	// A node that was removed joins again only on being started with a token, not by itself.
+	// A node that was removed, or whose key has expired, joins again only on being started with a token.
 	mayJoin := a.config.Token != ""
 	var logged string
 	for failures, turn := 0, 0; ; failures++ {
-		url := a.self.URLs[turn%len(a.self.URLs)]
-		conn, err := a.dial(ctx, url)
-		if errors.Is(err, errUnknownNode) && mayJoin {
-			if err = a.join(ctx, url); err == nil {
-				conn, err = a.dial(ctx, url)
-			}
+		urls, several := a.centres()
+		url, timeout := urls[turn%len(urls)], requestTimeout
+		if several {
+			timeout = min(max(a.timings().LostAfter()/6, minPingTimeout), dialTimeout)
 		}
-		if err == nil {
-			a.log.Info("connected to the centre", "centre", url)
-			a.locked(func() { a.linkFailure = nil; a.counts.links++ })
+		conn, err := a.signIn(ctx, url, timeout, mayJoin)
+		if turn++; err == nil {
+			a.linked(url)
 			since := time.Now()
 			err = a.serveLink(ctx, conn, url)
 			if mayJoin, logged = false, ""; time.Since(since) >= steadyLink {
 				failures = 0
 			}
-		} else {
-			turn++
+			a.locked(func() { a.dropped, a.droppedAt = message(err), time.Now() })
+			// One server is worth trying again. Of several, the others share its nodes.
+			if urls, several = a.centres(); several {
+				turn += rand.N(len(urls) - 1)
+			} else {
+				turn--
+			}
 		}
 		if ctx.Err() != nil {
 			return
@@ -77,18 +95,56 @@ func (a *Agent) stayLinked(ctx context.Context) {
 		a.locked(func() { a.linkFailure = err })
 		if kind := failureKind(err); kind != logged {
 			a.log.Warn("no link to the centre; tasks keep running", "centre", url, "error", err)
+			a.showLink(LinkStatus{Centre: url, Error: message(err)})
 			logged = kind
 		}
-		if !wake.Sleep(ctx, redialDelay(failures, a.timings())) {
+		if !wake.Sleep(ctx, redialDelay(failures/len(urls), a.timings())) {
 			return
 		}
+	}
+}
+
+func (a *Agent) signIn(ctx context.Context, url string, timeout time.Duration, mayJoin bool) (*nats.Conn, error) {
+	conn, err := a.dial(ctx, url, timeout)
+	if !errors.Is(err, errNotSignedIn) {
+		return conn, err
+	}
+	err = a.findKey(ctx, url)
+	if refusal, ok := errors.AsType[*schemas.Problem](err); ok && refusal.Status < http.StatusInternalServerError && mayJoin {
+		if joinErr := a.join(ctx, url); joinErr != nil {
+			return nil, fmt.Errorf("%w; and its token does not do: %w", err, joinErr)
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	return a.dial(ctx, url, timeout)
+}
+
+func (a *Agent) linked(url string) {
+	a.log.Info("connected to the centre", "centre", url)
+	var again bool
+	a.locked(func() {
+		if a.linkFailure, again = nil, a.dropped != ""; again {
+			a.self.Reconnects++
+		}
+		a.counts.links++
+	})
+	if a.showLink(LinkStatus{Connected: true, Centre: url}); again && !a.config.Simulated {
+		_ = a.saveMembership(a.self) // it is only a count
+	}
+}
+
+// showLink leaves word for skerry-agent status.
+func (a *Agent) showLink(status LinkStatus) {
+	if status.Since = time.Now().UTC(); !a.config.Simulated {
+		_ = atomicfile.Save(filepath.Join(a.config.DataDir, linkFile), linkVersion, status) // the log says the same
 	}
 }
 
 // failureKind lumps together the failures that need no more than one line in the log.
 func failureKind(err error) string {
 	var refused *schemas.Problem
-	if errors.Is(err, errUnknownNode) || errors.Is(err, client.ErrWrongCentre) || errors.As(err, &refused) {
+	if errors.Is(err, errNotSignedIn) || errors.Is(err, client.ErrWrongCentre) || errors.As(err, &refused) {
 		return err.Error()
 	}
 	return "network"
@@ -96,12 +152,12 @@ func failureKind(err error) string {
 
 // dial signs in to NATS over WebSocket. The connection never reconnects or
 // buffers by itself, so nothing stale is ever sent on a later one.
-func (a *Agent) dial(ctx context.Context, url string) (*nats.Conn, error) {
-	pair, public, err := a.self.key()
+func (a *Agent) dial(ctx context.Context, url string, timeout time.Duration) (*nats.Conn, error) {
+	pair, public, err := keyOf(a.self.Seed)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	socket, err := relay.Dial(ctx, a.httpClient(), url+schemas.PathNATS)
 	if err != nil {
@@ -111,14 +167,14 @@ func (a *Agent) dial(ctx context.Context, url string) (*nats.Conn, error) {
 	defer stop()
 	conn, err := nats.Connect("", nats.InProcessServer(dialled{socket}), nats.Nkey(public, pair.Sign),
 		nats.Name(a.self.Node.String()), nats.CustomInboxPrefix(a.self.Node.SignalSubject(schemas.SignalInbox)),
-		nats.NoReconnect(), nats.PingInterval(24*time.Hour), nats.Timeout(dialTimeout), nats.FlusherTimeout(requestTimeout),
+		nats.NoReconnect(), nats.PingInterval(24*time.Hour), nats.Timeout(timeout), nats.FlusherTimeout(requestTimeout),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			a.log.Warn("the link reported an error", "error", err)
 		}))
 	if err != nil {
 		_ = socket.Close()
 		if errors.Is(err, nats.ErrAuthorization) {
-			return nil, errUnknownNode
+			return nil, errNotSignedIn
 		}
 		return nil, fmt.Errorf("sign in: %w", err)
 	}

@@ -1,13 +1,10 @@
 package executor
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"path/filepath"
 	"time"
@@ -32,14 +29,19 @@ const (
 type membership struct {
 	Node schemas.NodeID `json:"node"`
 	Seed string         `json:"seed"`
-	URLs []string       `json:"urls"`
-	Pin  string         `json:"pin"`
+	// NextSeed is set during a renewal. FormerSeed is the one before, which a backup may still have.
+	NextSeed   string   `json:"nextSeed,omitempty"`
+	FormerSeed string   `json:"formerSeed,omitempty"`
+	URLs       []string `json:"urls"`
+	Pin        string   `json:"pin"`
 	// Runtime is the one that the node's tasks run under.
 	Runtime string `json:"runtime"`
 	// Fleet and Join are set once the centre has registered the key.
 	Fleet string `json:"fleet,omitempty"`
 	Join  uint64 `json:"join,omitempty"`
 	Boot  uint32 `json:"boot"`
+	// Reconnects counts the links after the first.
+	Reconnects int `json:"reconnects,omitempty"`
 }
 
 func (a *Agent) saveMembership(self membership) error {
@@ -56,6 +58,9 @@ func (a *Agent) establish(ctx context.Context) error {
 	}
 	if self, err = a.merge(self); err != nil {
 		return err
+	}
+	if self.Fleet != "" {
+		a.locked(func() { a.dropped, a.droppedAt = "the agent was restarted", time.Now() })
 	}
 	// The clock lifts the count of a data folder that was put back from a backup above those since.
 	self.Boot = max(self.Boot+1, uint32(min(max(time.Now().Unix(), 0), maxClockBoot)))
@@ -125,17 +130,22 @@ func (a *Agent) merge(self membership) (membership, error) {
 	if self.Node == node && self.Seed != "" {
 		return self, nil
 	}
-	key, err := nkeys.CreateUser()
-	if err != nil {
-		return self, fmt.Errorf("make the node's key: %w", err)
-	}
-	seed, err := key.Seed()
-	self.Node, self.Seed = node, string(seed)
+	seed, err := newSeed()
+	self.Node, self.Seed = node, seed
 	return self, err
 }
 
-func (m membership) key() (nkeys.KeyPair, string, error) {
-	pair, err := nkeys.FromSeed([]byte(m.Seed))
+func newSeed() (string, error) {
+	key, err := nkeys.CreateUser()
+	if err != nil {
+		return "", fmt.Errorf("make the node's key: %w", err)
+	}
+	seed, err := key.Seed()
+	return string(seed), err
+}
+
+func keyOf(seed string) (nkeys.KeyPair, string, error) {
+	pair, err := nkeys.FromSeed([]byte(seed))
 	if err != nil {
 		return nil, "", fmt.Errorf("read the key in %s: %w", membershipFile, err)
 	}
@@ -149,37 +159,17 @@ func (a *Agent) join(ctx context.Context, url string) error {
 	if err != nil {
 		return err
 	}
-	_, public, err := self.key()
+	_, public, err := keyOf(self.Seed)
 	if err != nil {
 		return err
 	}
-	joined, err := postJoin(ctx, a.httpClient(), url, schemas.JoinRequest{Secret: token.Secret, Node: self.Node, Key: public})
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	joined, err := client.Post[schemas.JoinResponse](ctx, a.httpClient(), url+schemas.PathJoin, schemas.JoinRequest{Secret: token.Secret, Node: self.Node, Key: public})
 	if err != nil {
 		return fmt.Errorf("join %s as %s: %w", url, self.Node, err)
 	}
 	self.Fleet, self.Join = joined.Fleet, joined.Join
 	a.log.Info("joined the fleet", "centre", url)
 	return a.saveMembership(self)
-}
-
-func postJoin(ctx context.Context, web *http.Client, url string, join schemas.JoinRequest) (schemas.JoinResponse, error) {
-	var joined schemas.JoinResponse
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	body, _ := json.Marshal(join)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+schemas.PathJoin, bytes.NewReader(body))
-	if err != nil {
-		return joined, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Close = true
-	response, err := web.Do(request)
-	if err != nil {
-		return joined, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return joined, client.ReadProblem(response)
-	}
-	return joined, json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(&joined)
 }

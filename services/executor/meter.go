@@ -89,7 +89,7 @@ func (m *meter) measure(ctx context.Context, dataPath string, lines []resolvedLi
 		var traffic schemas.Traffic
 		if before, ok := m.counters[line.device]; ok {
 			after, elapsed := counters[line.device], now.Sub(m.at)
-			traffic = schemas.Traffic{InBits: rate(before.BytesRecv, after.BytesRecv, elapsed), OutBits: rate(before.BytesSent, after.BytesSent, elapsed)}
+			traffic = schemas.Traffic{InBits: bitRate(before.BytesRecv, after.BytesRecv, elapsed), OutBits: bitRate(before.BytesSent, after.BytesSent, elapsed)}
 		}
 		offer.Traffic = append(offer.Traffic, traffic)
 	}
@@ -104,8 +104,8 @@ func percent(part, whole float64, limit int) int {
 	return int(min(max(part/whole*100+0.5, 0), float64(limit)))
 }
 
-// rate is in bits a second. A counter that went back was reset.
-func rate(before, after uint64, elapsed time.Duration) int64 {
+// bitRate is in bits a second. A counter that went back was reset.
+func bitRate(before, after uint64, elapsed time.Duration) int64 {
 	if after < before || elapsed <= 0 {
 		return 0
 	}

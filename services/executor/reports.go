@@ -31,6 +31,8 @@ type outbox struct {
 	list     *schemas.Containers
 	images   *schemas.Images
 	listHash string
+	// reconnects is the count that the centre has.
+	reconnects int
 
 	listAt, imagesAt time.Time
 }
@@ -100,6 +102,9 @@ func (a *Agent) dueReports(now time.Time) (reports []schemas.Report, wait time.D
 			add(schemas.Report{Images: images})
 		}
 	}
+	if o.reconnects != a.self.Reconnects {
+		add(schemas.Report{Link: &schemas.Link{Reconnects: a.self.Reconnects, Cause: a.dropped, AgoMillis: now.Sub(a.droppedAt).Milliseconds()}})
+	}
 	return reports, wait
 }
 
@@ -153,6 +158,8 @@ func (s *session) send(ctx context.Context, r schemas.Report) (bool, error) {
 			if ack.Error == "" {
 				o.listHash = r.Containers.Hash
 			}
+		case schemas.ReportLink:
+			o.reconnects = r.Link.Reconnects
 		case schemas.ReportImages:
 			o.images, o.imagesAt = r.Images, time.Now()
 		}

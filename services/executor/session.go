@@ -11,17 +11,20 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/skerry-edge/skerry/internal/core/converge"
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/runtimes/sim"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
+	"golang.org/x/time/rate"
 )
 
 // minPingTimeout keeps a busy machine from dropping a sound link when the fleet's timeouts are short.
 const minPingTimeout = 2 * time.Second
 
-const aheadTrouble = "it holds a command that the centre's log does not have, as after a restore; " +
-	"to have it follow this log, stop its agent, delete " + memoryFile + " in its data folder, and start it"
+const aheadTrouble = "it holds a command that the centre's log does not have, as after a restore; to have it follow this log, run skerry restore --resume"
+
+var errNewerCommand = errors.New("the centre's commands have a later format than this agent reads; it keeps its tasks as they are until it is upgraded")
 
 // session is one connection to the centre.
 type session struct {
@@ -31,13 +34,17 @@ type session struct {
 	url  string
 	// fetch asks for the command to be fetched; retime and reping for an offer and a ping, now and at new intervals.
 	fetch, retime, reping wake.Signal
+	// rekey asks for the node's key to be renewed.
+	rekey     wake.Signal
+	complaint rate.Sometimes
 }
 
 // serveLink uses a connection until it fails, and says why it did.
 func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) error {
 	defer conn.Close()
 	group, ctx := errgroup.WithContext(ctx)
-	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New(), reping: wake.New()}
+	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New(), reping: wake.New(), rekey: wake.New()}
+	s.complaint.Interval = time.Minute
 	closed := conn.StatusChanged(nats.CLOSED)
 	if _, err := conn.Subscribe(s.node.Subject(schemas.SubjectNode)+".*", func(m *nats.Msg) { s.signal(ctx, m) }); err != nil {
 		return err
@@ -47,12 +54,24 @@ func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) erro
 	group.Go(func() error { return s.sendReports(ctx) })
 	group.Go(func() error { return s.sendOffers(ctx) })
 	group.Go(func() error { return s.ping(ctx) })
+	group.Go(func() error { return s.renewLeases(ctx) })
 	group.Go(func() error {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-closed:
-			return fmt.Errorf("the connection closed: %w", errors.Join(conn.LastError(), nats.ErrConnectionClosed))
+		for renewed := (time.Time{}); ; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-closed:
+				return errors.New("the connection was closed")
+			case <-s.rekey:
+				// Signals that were sent before the last renewal may still be on their way.
+				if time.Since(renewed) < s.timings().OfferEvery()+time.Second {
+					continue
+				}
+				if err := s.renewKey(ctx, url); err != nil {
+					s.complaint.Do(func() { s.log.Warn("cannot renew the node's key yet", "error", err) })
+				}
+				renewed = time.Now()
+			}
 		}
 	})
 	return group.Wait()
@@ -69,6 +88,8 @@ func (s *session) signal(ctx context.Context, m *nats.Msg) {
 	case schemas.SignalRelist:
 		s.locked(s.outbox.forget)
 		s.tell.Send()
+	case schemas.SignalRenew:
+		s.rekey.Send()
 	case schemas.SignalOpen:
 		go s.serveStream(ctx, m.Data)
 	case schemas.SignalInbox:
@@ -77,13 +98,15 @@ func (s *session) signal(ctx context.Context, m *nats.Msg) {
 
 // ping notices a link that drops bytes without closing, in time to dial again before the node is lost.
 func (s *session) ping(ctx context.Context) error {
-	for s.reping.Wait(ctx, s.timings().LostAfter()/3) {
+	for wait := s.timings().OfferEvery() / 2; s.reping.Wait(ctx, wait); wait = s.timings().LostAfter() / 3 {
+		sent := time.Now()
 		limited, cancel := context.WithTimeout(ctx, max(s.timings().LostAfter()/4, minPingTimeout))
 		err := s.conn.FlushWithContext(limited)
 		cancel()
 		if err != nil {
 			return fmt.Errorf("the centre did not answer a ping: %w", err)
 		}
+		s.locked(func() { s.roundTrip = time.Since(sent) })
 	}
 	return ctx.Err()
 }
@@ -109,7 +132,7 @@ func (s *session) fetchCommands(ctx context.Context) error {
 		}
 		if len(data) > 0 {
 			if err := s.accept(data, held, true); err != nil {
-				s.log.Error("ignoring a command", "error", err)
+				s.complaint.Do(func() { s.log.Error("ignoring a command", "error", err) })
 			}
 		}
 		select {
@@ -130,6 +153,10 @@ func (s *session) held() (command *schemas.Command) {
 func (s *session) accept(data []byte, before *schemas.Command, fetched bool) error {
 	var command schemas.Command
 	err := json.Unmarshal(data, &command)
+	if command.Version > schemas.CommandVersion {
+		s.change(func() { s.unreadable = errNewerCommand })
+		return errNewerCommand
+	}
 	if err == nil {
 		err = checkCommand(command, s.node)
 	}
@@ -139,14 +166,15 @@ func (s *session) accept(data []byte, before *schemas.Command, fetched bool) err
 	s.change(func() {
 		held := s.machine.Command()
 		// A centre never lowers a revision, unless its log was put back or replaced.
-		ahead := before != nil && (before.Log != command.Log || before.Revision > command.Revision)
-		if ahead {
+		ahead := !converge.Follows(&command, before) && (before.Log != command.Log || before.Revision > command.Revision)
+		// Nor does one that has been found to lose records make up for them by growing.
+		if ahead = ahead || s.ahead && held.Log == command.Log && held.Revision != command.Revision; ahead {
 			err = errors.New(aheadTrouble)
 		}
 		if fetched || !ahead {
-			s.ahead = ahead
+			s.ahead, s.unreadable = ahead, nil
 		}
-		if s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
+		if !ahead && s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
 			s.retime.Send()
 			s.reping.Send()
 			s.look.Send()
@@ -179,7 +207,10 @@ func (s *session) sendOffers(ctx context.Context) error {
 		var command *schemas.Command
 		var site surveyed
 		var listHash string
-		s.locked(func() { command, site, listHash = s.machine.Command(), s.site, s.outbox.listHash })
+		var roundTrip time.Duration
+		s.locked(func() {
+			command, site, listHash, roundTrip = s.machine.Command(), s.site, s.outbox.listHash, s.roundTrip
+		})
 
 		var offer schemas.Offer
 		switch info := cmp.Or(site.info, &runtimes.Info{DataPath: s.config.DataDir}); s.config.Runtime {
@@ -188,7 +219,7 @@ func (s *session) sendOffers(ctx context.Context) error {
 		default:
 			offer = host.measure(ctx, info.DataPath, site.lines)
 		}
-		offer.Version, offer.ListHash = schemas.ReportVersion, listHash
+		offer.Version, offer.ListHash, offer.RoundTripMicros = schemas.ReportVersion, listHash, min(roundTrip, time.Minute).Microseconds()
 		if command != nil {
 			offer.Revision = command.Revision
 		}

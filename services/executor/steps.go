@@ -39,6 +39,10 @@ func (a *Agent) launch(ctx context.Context, steps converge.Steps) {
 func (a *Agent) start(ctx context.Context, step converge.Start) {
 	limited, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
+	if !step.By.IsZero() {
+		limited, cancel = context.WithDeadline(limited, step.By)
+		defer cancel()
+	}
 	id, err := a.runtime.Start(limited, runtimes.Task{ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Env: a.environment(step)})
 	if ctx.Err() != nil {
 		return

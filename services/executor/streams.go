@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,7 +22,7 @@ func (s *session) serveStream(ctx context.Context, request []byte) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	dialing, stop := context.WithTimeout(ctx, dialTimeout)
-	conn, err := relay.Dial(dialing, s.httpClient(), s.url+schemas.PathRelay+url.PathEscape(open.ID))
+	conn, err := relay.Dial(dialing, s.httpClient(), cmp.Or(open.Centre, s.url)+schemas.PathRelay+url.PathEscape(open.ID))
 	stop()
 	if err != nil {
 		s.log.Warn("cannot open a stream to the centre", "error", err)

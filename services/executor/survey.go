@@ -157,7 +157,10 @@ func (a *Agent) resource() *schemas.Resource {
 		resource.TakenPorts = append(resource.TakenPorts, port.TakenPort)
 	}
 	if a.ahead {
-		resource.Trouble = aheadTrouble
+		resource.Trouble, resource.AheadOf = aheadTrouble, a.machine.Command().Log
+	}
+	if a.unreadable != nil {
+		resource.Trouble = a.unreadable.Error()
 	}
 	if a.listFailure != nil && time.Since(a.listFailedAt) >= troubleAfter {
 		resource.Trouble = "its " + info.Name + " runtime does not answer"

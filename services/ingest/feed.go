@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -40,13 +41,22 @@ type feed struct {
 	end   *bus.FeedEnd
 	done  schemas.Position
 	queue []state.Applied
+	// damaged is set once the log has turned out to be, behind the snapshot that the view started from.
+	damaged bool
 }
 
 func (f *feed) run(ctx context.Context) error {
 	for {
 		parts, fleet := state.Parts{}, state.Fleet{}
 		f.end, f.done, f.queue = nil, schemas.Position{}, nil
-		err := f.view.Log().Follow(ctx, func(entry state.Entry, behind uint64) error {
+		after, err := f.start(ctx)
+		if err != nil {
+			if f.log.Debug("looking for the end of the feed again", "error", err); !wake.Sleep(ctx, feedRetry) {
+				return ctx.Err()
+			}
+			continue
+		}
+		err = f.view.Log().Follow(ctx, after, func(entry state.Entry, behind uint64) error {
 			if events := parts.Commit(entry); time.Since(entry.Record.Time) < bus.FeedAge {
 				giveWay(ctx, entry, len(events))
 				if err := f.view.Reach(ctx, entry.Seq); err != nil {
@@ -61,11 +71,36 @@ func (f *feed) run(ctx context.Context) error {
 			}
 			return f.drain(ctx, fleet)
 		})
-		if !errors.Is(err, errFeedLost) {
+		if !errors.Is(err, errFeedLost) && !errors.Is(err, eventlog.ErrArchived) && !errors.Is(err, eventlog.ErrDamaged) {
 			return err
 		}
-		f.log.Warn("the feed has lost events; publishing them again from the log")
+		if f.log.Warn("the feed has lost events; publishing again what the log has", "cause", err); errors.Is(err, eventlog.ErrDamaged) {
+			f.damaged = true
+			wake.Sleep(ctx, feedRetry)
+		}
 	}
+}
+
+// start returns the record after which to read: that of the last snapshot before the end of the feed, as no change is in parts across one.
+func (f *feed) start(ctx context.Context) (uint64, error) {
+	if err := f.view.Sync(ctx); err != nil {
+		return 0, err
+	}
+	end, endErr := f.bus.FeedEnd(ctx)
+	extent, extentErr := f.view.Log().Extent(ctx)
+	snapshots, err := f.view.Log().Snapshots(ctx, extent.FirstSeq)
+	f.view.Read(func(s *state.State) {
+		if end.Source != s.Fleet.Source() {
+			end.Position = schemas.Position{}
+		}
+	})
+	after := extent.FirstSeq - 1
+	for _, snapshot := range snapshots {
+		if snapshot.Seq < end.Position.Record || f.damaged {
+			after = snapshot.Seq
+		}
+	}
+	return after, cmp.Or(endErr, extentErr, err)
 }
 
 func (f *feed) drain(ctx context.Context, fleet state.Fleet) error {
@@ -104,6 +139,9 @@ func (f *feed) publish(ctx context.Context, fleet state.Fleet) error {
 		f.done, f.queue = f.queue[0].Position, f.queue[1:]
 	}
 
+	if err := f.bus.Room(bus.RoomForChanges); err != nil {
+		return err
+	}
 	batch := f.queue[:min(len(f.queue), feedBatch)]
 	acks := make([]jetstream.PubAckFuture, len(batch))
 	for i, a := range batch {
@@ -116,7 +154,9 @@ func (f *feed) publish(ctx context.Context, fleet state.Fleet) error {
 		}
 	}
 	for i, a := range batch {
-		ack, err := bus.Await(ctx, acks[i])
+		limited, cancel := f.bus.Attempt(ctx)
+		ack, err := bus.Await(limited, acks[i])
+		cancel()
 		if err != nil {
 			return err
 		}

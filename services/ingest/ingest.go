@@ -6,6 +6,7 @@ package ingest
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -23,6 +24,8 @@ type Config struct {
 	View *eventlog.View
 	// Postgres is a URL, or empty for no projection.
 	Postgres string
+	// History is how long Postgres keeps what is past.
+	History time.Duration
 	// Tried, if set, is called once Postgres has been set up or has first failed to be.
 	Tried   func()
 	Log     *slog.Logger

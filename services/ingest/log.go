@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	errOtherLog = errors.New("the projection is not of this log")
+	errOtherLog = errors.New("the projection is not of this log, or is from before its start")
 	errLogRead  = errors.New("the log has been read")
 )
 
@@ -31,11 +31,13 @@ type logProjection struct {
 	nodes  map[schemas.NodeID]bool
 }
 
-func (p *projector) newLogProjection(done checkpoint, write func(*pgx.Batch) error) *logProjection {
+// newLogProjection starts from the last snapshot before a checkpoint. If the log no longer reaches back to that, its state is a later one.
+func (p *projector) newLogProjection(ctx context.Context, done checkpoint, write func(*pgx.Batch) error) (*logProjection, error) {
+	start, err := p.View.Log().Start(ctx, done.position)
 	return &logProjection{
-		projector: p, state: state.New(), done: done, write: write,
+		projector: p, state: start, done: done, write: write,
 		tasks: map[*state.Task]bool{}, apps: map[state.AppKey]bool{}, nodes: map[schemas.NodeID]bool{},
-	}
+	}, err
 }
 
 // follow goes on from the checkpoint until ctx ends.
@@ -44,20 +46,40 @@ func (l *logProjection) follow(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if l.done.position > end {
+	if l.done.position > end || l.done.position < l.state.Seq || l.strayed() {
 		return errOtherLog
 	}
 	l.position.Set(float64(l.done.position))
-	return l.View.Log().Follow(ctx, func(entry state.Entry, behind uint64) error { return l.take(ctx, entry, behind) })
+	return l.View.Log().Follow(ctx, l.state.Seq, func(entry state.Entry, behind uint64) error { return l.take(ctx, entry, behind) })
 }
 
-// read stops at the log's present end.
+// strayed reports whether the state has come to the checkpoint's record in another log.
+func (l *logProjection) strayed() bool {
+	return l.state.Seq == l.done.position && l.state.Fleet.Log != l.done.life
+}
+
+// read writes all of the state that it starts from, and stops at the log's present end.
 func (l *logProjection) read(ctx context.Context) error {
+	for _, task := range l.state.Tasks {
+		l.tasks[task] = true
+	}
+	for _, task := range l.state.Ended {
+		l.tasks[task] = true
+	}
+	for key := range l.state.Apps {
+		l.apps[key] = true
+	}
+	for id := range l.state.Nodes {
+		l.nodes[id] = true
+	}
 	end, err := l.View.Log().End(ctx)
-	if err != nil || end == 0 {
+	if err == nil {
+		err = l.flush()
+	}
+	if err != nil || end <= l.state.Seq {
 		return err
 	}
-	err = l.View.Log().Follow(ctx, func(entry state.Entry, _ uint64) error {
+	err = l.View.Log().Follow(ctx, l.state.Seq, func(entry state.Entry, _ uint64) error {
 		if err := l.take(ctx, entry, end-entry.Seq); err != nil || entry.Seq < end {
 			return err
 		}
@@ -72,7 +94,7 @@ func (l *logProjection) read(ctx context.Context) error {
 func (l *logProjection) take(ctx context.Context, entry state.Entry, behind uint64) error {
 	applied := l.state.Apply(entry)
 	if entry.Seq <= l.done.position {
-		if l.state.Fleet.Log != l.done.life {
+		if l.strayed() {
 			return errOtherLog
 		}
 		return nil

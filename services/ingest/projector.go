@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -95,7 +97,7 @@ func (p *projector) serve(ctx context.Context) error {
 	for {
 		asked, err := p.follow(ctx, db, rebuilds)
 		if errors.Is(err, errOtherLog) {
-			p.Log.Warn("Postgres holds another log than this centre's, or more of it; rebuilding the projection")
+			p.Log.Warn("Postgres holds another log than this centre's, or more of it, or lacks what is archived; rebuilding the projection")
 		} else if asked == nil {
 			return err
 		}
@@ -135,7 +137,14 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	if reportsDone.life != reportsLife {
 		reportsDone = checkpoint{stream: schemas.StreamReports, life: reportsLife}
 	}
-	group.Go(func() error { return p.newLogProjection(logDone, write).follow(reading) })
+	group.Go(func() error {
+		log, err := p.newLogProjection(reading, logDone, write)
+		if err != nil {
+			return err
+		}
+		return log.follow(reading)
+	})
+	group.Go(func() error { return prune(reading, db, p.History) })
 	group.Go(func() error {
 		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus.Follow)
 	})
@@ -165,9 +174,23 @@ func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Reb
 		return rebuilt, err
 	}
 	write := func(batch *pgx.Batch) error { return db.write(ctx, batch) }
-	log := p.newLogProjection(checkpoint{stream: schemas.StreamEvents}, write)
+	before, err := db.checkpoint(ctx, schemas.StreamEvents)
+	if err != nil {
+		return rebuilt, err
+	}
+	log, err := p.newLogProjection(ctx, checkpoint{stream: schemas.StreamEvents}, write)
+	if err != nil {
+		return rebuilt, err
+	}
+	// What has been archived cannot be projected again, so the rows that this fleet has of it stay.
+	var kept uint64
+	p.View.Read(func(s *state.State) {
+		if before.life == s.Fleet.Log || slices.Contains(s.Fleet.Former, before.life) {
+			kept = log.state.Seq
+		}
+	})
 	reports := &reportProjection{done: checkpoint{stream: schemas.StreamReports, life: reportsLife}, write: write}
-	err = db.replaceAll(ctx, func() error {
+	err = db.replaceAll(ctx, kept, func() error {
 		if err := log.read(ctx); err != nil {
 			return err
 		}

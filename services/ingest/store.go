@@ -30,7 +30,8 @@ const takeLock = `SELECT pg_try_advisory_lock(hashtext('skerry ingest'))`
 
 // DELETE, unlike TRUNCATE, leaves the rows in view of other transactions.
 const deleteAll = `
-DELETE FROM projection.events; DELETE FROM projection.apps; DELETE FROM projection.nodes; DELETE FROM projection.tasks;
+DELETE FROM projection.events WHERE record > %[1]d; DELETE FROM projection.apps; DELETE FROM projection.nodes;
+DELETE FROM projection.tasks WHERE (ended_at <= (SELECT max(time) FROM projection.events)) IS NOT TRUE;
 DELETE FROM projection.offers; DELETE FROM projection.updates; DELETE FROM projection.lists; DELETE FROM projection.checkpoints`
 
 // store is the one connection that writes to a database. It holds the lock that keeps other writers out.
@@ -68,7 +69,7 @@ func (db *store) prepare(ctx context.Context, config *pgx.ConnConfig, log *slog.
 	}
 	separate, err := postgres.EnsureReaderRole(ctx, db.conn)
 	if err == nil && !separate {
-		log.Warn("the Postgres user may not create roles, so skerry sql signs in as that user and can read all that it can; grant it CREATEROLE")
+		log.Warn("the Postgres user may not create roles, so skerry sql signs in as that user and can read all that it can, and tenants get no SQL; grant it CREATEROLE")
 	}
 	return err
 }
@@ -107,9 +108,10 @@ func (db *store) check(ctx context.Context) error {
 	return db.write(ctx, &batch)
 }
 
-func (db *store) replaceAll(ctx context.Context, fill func() error) error {
+// replaceAll keeps only the history up to a record.
+func (db *store) replaceAll(ctx context.Context, kept uint64, fill func() error) error {
 	return pgx.BeginFunc(ctx, db.conn, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, deleteAll); err != nil {
+		if _, err := tx.Exec(ctx, fmt.Sprintf(deleteAll, kept)); err != nil {
 			return err
 		}
 		return fill()

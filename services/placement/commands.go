@@ -32,6 +32,8 @@ var errStreamReplaced = errors.New("the stream of commands was made again")
 type commands struct {
 	*service
 	work wake.Signal
+	// lastSeq is that of the stream, as far as is known.
+	lastSeq uint64
 
 	mu     sync.Mutex
 	stored map[schemas.NodeID]stored
@@ -58,7 +60,7 @@ func (c *commands) note(s *state.State, applied []state.Applied) {
 		switch node := s.Nodes[id]; {
 		case id.Host != "" && (node == nil || node.Revision == s.Seq):
 			c.changed[id] = true
-		case id.Host == "" && a.Event.App == "":
+		case id.Host == "" && a.Event.App == "" && a.Event.Token == nil:
 			c.all = true
 		default:
 			continue
@@ -67,12 +69,12 @@ func (c *commands) note(s *state.State, applied []state.Applied) {
 	}
 }
 
-// holds takes the revision in a node's offer, and nudges a node that is behind.
+// holds takes the revision in a node's offer, and nudges a node that holds another.
 func (c *commands) holds(node schemas.NodeID, revision uint64) {
 	c.mu.Lock()
-	behind := c.stored[node].revision > revision
+	other := c.stored[node].revision != revision && c.stored[node].seq != 0
 	c.mu.Unlock()
-	if behind {
+	if other {
 		_ = c.Bus.Conn.Publish(node.SignalSubject(schemas.SignalNudge), nil) // the next offer asks again
 	}
 }
@@ -89,7 +91,7 @@ func (c *commands) run(ctx context.Context) error {
 
 // keepLevel learns what is stored, and writes until anything fails.
 func (c *commands) keepLevel(ctx context.Context) error {
-	life, err := c.Bus.Life(ctx, schemas.StreamCommands)
+	stream, err := c.Bus.Stream(ctx, schemas.StreamCommands)
 	if err != nil {
 		return err
 	}
@@ -106,7 +108,7 @@ func (c *commands) keepLevel(ctx context.Context) error {
 		return err
 	}
 	c.mu.Lock()
-	c.stored, c.all = found, true
+	c.stored, c.all, c.lastSeq = found, true, stream.CachedInfo().State.LastSeq
 	c.mu.Unlock()
 
 	for checked := time.Now(); ; {
@@ -117,7 +119,9 @@ func (c *commands) keepLevel(ctx context.Context) error {
 			return ctx.Err()
 		}
 		if time.Since(checked) >= checkEvery {
-			if now, err := c.Bus.Life(ctx, schemas.StreamCommands); now != life {
+			// A cluster that restarts keeps a stream in memory, but not what it held.
+			now, err := c.Bus.Stream(ctx, schemas.StreamCommands)
+			if err != nil || !now.CachedInfo().Created.Equal(stream.CachedInfo().Created) || now.CachedInfo().State.LastSeq < c.lastSeq {
 				return errors.Join(err, errStreamReplaced)
 			}
 			checked = time.Now()
@@ -172,13 +176,15 @@ func (c *commands) write(ctx context.Context) error {
 		}
 	}
 	for i, next := range due {
-		ack, err := bus.Await(ctx, acks[i])
+		limited, cancel := c.Bus.Attempt(ctx)
+		ack, err := bus.Await(limited, acks[i])
+		cancel()
 		if err != nil {
 			return fmt.Errorf("write the command of %s: %w", next.Node, err)
 		}
 		c.written.Inc()
 		c.mu.Lock()
-		c.stored[next.Node] = stored{seq: ack.Sequence, log: next.Log, revision: next.Revision}
+		c.stored[next.Node], c.lastSeq = stored{seq: ack.Sequence, log: next.Log, revision: next.Revision}, ack.Sequence
 		c.mu.Unlock()
 	}
 	for _, id := range gone {

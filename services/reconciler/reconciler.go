@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type Config struct {
 	View *eventlog.View
 	// Timings become the fleet's when this process leads.
 	Timings schemas.Timings
+	// KeyLife is how long a node's key lasts unless it is renewed.
+	KeyLife time.Duration
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
 }
@@ -65,6 +68,12 @@ type leader struct {
 	probed   time.Time
 	// reports wait here until the view holds all that their nodes can have seen.
 	reports []nodeReport
+	// asked has the requests for leases, until the term is next confirmed, and granted those that may then be answered.
+	asked, granted []*nats.Msg
+	confirm        wake.Signal
+	confirmed      time.Time
+	// gone has the nodes whose reports are to be dropped.
+	gone []schemas.NodeID
 }
 
 type nodeReport struct {
@@ -73,7 +82,7 @@ type nodeReport struct {
 }
 
 func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
-	l := &leader{service: s, term: term, work: wake.New(), observer: observe.New(), probed: time.Now()}
+	l := &leader{service: s, term: term, work: wake.New(), confirm: wake.New(), observer: observe.New(s.KeyLife), probed: time.Now(), confirmed: time.Now()}
 	if err := l.configure(ctx); err != nil {
 		return err
 	}
@@ -83,17 +92,20 @@ func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 		return fmt.Errorf("subscribe to offers: %w", err)
 	}
 	defer func() { _ = offers.Unsubscribe() }()
+	requests, err := s.Bus.Conn.Subscribe(schemas.SubjectLease+".*.*", l.hearLeaseRequest)
+	if err != nil {
+		return fmt.Errorf("subscribe to requests for leases: %w", err)
+	}
+	defer func() { _ = requests.Unsubscribe() }()
 	defer s.View.Watch(l.noteEvents)()
-	s.View.Read(func(st *state.State) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		for id := range st.Nodes {
-			l.observer.Touch(id)
-		}
-	})
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.Bus.Follow(ctx, bus.Source{Stream: schemas.StreamReports}, l.hearReport) })
+	// A node's latest list says how things stand, whatever its earlier updates did.
+	group.Go(func() error {
+		return s.Bus.Follow(ctx, bus.Source{Stream: schemas.StreamReports, Filter: schemas.SubjectReport + ".>", Latest: true}, l.hearReport)
+	})
+	group.Go(func() error { return l.keepConfirming(ctx) })
+	group.Go(func() error { return s.View.KeepSnapshots(ctx) })
 	group.Go(func() error { return l.conclude(ctx) })
 	group.Go(func() error {
 		for wake.Sleep(ctx, observe.ProbeEvery) {
@@ -109,8 +121,7 @@ func (l *leader) configure(ctx context.Context) error {
 	l.View.Read(func(s *state.State) {
 		if t := l.Timings; s.Timings != t {
 			events = append(events, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{
-				Actor: string(state.Reconciler), Timings: &t,
-				Message: fmt.Sprintf("offers every %s, silent after %s, lost after %s", t.OfferEvery(), t.SilentAfter(), t.LostAfter()),
+				Actor: string(state.Reconciler), Timings: &t, Message: t.String(),
 			}})
 		}
 	})
@@ -121,10 +132,12 @@ func (l *leader) noteEvents(_ *state.State, applied []state.Applied) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, a := range applied {
-		if kind := a.Event.Type; kind == schemas.EventTaskStopping || kind == schemas.EventNodeRemoved {
-			l.observer.Touch(a.Event.NodeID())
-			l.work.Send()
+		if kind := a.Event.Type; kind == schemas.EventNodeRemoved || kind == schemas.EventNodeRevoked {
+			l.gone = append(l.gone, a.Event.NodeID())
 		}
+	}
+	if l.observer.Note(applied); l.observer.HasNews() {
+		l.work.Send()
 	}
 }
 
@@ -137,16 +150,19 @@ func (l *leader) hearOffer(m *nats.Msg) {
 		}
 	}()
 	if m.Subject == bus.SubjectProbeEcho {
-		l.observer.Probe(time.Since(l.probed), l.Timings)
-		l.probed = time.Now()
+		// A server that is cut off hears its own probes, but not the offers that reach the others.
+		if time.Since(l.confirmed) < 3*confirmEvery {
+			l.observer.Probe(time.Since(l.probed), l.Timings)
+			l.probed = time.Now()
+		}
 		return
 	}
 	node, _, named := schemas.ParseSubject(m.Subject)
 	offer, err := report.DecodeOffer(m.Data)
 	if !named || err != nil {
 		l.unreadable.Inc()
-	} else if l.observer.Offer(node, offer) {
-		_ = l.Bus.Conn.Publish(node.SignalSubject(schemas.SignalRelist), nil) // later offers ask again
+	} else if signal := l.observer.Offer(node, offer); signal != "" {
+		_ = l.Bus.Conn.Publish(node.SignalSubject(signal), nil) // later offers ask again
 	}
 }
 
@@ -165,12 +181,12 @@ func (l *leader) hearReport(m bus.Message) error {
 func (l *leader) conclude(ctx context.Context) error {
 	for l.work.Wait(ctx, time.Second) {
 		l.mu.Lock()
-		reports := l.reports
-		l.reports = nil
+		reports, granted, gone := l.reports, l.granted, l.gone
+		l.reports, l.granted, l.gone = nil, nil, nil
 		l.mu.Unlock()
-		if len(reports) > 0 {
-			if err := l.View.Sync(ctx); err != nil {
-				return err
+		for len(reports)+len(granted) > 0 && l.View.Sync(ctx) != nil {
+			if !wake.Sleep(ctx, observe.ProbeEvery) {
+				return ctx.Err()
 			}
 		}
 		var events []state.Event
@@ -180,13 +196,19 @@ func (l *leader) conclude(ctx context.Context) error {
 			for _, r := range reports {
 				l.observer.Report(r.node, r.report)
 			}
-			events = l.observer.Conclude(s)
+			l.answer(s, granted)
+			events = l.observer.Conclude(s, time.Now())
 		})
 		if err := l.term.Append(ctx, events); err != nil {
 			return err
 		}
 		for i := range events {
 			l.tell(&events[i])
+		}
+		for _, id := range gone {
+			// What is left behind does no harm.
+			_ = l.Bus.Purge(ctx, schemas.StreamReports, id.Subject(schemas.SubjectReport)+".*", math.MaxInt64)
+			_ = l.Bus.Purge(ctx, schemas.StreamOffers, id.Subject(schemas.SubjectOffer), math.MaxInt64)
 		}
 	}
 	return ctx.Err()
@@ -195,8 +217,10 @@ func (l *leader) conclude(ctx context.Context) error {
 func (l *leader) tell(e *state.Event) {
 	l.conclusions.WithLabelValues(string(e.Type)).Inc()
 	switch e.Type {
-	case schemas.EventNodeSilent, schemas.EventNodeLost, schemas.EventZombieFound:
+	case schemas.EventNodeSilent, schemas.EventNodeLost, schemas.EventZombieFound, schemas.EventNodeExpired:
 		l.Log.Warn(string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
+	case schemas.EventFleetHeld, schemas.EventFleetReleased:
+		l.Log.Warn(string(e.Type), "detail", e.Message)
 	case schemas.EventNodeReady:
 		l.Log.Info(string(e.Type), "node", e.NodeID().String(), "detail", e.Message)
 	default:

@@ -12,7 +12,7 @@ import (
 func New(t testing.TB) *bus.Bus {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	server, err := bus.Embed(t.TempDir(), log)
+	server, err := bus.Embed(t.TempDir(), nil, log)
 	if err != nil {
 		t.Fatal(err)
 	}

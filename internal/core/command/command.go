@@ -12,11 +12,15 @@ import (
 // For returns everything that a node should run and hold.
 func For(s *state.State, node *state.Node) schemas.Command {
 	command := schemas.Command{
-		Version: schemas.CommandVersion, Node: node.ID, Log: s.Fleet.Log, Revision: node.Revision, Timings: s.Timings,
+		Version: schemas.CommandVersion, Node: node.ID, Log: s.Fleet.Log, Revision: node.Revision, Timings: s.TimingsOf(node.ID.Site),
+		Centres:   s.Centres(),
 		Tasks:     []schemas.Assignment{},
 		Templates: map[string]schemas.Template{},
 		Zombies:   slices.Sorted(maps.Keys(node.Zombies)),
 		Images:    Pulls(s, node.ID.Site),
+	}
+	if s.Fleet.Resumed {
+		command.Supersedes = s.Fleet.Former
 	}
 	for _, task := range state.SortedTasks(node.Tasks) {
 		if task.Stopping() {

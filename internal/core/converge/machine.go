@@ -22,6 +22,9 @@ type Machine struct {
 	strays map[string]*stray
 	images images
 
+	// leases has the end of each task's, as of the last SetLeases.
+	leases map[string]time.Time
+
 	// known is false while the runtime does not answer. Nothing is done or listed then.
 	known bool
 	// tick orders the starts of listings and the ends of steps; listed is the latest listing's.
@@ -52,6 +55,7 @@ type TaskMemory struct {
 	Restarts     int                `json:"restarts,omitempty"`
 	GraceSeconds int                `json:"graceSeconds"`
 	Ports        []schemas.PortSpan `json:"ports,omitempty"`
+	Leased       bool               `json:"leased,omitempty"`
 }
 
 // New returns a Machine that knows nothing of its containers until the first Observe.
@@ -88,9 +92,14 @@ func (m *Machine) Memory() Memory {
 // Command is the command in force, or nil if there has been none.
 func (m *Machine) Command() *schemas.Command { return m.command }
 
-// SetCommand puts a command in force, unless it is no newer than the last or is from another log.
+// Follows reports whether a command may take the place of one that is held: it is newer, or the operator has said so.
+func Follows(command, held *schemas.Command) bool {
+	return held == nil || held.Log == command.Log && held.Revision < command.Revision || slices.Contains(command.Supersedes, held.Log)
+}
+
+// SetCommand puts a command in force, if it follows the last.
 func (m *Machine) SetCommand(command schemas.Command) bool {
-	if held := m.command; held != nil && (held.Log != command.Log || held.Revision >= command.Revision) {
+	if !Follows(&command, m.command) {
 		return false
 	}
 	m.command = &command

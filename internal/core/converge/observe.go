@@ -76,7 +76,7 @@ func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
 		t.container, t.broken = c.ID, c.Phase == Removing
 	}
 	switch {
-	case t.leaving():
+	case t.leaving(), m.unleased(t, now):
 	case c == nil || t.broken:
 		if t.Made {
 			t.Made, t.running, t.settled, t.exits, t.retryAt, t.status.RuntimeID = false, false, false, 0, now, ""
@@ -99,7 +99,7 @@ func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
 }
 
 func (m *Machine) started(t *task, container string, adopted bool, now time.Time) {
-	if t.status.State == schemas.TaskBlocked || t.status.State == schemas.TaskMissing {
+	if t.status.State == schemas.TaskBlocked || t.status.State == schemas.TaskMissing || t.status.State == schemas.TaskSuspended {
 		t.explain("", "", nil)
 	}
 	t.container, t.status.RuntimeID, t.startedAt = container, container, now

@@ -21,6 +21,8 @@ type Start struct {
 	Task      string
 	Template  schemas.Template
 	HostPorts []int
+	// By is the end of the task's lease, or zero if it needs none.
+	By time.Time
 }
 
 // Remove asks that a container be stopped and removed. Task is empty for a zombie.
@@ -68,18 +70,24 @@ func (m *Machine) Next(now time.Time) Steps {
 		}
 	}
 	for _, t := range tasks {
+		unleased := m.unleased(t, now)
+		if unleased && !t.busy {
+			m.suspend(t, now)
+		} else if t.Leased && !t.leaving() {
+			due(m.leases[t.id])
+		}
 		switch {
 		case t.busy || t.gone:
-		case t.leaving() || t.broken:
+		case t.leaving() || t.broken || unleased:
 			if t.container != "" && due(t.retryAt) {
 				t.busy = true
-				steps.Removes = append(steps.Removes, Remove{Task: t.id, Container: t.container, Grace: time.Duration(t.GraceSeconds) * time.Second})
+				steps.Removes = append(steps.Removes, Remove{Task: t.id, Container: t.container, Grace: m.graceLeft(t, now)})
 			}
 		case t.running || t.needsImage || t.unsure || starting == maxStarts || slices.ContainsFunc(leaving, t.sharesPort):
 		case due(t.retryAt):
 			t.busy = true
 			starting++
-			steps.Starts = append(steps.Starts, Start{Task: t.id, Template: t.template, HostPorts: t.hostPorts})
+			steps.Starts = append(steps.Starts, Start{Task: t.id, Template: t.template, HostPorts: t.hostPorts, By: m.leases[t.id]})
 		}
 	}
 

@@ -56,7 +56,7 @@ func newTask(id string, memory TaskMemory) *task {
 
 func (t *task) assign(template schemas.Template, hostPorts []int) {
 	t.wanted, t.template, t.hostPorts, t.GraceSeconds = true, template, hostPorts, template.StopGraceSeconds
-	t.Ports = nil
+	t.Ports, t.Leased = nil, template.Leased()
 	for i, port := range template.Ports {
 		t.Ports = append(t.Ports, port.Span(hostPorts[i]))
 	}

@@ -16,6 +16,7 @@ const (
 	maxISPs             = 16
 	defaultGraceSeconds = 10
 	maxGraceSeconds     = 24 * 60 * 60
+	maxAwaySeconds      = 30 * maxGraceSeconds
 )
 
 // agentVariables are set for every task, beside one for each port.
@@ -25,7 +26,7 @@ func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))
 	admitScale(spec, errs)
 	checkCommand(spec, errs)
-	admitRequests(&spec.Resources, errs)
+	admitRequests("spec.resources", &spec.Resources, errs)
 	checkISPs(spec.ISPs, errs)
 	admitPorts(spec.Ports, errs)
 	checkEnv(spec, errs)
@@ -104,15 +105,18 @@ func checkISPs(isps []string, errs *FieldErrors) {
 }
 
 func admitStopping(spec *schemas.AppSpec, errs *FieldErrors) {
-	const remedy = "use replace (a lost node's tasks start elsewhere) or keep (they are never replaced)"
 	switch spec.WhenDisconnected {
 	case "":
 		spec.WhenDisconnected = schemas.DisconnectedReplace
-	case schemas.DisconnectedReplace, schemas.DisconnectedKeep:
-	case "stop":
-		errs.add("spec.whenDisconnected", `"stop" is not supported by this version`, remedy)
+	case schemas.DisconnectedReplace, schemas.DisconnectedKeep, schemas.DisconnectedStop:
 	default:
-		errs.add("spec.whenDisconnected", fmt.Sprintf("%.80q is not known", spec.WhenDisconnected), remedy)
+		errs.add("spec.whenDisconnected", fmt.Sprintf("%.80q is not known", spec.WhenDisconnected),
+			"use replace (a lost node's tasks start elsewhere), keep (they are never replaced) or stop (they end before they are replaced)")
+	}
+	const grace Path = "spec.disconnectedGracePeriodSeconds"
+	if errs.checkRange(grace, spec.DisconnectedGracePeriodSeconds, 0, maxAwaySeconds) &&
+		spec.DisconnectedGracePeriodSeconds > 0 && spec.WhenDisconnected == schemas.DisconnectedKeep {
+		errs.add(grace, "has no effect with whenDisconnected: keep", "remove one of them")
 	}
 	if spec.TerminationGracePeriodSeconds == nil {
 		spec.TerminationGracePeriodSeconds = new(defaultGraceSeconds)

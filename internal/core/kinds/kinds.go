@@ -18,6 +18,8 @@ import (
 var registry = []Kind{
 	define(Kind{Name: schemas.KindApp, Plural: "apps", Tenanted: true}, admitApp),
 	define(Kind{Name: schemas.KindMetricLabel, Plural: "metriclabels"}, admitMetricLabel),
+	define(Kind{Name: schemas.KindTenant, Plural: "tenants", Grants: true}, admitTenant),
+	define(Kind{Name: schemas.KindIdentityProvider, Plural: "identityproviders", Grants: true}, admitProvider),
 }
 
 // Kind describes one kind of manifest.
@@ -26,6 +28,8 @@ type Kind struct {
 	Name, Plural string
 	// Tenanted is set if objects belong to a tenant, and not to the whole fleet.
 	Tenanted bool
+	// Grants is set if objects say what others may do, so that only an admin may change them.
+	Grants bool
 	// Spec is the struct type of the kind's spec.
 	Spec reflect.Type
 

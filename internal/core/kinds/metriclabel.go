@@ -23,15 +23,7 @@ const (
 var seriesLabelPattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func admitMetricLabel(name string, spec *schemas.MetricLabelSpec, errs *FieldErrors) {
-	const remedy = "write the address of a Prometheus server, such as http://prometheus:9090"
-	switch address, err := url.Parse(spec.URL); {
-	case spec.URL == "":
-		errs.add("spec.url", "is required", remedy)
-	case err == nil && address.User != nil:
-		errs.add("spec.url", "holds a user name or password, which the log would keep as it is", "remove it, and sign in through a proxy beside the centre")
-	case err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" || address.RawQuery != "":
-		errs.add("spec.url", fmt.Sprintf("%.80q is not the URL of a server", spec.URL), remedy)
-	}
+	checkURL("spec.url", spec.URL, "write the address of a Prometheus server, such as http://prometheus:9090", errs)
 	switch spec.Query = strings.TrimSpace(spec.Query); {
 	case spec.Query == "":
 		errs.add("spec.query", "is required", "write PromQL that gives one series for each node, such as node_load1")
@@ -55,6 +47,21 @@ func admitMetricLabel(name string, spec *schemas.MetricLabelSpec, errs *FieldErr
 			errs.add(Path("spec").Field(from.field), fmt.Sprintf("%.80q is not the name of a Prometheus label", from.label), "write one such as instance")
 		}
 	}
+}
+
+// checkURL returns nil if it has recorded a mistake.
+func checkURL(path Path, text, remedy string, errs *FieldErrors) *url.URL {
+	switch address, err := url.Parse(text); {
+	case text == "":
+		errs.add(path, "is required", remedy)
+	case err == nil && address.User != nil:
+		errs.add(path, "holds a user name or password, which the log would keep as it is", "remove it, and sign in through a proxy beside the centre")
+	case err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" || address.RawQuery != "":
+		errs.add(path, fmt.Sprintf("%.80q is not the URL of a server", text), remedy)
+	default:
+		return address
+	}
+	return nil
 }
 
 func admitDuration(path Path, text *string, usual, least, most time.Duration, errs *FieldErrors) time.Duration {

@@ -12,7 +12,7 @@ import (
 
 // measure says how one resource is counted, and which amounts make sense.
 type measure struct {
-	path     Path
+	name     string
 	examples string
 	// scale is that of one unit: a thousandth of a core, a byte, a bit a second.
 	scale resource.Scale
@@ -25,19 +25,19 @@ type measure struct {
 
 var (
 	cpuMeasure = measure{
-		path: "spec.resources.cpu", examples: "500m or 2", scale: resource.Milli,
+		name: "cpu", examples: "500m or 2", scale: resource.Milli,
 		least: 10, most: 1_000_000 * 1000, whyLeast: "the least that Docker allows",
 	}
 	memoryMeasure = measure{
-		path: "spec.resources.memory", examples: "256Mi or 1G", unit: "bytes", mega: "Mi",
+		name: "memory", examples: "256Mi or 1G", unit: "bytes", mega: "Mi",
 		least: 6 << 20, most: 1 << 50, whyLeast: "the least that Docker allows (a bare number counts bytes)",
 	}
 	diskMeasure = measure{
-		path: "spec.resources.disk", examples: "512Mi or 10G", unit: "bytes", mega: "Mi",
+		name: "disk", examples: "512Mi or 10G", unit: "bytes", mega: "Mi",
 		least: 1000, most: 1 << 50, whyLeast: "so it probably lacks a unit (a bare number counts bytes)",
 	}
 	bandwidthMeasure = measure{
-		path: "spec.resources.bandwidth", examples: "100M or 1G, in bits a second", unit: "bits a second", mega: "M",
+		name: "bandwidth", examples: "100M or 1G, in bits a second", unit: "bits a second", mega: "M",
 		least: 1000, most: 1e15, whyLeast: "so it probably lacks a unit (a bare number counts bits a second)",
 	}
 )
@@ -46,20 +46,20 @@ var (
 // for zero and can spend minutes on a long exponent.
 var quantityPattern = regexp.MustCompile(`^[-+]?([0-9]{1,24}(\.[0-9]{0,24})?|\.[0-9]{1,24})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$`)
 
-func admitRequests(requests *schemas.Requests, errs *FieldErrors) {
-	cpuMeasure.admit(&requests.CPU, errs)
-	memoryMeasure.admit(&requests.Memory, errs)
-	diskMeasure.admit(&requests.Disk, errs)
-	bandwidthMeasure.admit(&requests.Bandwidth, errs)
-	if !errs.checkCount("spec.resources", len(requests.Extended), maxExtended) {
+func admitRequests(path Path, requests *schemas.Requests, errs *FieldErrors) {
+	cpuMeasure.admit(path, &requests.CPU, errs)
+	memoryMeasure.admit(path, &requests.Memory, errs)
+	diskMeasure.admit(path, &requests.Disk, errs)
+	bandwidthMeasure.admit(path, &requests.Bandwidth, errs)
+	if !errs.checkCount(path, len(requests.Extended), maxExtended) {
 		return
 	}
 	for _, name := range sortedKeys(requests.Extended) {
 		m, amount := extendedMeasure(name), requests.Extended[name]
-		errs.check(m.path, schemas.CheckExtended(name))
+		errs.check(path.Field(name), schemas.CheckExtended(name))
 		if parsed, ok := parseQuantity(string(amount)); ok && parsed.CmpInt64(parsed.Value()) != 0 && parsed.CmpInt64(m.most) < 0 {
-			errs.add(m.path, string(amount)+" is not a whole number", "write an amount such as "+m.examples)
-		} else if m.admit(&amount, errs); amount == "" {
+			errs.add(path.Field(name), string(amount)+" is not a whole number", "write an amount such as "+m.examples)
+		} else if m.admit(path, &amount, errs); amount == "" {
 			delete(requests.Extended, name)
 		} else {
 			requests.Extended[name] = amount
@@ -73,7 +73,7 @@ func admitRequests(requests *schemas.Requests, errs *FieldErrors) {
 const maxExtended = 16
 
 func extendedMeasure(name string) measure {
-	return measure{path: Path("spec.resources").Field(name), examples: "1 or 4", most: 1 << 50}
+	return measure{name: name, examples: "1 or 4", most: 1 << 50}
 }
 
 func resolveExtended(requests map[string]schemas.Quantity) (amounts map[string]int64, err error) {
@@ -89,26 +89,26 @@ func resolveExtended(requests map[string]schemas.Quantity) (amounts map[string]i
 }
 
 // admit checks a quantity and rewrites it in canonical form.
-func (m measure) admit(q *schemas.Quantity, errs *FieldErrors) {
+func (m measure) admit(parent Path, q *schemas.Quantity, errs *FieldErrors) {
 	text := string(*q)
 	if text == "" {
 		return
 	}
-	remedy := "write an amount such as " + m.examples
+	path, remedy := parent.Field(m.name), "write an amount such as "+m.examples
 	parsed, ok := parseQuantity(text)
 	switch {
 	case !ok:
-		errs.add(m.path, fmt.Sprintf("%.80q is not a quantity", text), remedy)
+		errs.add(path, fmt.Sprintf("%.80q is not a quantity", text), remedy)
 	case parsed.IsZero():
 		*q = ""
 	case parsed.Sign() < 0:
-		errs.add(m.path, text+" is negative", remedy)
+		errs.add(path, text+" is negative", remedy)
 	case m.unit != "" && strings.HasSuffix(text, "m"):
-		errs.add(m.path, fmt.Sprintf("%s means milli%s", text, m.unit), fmt.Sprintf("did you mean %s%s?", strings.TrimSuffix(text, "m"), m.mega))
+		errs.add(path, fmt.Sprintf("%s means milli%s", text, m.unit), fmt.Sprintf("did you mean %s%s?", strings.TrimSuffix(text, "m"), m.mega))
 	case parsed.Cmp(*resource.NewScaledQuantity(m.most, m.scale)) > 0:
-		errs.add(m.path, fmt.Sprintf("%s is over the limit of %s", text, m.format(m.most)), remedy)
+		errs.add(path, fmt.Sprintf("%s is over the limit of %s", text, m.format(m.most)), remedy)
 	case parsed.ScaledValue(m.scale) < m.least:
-		errs.add(m.path, fmt.Sprintf("%s is under %s, %s", text, m.format(m.least), m.whyLeast), remedy)
+		errs.add(path, fmt.Sprintf("%s is under %s, %s", text, m.format(m.least), m.whyLeast), remedy)
 	default:
 		*q = m.format(parsed.ScaledValue(m.scale))
 	}
@@ -141,7 +141,7 @@ func (m measure) resolve(q schemas.Quantity) (int64, error) {
 	}
 	parsed, err := resource.ParseQuantity(string(q))
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", m.path, err)
+		return 0, fmt.Errorf("%s: %w", m.name, err)
 	}
 	return parsed.ScaledValue(m.scale), nil
 }

@@ -53,6 +53,7 @@ func ResolveApp(m schemas.Manifest) (App, error) {
 		Spread:           spec.Spread,
 		WhenDisconnected: cmp.Or(spec.WhenDisconnected, schemas.DisconnectedReplace),
 		StopGraceSeconds: grace,
+		AwayGraceSeconds: spec.DisconnectedGracePeriodSeconds,
 	}}, nil
 }
 

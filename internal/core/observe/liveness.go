@@ -24,19 +24,18 @@ type liveness struct {
 // against nobody. After a long one agents must dial again, and all start afresh.
 func (o *Observer) Probe(elapsed time.Duration, timings schemas.Timings) {
 	o.clock += min(elapsed, maxStep)
-	o.ticked = true
 	if elapsed > max(timings.SilentAfter()/3, time.Second) {
 		for _, h := range o.nodes {
-			h.liveness = liveness{since: o.clock}
+			h.liveness, h.lostAt = liveness{since: o.clock}, o.clock
 		}
 	}
 }
 
-// Offer takes a node's heartbeat. It returns true if the node should send its
-// reports again: twice running, it has named a list that never arrived.
-func (o *Observer) Offer(id schemas.NodeID, offer schemas.Offer) (relist bool) {
+// Offer takes a node's heartbeat, and returns what to signal to it, if anything. It should
+// send its reports again if, twice running, it has named a list that never arrived.
+func (o *Observer) Offer(id schemas.NodeID, offer schemas.Offer) schemas.Signal {
 	h := o.node(id)
-	if !h.offered {
+	if !h.offered || !h.ready {
 		o.touched[id] = true
 	}
 	// The offer came at some time before the next probe; erring late never cuts a timeout short.
@@ -46,39 +45,83 @@ func (o *Observer) Offer(id schemas.NodeID, offer schemas.Offer) (relist bool) {
 	case h.listHash:
 		h.doubted = ""
 	case h.doubted:
-		h.doubted = ""
-		return offer.ListHash != ""
+		if h.doubted = ""; offer.ListHash != "" {
+			return schemas.SignalRelist
+		}
 	default:
 		h.doubted = offer.ListHash
 	}
-	return false
+	if h.keyDue {
+		return schemas.SignalRenew
+	}
+	return ""
 }
 
-// state is what the node's offers say that it is. Only an offer makes it better.
-func (h *heard) state(node *state.Node, clock time.Duration, timings schemas.Timings) schemas.NodeState {
-	quiet := clock - h.since
+// quietAt is when the node will have been quiet for a time. One that has yet to be heard gets twice as long.
+func (h *heard) quietAt(quiet time.Duration) time.Duration {
 	if !h.offered {
-		quiet /= 2
+		quiet *= 2
 	}
-	switch {
-	case node.Removed || quiet >= timings.LostAfter():
-		return schemas.NodeLost
-	case quiet >= timings.SilentAfter() && node.State == schemas.NodeReady:
-		return schemas.NodeSilent
-	case quiet < timings.SilentAfter() && h.offered && (h.resource != nil || node.Resource != nil):
-		return schemas.NodeReady
-	}
-	return node.State
+	return h.since + quiet
 }
 
-func livenessEvent(next schemas.NodeState, node *state.Node, timings schemas.Timings) (schemas.EventType, string) {
-	switch {
-	case next == schemas.NodeSilent:
-		return schemas.EventNodeSilent, "no offer for " + timings.SilentAfter().String() + "; it gets no new tasks"
-	case next == schemas.NodeLost:
-		return schemas.EventNodeLost, "no offer for " + timings.LostAfter().String() + "; its tasks are replaced where their apps allow"
-	case node.State == schemas.NodeLost:
-		return schemas.EventNodeReady, "it is back after being lost"
+// patience is how long a node may be quiet before it is lost. One that keeps coming back
+// gets four times as long, and then sixteen, so that its tasks stop moving.
+func patience(node *state.Node, timings schemas.Timings) time.Duration {
+	return timings.LostAfter() << (2 * min(max(node.Losses-1, 0), 2))
+}
+
+// judge returns what the node's offers say that it is, and has the observer look again when time alone may change that.
+func (c *conclusion) judge() schemas.NodeState {
+	h, node := c.heard, c.node
+	frozen := c.state.SiteHeld(node.ID.Site)
+	if c.held = !node.Removed && !node.Evacuated && (frozen || c.holding); c.held {
+		h.heldAt = c.clock
 	}
-	return schemas.EventNodeReady, "it offers, and can take tasks"
+	silent := c.reached(h.quietAt(c.timings.SilentAfter()))
+	switch {
+	case node.Removed:
+		return schemas.NodeLost
+	case !silent && h.offered && (h.resource != nil || node.Resource != nil):
+		return schemas.NodeReady
+	case node.State == schemas.NodeReady && !silent:
+		return schemas.NodeReady
+	case node.State == schemas.NodeLost && !frozen, node.Evacuated:
+		return schemas.NodeLost
+	// Nodes come back one by one, so the end of a hold starts the wait afresh.
+	case !c.held && c.reached(max(h.quietAt(patience(node, c.timings)), h.heldAt+c.timings.LostAfter())):
+		return schemas.NodeLost
+	}
+	return schemas.NodeSilent
+}
+
+func (c *conclusion) aboutLiveness(next schemas.NodeState) {
+	kind, message := schemas.EventNodeReady, "it offers, and can take tasks"
+	switch node := c.node; {
+	case next == schemas.NodeSilent && node.State == schemas.NodeLost:
+		kind, message = schemas.EventNodeSilent, "its site is held, so its tasks stay"
+	case next == schemas.NodeSilent:
+		kind, message = schemas.EventNodeSilent, "no offer for "+c.timings.SilentAfter().String()+"; it gets no new tasks"
+	case next == schemas.NodeLost && node.Evacuated:
+		kind, message = schemas.EventNodeLost, "its site was evacuated; its tasks are replaced where their apps allow"
+	case next == schemas.NodeLost:
+		kind, message = schemas.EventNodeLost, "no offer for "+patience(node, c.timings).String()+"; its tasks are replaced where their apps allow"
+	case node.State == schemas.NodeLost:
+		message = "it is back after being lost"
+	}
+	c.aboutNode(kind, schemas.EventData{Message: message})
+}
+
+func (c *conclusion) keyDue() bool { return c.now.Sub(c.node.KeySince) > c.keyLife/3 }
+
+func (c *conclusion) keyOver() bool { return !c.node.Expired && c.now.Sub(c.node.KeySince) > c.keyLife }
+
+// judgeKey has a key renewed after a third of its life. It expires only on a node that is lost, which no outage of the centre brings about.
+func (c *conclusion) judgeKey(next schemas.NodeState) {
+	node := c.node
+	if c.heard.keyDue = c.keyDue(); c.keyOver() && next == schemas.NodeLost {
+		c.aboutNode(schemas.EventNodeExpired, schemas.EventData{Message: "its credential expired while it was away; it must join again"})
+		last := &c.events[len(c.events)-1]
+		last.NodeKey, last.Generation = node.Key, node.Joined
+	}
 }

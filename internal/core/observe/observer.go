@@ -17,12 +17,17 @@ import (
 // must last is in the events that Conclude returns.
 type Observer struct {
 	nodes map[schemas.NodeID]*heard
-	// touched has the nodes with something to conclude; ticked stands for all of them.
+	// touched has the nodes with something to conclude.
 	touched map[schemas.NodeID]bool
-	ticked  bool
-	// clock counts only the time during which offers could have arrived.
-	clock time.Duration
+	// clock counts only the time during which offers could have arrived. At due, every node is looked at.
+	clock, due time.Duration
+	// holding is set while over half of the fleet is silent.
+	holding bool
+	keyLife time.Duration
 }
+
+// lookEvery bounds the time between two looks at every node.
+const lookEvery = time.Second
 
 // heard is what one node has said.
 type heard struct {
@@ -33,17 +38,20 @@ type heard struct {
 	unread []schemas.Report
 	// listHash is that of the latest list, and doubted an offer's hash that differed from it.
 	listHash, doubted string
+	// These are when it was last seen held, last seen not to be lost, and last given its leases.
+	heldAt, lostAt, leasedAt time.Duration
+	ready, keyDue            bool
 }
 
-// New returns an Observer that has heard nothing.
-func New() *Observer {
-	return &Observer{nodes: map[schemas.NodeID]*heard{}, touched: map[schemas.NodeID]bool{}}
+// New returns an Observer that has heard nothing. keyLife is how long a node's key lasts unless it is renewed.
+func New(keyLife time.Duration) *Observer {
+	return &Observer{keyLife: keyLife, nodes: map[schemas.NodeID]*heard{}, touched: map[schemas.NodeID]bool{}}
 }
 
 func (o *Observer) node(id schemas.NodeID) *heard {
 	h := o.nodes[id]
 	if h == nil {
-		h = &heard{liveness: liveness{since: o.clock}}
+		h = &heard{liveness: liveness{since: o.clock}, lostAt: o.clock, leasedAt: o.clock}
 		o.nodes[id] = h
 	}
 	return h
@@ -68,63 +76,95 @@ func (o *Observer) Report(id schemas.NodeID, report schemas.Report) {
 	o.touched[id] = true
 }
 
-// Touch has Conclude look at a node again, as the state has changed for it.
-func (o *Observer) Touch(id schemas.NodeID) { o.touched[id] = true }
+// Note has Conclude look again at what some events bear on.
+func (o *Observer) Note(applied []state.Applied) {
+	for _, a := range applied {
+		switch a.Event.Type {
+		case schemas.EventTaskStopping, schemas.EventNodeRemoved, schemas.EventNodeRevoked, schemas.EventNodeRenewed:
+			o.touched[a.Event.NodeID()] = true
+		case schemas.EventSiteHeld, schemas.EventSiteReleased, schemas.EventSiteEvacuated, schemas.EventSiteConfigured:
+			o.due = 0
+		default:
+		}
+	}
+}
 
 // HasNews reports whether Conclude may have anything to say.
-func (o *Observer) HasNews() bool { return o.ticked || len(o.touched) > 0 }
+func (o *Observer) HasNews() bool { return o.clock >= o.due || len(o.touched) > 0 }
 
 // Conclude returns the events that follow from what was heard since its last
 // call. s must hold that call's events, and every record that was in the log
 // when the latest report arrived: else a new task would look like a zombie.
-func (o *Observer) Conclude(s *state.State) []state.Event {
-	if o.ticked {
+// Only the ends of holds and of keys go by now.
+func (o *Observer) Conclude(s *state.State, now time.Time) []state.Event {
+	var events []state.Event
+	about := func(node *state.Node) conclusion {
+		return conclusion{Observer: o, state: s, now: now, node: node, heard: o.node(node.ID), timings: s.TimingsOf(node.ID.Site)}
+	}
+	if o.clock >= o.due {
+		o.due = o.clock + min(lookEvery, s.Timings.OfferEvery())
+		events = append(endHolds(s, now), o.census(s)...)
 		for id, node := range s.Nodes {
-			if o.node(id).state(node, o.clock, s.Timings) != node.State {
+			c := about(node)
+			if c.judge() != node.State || node.State == schemas.NodeLost && (len(node.Tasks) > 0 || c.keyOver()) || c.keyDue() != c.heard.keyDue {
 				o.touched[id] = true
 			}
 		}
 	}
-	var events []state.Event
 	for _, id := range slices.SortedFunc(maps.Keys(o.touched), schemas.NodeID.Compare) {
-		node := s.Nodes[id]
-		if node == nil {
+		if s.Nodes[id] == nil {
 			delete(o.nodes, id)
 			continue
 		}
-		c := conclusion{node: node}
-		c.about(o.node(id), o.clock, s.Timings)
+		c := about(s.Nodes[id])
+		c.conclude()
 		events = append(events, c.events...)
 	}
 	clear(o.touched)
-	o.ticked = false
 	return events
+}
+
+// reached reports whether the clock has, and otherwise has every node looked at when it does.
+func (o *Observer) reached(at time.Duration) bool {
+	if at > o.clock {
+		o.due = min(o.due, at)
+	}
+	return at <= o.clock
 }
 
 // conclusion gathers the events about one node.
 type conclusion struct {
-	node   *state.Node
+	*Observer
+	state   *state.State
+	now     time.Time
+	node    *state.Node
+	heard   *heard
+	timings schemas.Timings
+	// held is set if nothing may be moved off the node.
+	held   bool
 	events []state.Event
 	// statuses has the tasks whose status these events change.
 	statuses map[string]schemas.TaskStatus
 }
 
-func (c *conclusion) about(h *heard, clock time.Duration, timings schemas.Timings) {
-	node := c.node
-	unread := h.unread
-	h.unread = nil
+func (c *conclusion) conclude() {
+	node, h := c.node, c.heard
+	next, unread := c.judge(), h.unread
+	if h.unread, h.ready = nil, next == schemas.NodeReady; node.State != schemas.NodeLost {
+		h.lostAt = c.clock
+	}
 	if !node.Removed {
 		if h.resource != nil && !reflect.DeepEqual(normalised(h.resource), node.Resource) {
 			c.aboutNode(schemas.EventNodeDescribed, schemas.EventData{Resource: normalised(h.resource), Message: describe(h.resource)})
 		}
-		if next := h.state(node, clock, timings); next != node.State {
-			kind, message := livenessEvent(next, node, timings)
-			c.aboutNode(kind, schemas.EventData{Message: message})
+		if next != node.State {
+			c.aboutLiveness(next)
 		}
+		c.judgeKey(next)
 		c.readReports(unread)
 	}
-	if h.state(node, clock, timings) == schemas.NodeLost {
-		c.giveUpStops()
+	if next == schemas.NodeLost {
+		c.aboutLostTasks()
 	}
 }
 

@@ -75,6 +75,7 @@ var eventOf = map[schemas.TaskState]schemas.EventType{
 	schemas.TaskCrashing:   schemas.EventTaskCrashing,
 	schemas.TaskBlocked:    schemas.EventTaskBlocked,
 	schemas.TaskMissing:    schemas.EventTaskMissing,
+	schemas.TaskSuspended:  schemas.EventTaskSuspended,
 }
 
 func (c *conclusion) aboutTask(task *state.Task, kind schemas.EventType, status schemas.TaskStatus, stamp schemas.Stamp) {
@@ -138,17 +139,4 @@ func (c *conclusion) findZombies(list *schemas.Containers) {
 
 func short(runtimeID string) string {
 	return string([]rune(runtimeID)[:min(12, len([]rune(runtimeID)))])
-}
-
-// giveUpStops ends the stopping tasks of a lost node, which cannot confirm. If
-// it returns, its agent stops them before it reuses their ports.
-func (c *conclusion) giveUpStops() {
-	for _, task := range state.SortedTasks(c.node.Tasks) {
-		if old := c.statusOf(task); task.Stopping() && !ended(old) {
-			c.aboutTask(task, schemas.EventTaskEnded, schemas.TaskStatus{
-				State: schemas.TaskLost, RuntimeID: old.RuntimeID, Restarts: old.Restarts,
-				Message: "its node is lost, and will stop it on returning",
-			}, task.Stamp)
-		}
-	}
 }

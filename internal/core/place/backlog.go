@@ -28,12 +28,12 @@ func (b *Backlog) Mark(key state.AppKey) {
 func (b *Backlog) Note(s *state.State, applied []state.Applied) {
 	for _, a := range applied {
 		switch e := a.Event; {
-		case e.Type == schemas.EventTaskPulling, e.Type == schemas.EventAppPending:
+		case e.Type == schemas.EventTaskPulling, e.Type == schemas.EventAppPending, e.Type == schemas.EventNodeRenewed:
 		case e.App != "":
 			b.Mark(e.AppKey())
 			// A new task can be one that another must be near, and a stopping one evens a spread.
 			b.room = b.room || e.Object != nil || e.Type == schemas.EventTaskEnded || e.Type == schemas.EventTaskPlaced || e.Type == schemas.EventTaskStopping
-		case e.Type == schemas.EventPolicyApplied, e.Name != "", len(a.Nodes) > 0:
+		case e.Type == schemas.EventPolicyApplied, e.Object != nil, e.Type == schemas.EventMetricChecked, len(a.Nodes) > 0:
 			b.Fleet = true
 		case e.Node != "" && e.RuntimeID == "":
 			b.Fleet = true

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
@@ -96,6 +97,8 @@ type pass struct {
 	refreshed bool
 	// lowest is the least priority of any app, once known.
 	lowest *int
+	// demands has, for tenants with a quota, what their apps count for with those placed so far.
+	demands map[string]kinds.Amounts
 
 	scratch, finalists []*cell
 }
@@ -134,14 +137,19 @@ func (p *pass) decide(app *state.App) {
 		witness(j.candidates())
 	}
 
-	pending := j.startAll(plan.Starts)
+	starts, overQuota := j.withinQuota(plan.Starts)
+	pending := j.startAll(starts)
 	for _, retry := range plan.Retries {
 		j.retry(retry)
 	}
-	if pending.Count == len(plan.Starts) && len(plan.Updates) > 0 {
+	if pending.Count == len(starts) && len(plan.Updates) > 0 {
 		if stuck := j.updateOne(plan.Updates); pending.Count == 0 {
 			pending = stuck
 		}
+	}
+	pending.Count, pending.Waiting = pending.Count+plan.Withheld, pending.Waiting+plan.Withheld
+	if over := len(plan.Starts) - len(starts); over > 0 {
+		pending.Count, pending.Refusals = pending.Count+over, append(pending.Refusals, schemas.Refusal{Reason: overQuota})
 	}
 	if excluded != nil {
 		pending.Refusals = excluded
@@ -177,9 +185,10 @@ func (p *pass) stop(stop workload.Stop) {
 	p.emitStop(stop.Task, data)
 }
 
-func (p *pass) emitStop(task *state.Task, data schemas.EventData) {
+func (p *pass) emitStop(task *state.Task, data schemas.EventData) *state.Event {
 	data.Site, data.Node, data.Task = task.Node.ID.Site, task.Node.ID.Host, task.ID
 	p.emit(p.State.Apps[task.App], schemas.EventTaskStopping, data)
+	return &p.events[len(p.events)-1]
 }
 
 func pendingMessage(pending schemas.Pending) string {

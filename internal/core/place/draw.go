@@ -204,8 +204,8 @@ func (s *survey) lastResort(n *node) string {
 	switch m := s.member(n); {
 	case n.failed:
 		return "a task of this revision has failed on it"
-	case n.faulty:
-		return "tasks that work elsewhere keep failing on it"
+	case n.suspect != "":
+		return n.suspect
 	case m.class.fleeting:
 		return "it has a NoExecute taint that the app tolerates only for a time"
 	default:

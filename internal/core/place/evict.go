@@ -74,10 +74,11 @@ func (j *job) claim(group workload.Group) bool {
 	}
 	for _, r := range best.victims {
 		r.evictedFor, r.node.emptying = j.app.Key.String(), true
-		j.emitStop(r.task, schemas.EventData{
-			Reason: schemas.CausePreempted, For: r.evictedFor,
-			Message: fmt.Sprintf("%s needs the room, and has priority %d against %d", j.app.Key, j.app.Spec.Priority, j.priorityOf(r)),
-		})
+		data := schemas.EventData{Reason: schemas.CausePreempted, Message: "an app of another tenant needs the room, and has a higher priority"}
+		if r.task.App.Tenant == j.app.Key.Tenant {
+			data.For, data.Message = r.evictedFor, fmt.Sprintf("%s needs the room, and has priority %d against %d", j.app.Key, j.app.Spec.Priority, j.priorityOf(r))
+		}
+		j.emitStop(r.task, data).StopFor = r.evictedFor
 		j.setLeaving(r, true)
 	}
 	gone := slices.Concat(best.going, best.victims)

@@ -145,15 +145,18 @@ func (j *job) retry(start workload.Start) {
 	}
 	old := j.residentOf(start.Replaces)
 	j.setLeaving(old, true)
-	if s := j.pool(start.Group).survey(); len(s.feasible) > 0 && s.resort < failing {
-		j.start(&s, start)
-	} else {
+	switch s := j.pool(start.Group).survey(); {
+	case len(s.feasible) == 0 || s.resort >= failing:
 		j.setLeaving(old, false)
+	case j.template.Leased():
+		j.stop(workload.Stop{Task: start.Replaces, Cause: schemas.CauseUnfit})
+	default:
+		j.start(&s, start)
 	}
 }
 
 // updateOne takes one step of an update: it starts a successor beside the task
-// that it replaces or, where only one of the two fits, stops that task first.
+// that it replaces or, where only one of the two fits or may run, stops that task first.
 func (j *job) updateOne(updates []workload.Start) schemas.Pending {
 	j.begin()
 	makeRoom := func(update workload.Start) schemas.Pending {
@@ -163,7 +166,7 @@ func (j *job) updateOne(updates []workload.Start) schemas.Pending {
 	for _, update := range updates {
 		old := j.residentOf(update.Replaces)
 		j.setLeaving(old, true)
-		if s := j.pool(update.Group).survey(); len(s.feasible) > 0 {
+		if s := j.pool(update.Group).survey(); len(s.feasible) > 0 && !j.template.Leased() {
 			j.start(&s, update)
 			return schemas.Pending{}
 		}

@@ -37,9 +37,9 @@ type node struct {
 	// emptying is set if any of them is stopping.
 	emptying bool
 
-	// offer is nil unless it is fresh. It, and faulty, hold until validUntil.
+	// offer is nil unless it is fresh. It, and why the node is suspect, hold until validUntil.
 	offer      *schemas.Offer
-	faulty     bool
+	suspect    string
 	validUntil time.Time
 	// unseen is what tasks will use that the offer cannot show yet.
 	unseen state.Usage
@@ -73,11 +73,12 @@ func (n *node) measure() {
 }
 
 // readLoad reports whether the node may now be judged otherwise.
-func (n *node) readLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) bool {
-	before, faulty := n.input, n.faulty
-	n.expectLoad(heard, ok, timings, now)
+func (n *node) readLoad(heard Heard, ok bool, s *state.State, now time.Time) bool {
+	before, suspect := n.input, n.suspect
+	n.readRecord(s, now)
+	n.expectLoad(heard, ok, s.TimingsOf(n.ID.Site), now)
 	n.input = nil
-	if after := n.policyInput(); before == nil || faulty != n.faulty || !slices.Equal(before.Lines, after.Lines) ||
+	if after := n.policyInput(); before == nil || suspect != n.suspect || !slices.Equal(before.Lines, after.Lines) ||
 		(before.Load == nil) != (after.Load == nil) || before.Load != nil && *before.Load != *after.Load {
 		return true
 	}
@@ -85,16 +86,27 @@ func (n *node) readLoad(heard Heard, ok bool, timings schemas.Timings, now time.
 	return false
 }
 
-func (n *node) expectLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) {
-	n.offer, n.faulty, n.validUntil, n.unseen = nil, false, time.Time{}, state.Usage{}
-	if until := n.LastFault.Add(avoidFor); n.Faults >= maxFaults && now.Before(until) {
-		n.faulty, n.validUntil = true, until
+// readRecord makes a node a last resort for what has happened to it of late.
+func (n *node) readRecord(s *state.State, now time.Time) {
+	switch until := n.LastFault.Add(avoidFor); {
+	case n.Faults >= maxFaults && now.Before(until):
+		n.suspect, n.validUntil = "tasks that work elsewhere keep failing on it", until
+	case s.SiteHeld(n.ID.Site):
+		n.suspect, n.validUntil = "its site is held", time.Time{}
+	case n.Flapping(now):
+		n.suspect, n.validUntil = "it has been lost more than once of late", n.LastLapse.Add(state.FlapWindow)
+	default:
+		n.suspect, n.validUntil = "", time.Time{}
 	}
+}
+
+func (n *node) expectLoad(heard Heard, ok bool, timings schemas.Timings, now time.Time) {
+	n.offer, n.unseen = nil, state.Usage{}
 	stale := heard.At.Add(missedOffers * timings.OfferEvery())
 	if !ok || n.State != schemas.NodeReady || !now.Before(stale) {
 		return
 	}
-	if n.offer = &heard.Offer; !n.faulty || stale.Before(n.validUntil) {
+	if n.offer = &heard.Offer; n.validUntil.IsZero() || stale.Before(n.validUntil) {
 		n.validUntil = stale
 	}
 	// An offer averages over the interval before it.

@@ -36,6 +36,8 @@ type Input struct {
 	Policy *policy.Policy
 	Now    time.Time
 	Seed   uint32
+	// Discreet keeps the names of other tenants' apps out of remedies.
+	Discreet bool
 	// Witness, if set, is told the verdict on every node before an app's first replica is placed.
 	Witness map[state.AppKey]func([]schemas.Candidate)
 }
@@ -128,7 +130,7 @@ func (p *Placer) refresh(in Input) {
 		}
 		if changed || n.doubted || !n.validUntil.IsZero() && !in.Now.Before(n.validUntil) {
 			heard, ok := p.offers[n.ID]
-			if n.doubted = false; n.readLoad(heard, ok, s.Timings, in.Now) || changed {
+			if n.doubted = false; n.readLoad(heard, ok, s, in.Now) || changed {
 				p.changed = append(p.changed, n)
 			}
 		}

@@ -246,7 +246,7 @@ func (p *pool) review(n *node) {
 		return
 	}
 	key := cellKey{class: m.class, replicas: n.replicas, counts: j.topology.countsOn(n)}
-	if n.failed || n.faulty || m.class.fleeting {
+	if n.failed || n.suspect != "" || m.class.fleeting {
 		key.resort = failing
 	} else if m.verdict.Overload != "" {
 		key.resort = overloaded

@@ -426,9 +426,9 @@ func TestEvictionOvercommitsNothingSparesEqualsAndComesToRest(t *testing.T) {
 
 func (f *fleet) checkEviction(e *state.Event) {
 	for key, app := range f.state.Apps {
-		if key.String() == e.For && app.Spec.Priority > f.state.Apps[e.AppKey()].Spec.Priority {
+		if key.String() == e.StopFor && app.Spec.Priority > f.state.Apps[e.AppKey()].Spec.Priority {
 			return
 		}
 	}
-	f.t.Fatalf("%s was evicted for %s, which does not outrank it", e.Task, e.For)
+	f.t.Fatalf("%s was evicted for %s, which does not outrank it", e.Task, e.StopFor)
 }

@@ -242,6 +242,9 @@ func (j *job) inTheWay(n *node, against *tally) string {
 				continue
 			}
 			name := strings.TrimPrefix(c.app().String(), j.app.Key.Tenant+"/")
+			if j.Discreet && c.app().Tenant != j.app.Key.Tenant {
+				name = "another tenant"
+			}
 			for _, r := range c.residents {
 				if domain := against.of[r.node.index]; !r.absent && (against.blockers[domain] == "" || name < against.blockers[domain]) {
 					against.blockers[domain] = name

@@ -28,6 +28,8 @@ type Fleet struct {
 	State  *state.State
 	Offers map[schemas.NodeID]place.Heard
 	Now    time.Time
+	// Discreet is as in place.Input.
+	Discreet bool
 }
 
 // Placer returns one that has heard the offers, and its input under a policy.
@@ -36,7 +38,7 @@ func (f Fleet) Placer(under *policy.Policy) (*place.Placer, place.Input) {
 	for id, heard := range f.Offers {
 		placer.Hear(id, heard)
 	}
-	return placer, place.Input{State: f.State, Policy: under, Now: f.Now}
+	return placer, place.Input{State: f.State, Policy: under, Now: f.Now, Discreet: f.Discreet}
 }
 
 // run is one plan in the making.
@@ -152,11 +154,21 @@ func (r *run) lose(names []string) ([]*state.Node, error) {
 		events = append(events, state.Event{Type: schemas.EventNodeLost, EventData: schemas.EventData{Site: id.Site, Node: id.Host}})
 	}
 	r.assume(state.Reconciler, events)
+	// Grace periods and leases are taken to have run out.
+	events = nil
 	for _, node := range nodes {
-		for _, task := range node.Tasks {
+		for _, task := range state.SortedTasks(node.Tasks) {
 			r.app(task.App)
+			event := task.Event(schemas.EventTaskOverdue, state.Reconciler)
+			if task.Leased() {
+				event.Type, event.Status = schemas.EventTaskEnded, &schemas.TaskStatus{State: schemas.TaskLost}
+				app := r.app(task.App)
+				app.Stopped = append(app.Stopped, schemas.PlannedTask{Site: node.ID.Site, Node: node.ID.Host, Task: task.ID, Cause: schemas.CauseNodeLost})
+			}
+			events = append(events, event)
 		}
 	}
+	r.assume(state.Reconciler, events)
 	return nodes, nil
 }
 

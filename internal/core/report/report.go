@@ -48,6 +48,8 @@ func Decode(kind schemas.ReportKind, data []byte) (schemas.Report, error) {
 		only.Containers, err = r.Containers, checkContainers(r.Containers)
 	case kind == schemas.ReportImages && r.Images != nil:
 		only.Images, err = r.Images, checkImages(r.Images)
+	case kind == schemas.ReportLink && r.Link != nil:
+		only.Link, err = r.Link, checkLink(r.Link)
 	default:
 		err = fmt.Errorf("it holds no %.20q report", kind)
 	}
@@ -83,6 +85,7 @@ func DecodeOffer(data []byte) (schemas.Offer, error) {
 	c.within("mem", int64(o.MemoryPercent), 0, 100)
 	c.within("disk", int64(o.DiskPercent), 0, 100)
 	c.within("load", int64(o.LoadPercent), 0, MaxLoadPercent)
+	c.within("rtt", o.RoundTripMicros, 0, maxInt32)
 	c.count("net", len(o.Traffic), MaxLines)
 	for _, traffic := range o.Traffic {
 		c.within("net.in", traffic.InBits, 0, maxAmount)
@@ -118,7 +121,7 @@ func Text(s string, limit int) string {
 
 var agentStates = []schemas.TaskState{
 	schemas.TaskPulling, schemas.TaskStarting, schemas.TaskRunning, schemas.TaskRestarting, schemas.TaskCrashing,
-	schemas.TaskBlocked, schemas.TaskMissing, schemas.TaskStopping, schemas.TaskStopped, schemas.TaskFailed,
+	schemas.TaskBlocked, schemas.TaskMissing, schemas.TaskSuspended, schemas.TaskStopping, schemas.TaskStopped, schemas.TaskFailed,
 }
 
 func (c *checker) status(task string, s schemas.TaskStatus) {
@@ -153,6 +156,14 @@ func checkContainers(list *schemas.Containers) error {
 		c.status(container.Task, container.TaskStatus)
 		c.require(!container.Stray || container.RuntimeID != "", "runtimeId", "is missing on a stray container")
 	}
+	return c.err
+}
+
+func checkLink(link *schemas.Link) error {
+	var c checker
+	c.within("reconnects", int64(link.Reconnects), 0, maxInt32)
+	c.within("agoMillis", link.AgoMillis, 0, 1000*maxInt32)
+	c.text("cause", link.Cause, MaxTextBytes)
 	return c.err
 }
 

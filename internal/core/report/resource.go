@@ -13,6 +13,7 @@ func CheckResource(r *schemas.Resource) error {
 	c.fail("arch", schemas.CheckLabel(schemas.LabelArch, r.Arch))
 	c.text("agentVersion", r.AgentVersion, MaxIDBytes)
 	c.text("trouble", r.Trouble, MaxTextBytes)
+	c.text("aheadOf", r.AheadOf, MaxIDBytes)
 	c.within("cpuMillis", r.Capacity.CPUMillis, 0, maxAmount)
 	c.within("memoryBytes", r.Capacity.MemoryBytes, 0, maxAmount)
 	c.within("diskBytes", r.Capacity.DiskBytes, 0, maxAmount)

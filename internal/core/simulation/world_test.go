@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/skerry-edge/skerry/internal/core/command"
 	"github.com/skerry-edge/skerry/internal/core/converge"
 	"github.com/skerry-edge/skerry/internal/core/observe"
 	"github.com/skerry-edge/skerry/internal/core/place"
@@ -20,7 +19,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// tester is what *testing.T and *rapid.T share.
+// tester is a test, or what stands in for one in a storm.
 type tester interface {
 	Helper()
 	Fatalf(format string, args ...any)
@@ -28,10 +27,13 @@ type tester interface {
 
 var timings = schemas.Timings{OfferEveryMillis: 200, ListEveryMillis: 200, SilentAfterMillis: 1000, LostAfterMillis: 2000}
 
+const keyLife = 30 * 24 * time.Hour
+
 // world is a fleet. One tick is the time between two of the reconciler's probes.
 type world struct {
-	t        tester
-	now      time.Time
+	t tester
+	// now is by the centre's clock, which may step, and up by the nodes', which does not.
+	now, up  time.Time
 	state    *state.State
 	log      []state.Entry
 	events   []*state.Event
@@ -47,8 +49,10 @@ type world struct {
 var builtIn, _ = policy.Compile(context.Background(), nil)
 
 // newWorld has a ready node for each SITE/HOST.
-func newWorld(t tester, names ...string) *world {
-	w := &world{t: t, now: time.Unix(1e9, 0).UTC(), state: state.New(), observer: observe.New(), policy: builtIn, placer: place.New()}
+func newWorld(t tester, names ...string) *world { return newWorldUnder(t, builtIn, names...) }
+
+func newWorldUnder(t tester, under *policy.Policy, names ...string) *world {
+	w := &world{t: t, now: time.Unix(1e9, 0).UTC(), up: time.Unix(1e9, 0), state: state.New(), observer: observe.New(keyLife), policy: under, placer: place.New()}
 	w.append(state.Intents, state.Event{Type: schemas.EventFleetCreated, Fleet: &state.Fleet{ID: "f", Log: "l"}})
 	w.append(state.Reconciler, state.Event{Type: schemas.EventFleetConfigured, EventData: schemas.EventData{Timings: &timings}})
 	for _, name := range names {
@@ -71,11 +75,9 @@ func (w *world) append(writer state.Writer, events ...state.Event) {
 	w.log = append(w.log, entry)
 	applied := w.state.Apply(entry)
 	w.todo.Note(w.state, applied)
+	w.observer.Note(applied)
 	for _, a := range applied {
 		w.events = append(w.events, a.Event)
-		if a.Event.Type == schemas.EventTaskStopping {
-			w.observer.Touch(a.Event.NodeID())
-		}
 	}
 }
 
@@ -128,15 +130,17 @@ func (w *world) setPolicy(rules string) {
 	}
 }
 
+func (w *world) advance() { w.now, w.up = w.now.Add(observe.ProbeEvery), w.up.Add(observe.ProbeEvery) }
+
 func (w *world) run(ticks int) {
 	w.t.Helper()
 	for range ticks {
-		w.now = w.now.Add(observe.ProbeEvery)
+		w.advance()
 		for _, n := range w.nodes {
 			n.tick(w)
 		}
 		w.observer.Probe(observe.ProbeEvery, timings)
-		w.append(state.Reconciler, w.observer.Conclude(w.state)...)
+		w.append(state.Reconciler, w.observer.Conclude(w.state, w.now)...)
 		decided := w.decide(w.todo.Take(w.state))
 		if interleaved := w.midDecision; interleaved != nil {
 			w.midDecision = nil
@@ -190,7 +194,10 @@ func (w *world) checkNodes() {
 				spans = append(spans, span)
 			}
 		}
-		if sum != n.Usage.Resources || len(spans) != len(n.Usage.Ports) || n.Resource != nil && sum.CPUMillis > n.Resource.Capacity.CPUMillis {
+		if n.Resource != nil && (sum.CPUMillis > n.Resource.Capacity.CPUMillis || sum.MemoryBytes > n.Resource.Capacity.MemoryBytes) {
+			w.t.Fatalf("%s is overcommitted, with %+v", n.ID, sum)
+		}
+		if sum != n.Usage.Resources || len(spans) != len(n.Usage.Ports) {
 			w.t.Fatalf("the tasks of %s come to %+v, and its usage is %+v", n.ID, sum, n.Usage)
 		}
 	}
@@ -218,106 +225,4 @@ func (w *world) expect(app, running string) {
 
 func (w *world) count(kind schemas.EventType) int {
 	return len(slices.DeleteFunc(slices.Clone(w.events), func(e *state.Event) bool { return e.Type != kind }))
-}
-
-// node is a machine with its agent.
-type node struct {
-	id         schemas.NodeID
-	resource   schemas.Resource
-	offer      schemas.Offer
-	machine    *converge.Machine
-	containers []*container
-	made       int
-	stamp      schemas.Stamp
-	// cut nodes neither speak nor hear, and deaf ones get no commands.
-	cut, deaf bool
-	// The offers of a stale node do not reach placement. A broken one fails every start, and on a crashing one every task exits.
-	stale, broken, crashing bool
-}
-
-type container struct {
-	converge.Seen
-	ports []schemas.PortSpan
-}
-
-func (n *node) runningOf(app string) []*container {
-	return slices.DeleteFunc(slices.Clone(n.containers), func(c *container) bool {
-		return c.Phase != converge.Running || !strings.HasPrefix(c.Task, app+"-")
-	})
-}
-
-func (n *node) add(task string) *container {
-	n.made++
-	c := &container{Seen: converge.Seen{ID: fmt.Sprint(n.id, "#", n.made), Task: task, Phase: converge.Running}}
-	n.containers = append(n.containers, c)
-	return c
-}
-
-// restart keeps what the agent has on disk.
-func (n *node) restart() {
-	var memory converge.Memory
-	encoded, _ := json.Marshal(n.machine.Memory())
-	_ = json.Unmarshal(encoded, &memory)
-	n.machine, n.stamp = converge.New(memory, 0), schemas.Stamp{Boot: n.stamp.Boot + 1}
-}
-
-func (n *node) tick(w *world) {
-	if !n.cut && !n.deaf {
-		n.machine.SetCommand(command.For(w.state, w.state.Nodes[n.id]))
-	}
-	var seen []converge.Seen
-	for _, c := range n.containers {
-		if n.crashing {
-			c.Phase, c.ExitCode = converge.Exited, 1
-		}
-		seen = append(seen, c.Seen)
-	}
-	n.machine.Observe(n.machine.BeginListing(w.now), seen, w.now)
-	steps := n.machine.Next(w.now)
-	// Starts go first, so that one that did not wait for a removal meets the port still taken.
-	for _, step := range steps.Starts {
-		if n.broken {
-			n.machine.Started(step.Task, converge.StartResult{Error: "no space left on device"}, w.now)
-			continue
-		}
-		n.machine.Started(step.Task, converge.StartResult{Container: n.start(w, step)}, w.now)
-	}
-	for _, step := range steps.Removes {
-		n.containers = slices.DeleteFunc(n.containers, func(c *container) bool { return c.ID == step.Container })
-		n.machine.Removed(step, new(0), true, w.now)
-	}
-	if n.cut {
-		return
-	}
-	list, _ := n.machine.List()
-	for _, r := range []schemas.Report{{Resource: new(n.resource)}, {Update: &schemas.Update{Tasks: n.machine.TakeUpdates()}}, {Containers: &list}} {
-		n.stamp.Seq++
-		r.Stamp = n.stamp
-		w.observer.Report(n.id, r)
-	}
-	offer := n.offer
-	w.observer.Offer(n.id, offer)
-	if !n.stale {
-		w.placer.Hear(n.id, place.Heard{Offer: offer, At: w.now})
-	}
-}
-
-func (n *node) start(w *world, step converge.Start) string {
-	var own *container
-	var spans []schemas.PortSpan
-	for i, port := range step.Template.Ports {
-		spans = append(spans, port.Span(step.HostPorts[i]))
-	}
-	for _, c := range n.containers {
-		if c.Task == step.Task && !c.Foreign {
-			own = c
-		} else if c.Phase == converge.Running && slices.ContainsFunc(spans, func(s schemas.PortSpan) bool { return slices.ContainsFunc(c.ports, s.Overlaps) }) {
-			w.t.Fatalf("%s starts on a port that %s still holds", step.Task, c.Task)
-		}
-	}
-	if own == nil {
-		own = n.add(step.Task)
-	}
-	own.Phase, own.ports = converge.Running, spans
-	return own.ID
 }

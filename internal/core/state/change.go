@@ -34,6 +34,9 @@ func (c *ObjectChange) resolve(number func(hash string) int) error {
 	return c.err
 }
 
+// App is the app that a change from Put would make, without its tasks.
+func (c *ObjectChange) App() *App { return &App{Spec: c.spec, Revision: c.revision} }
+
 func objectEvent(key ObjectKey, verb string) Event {
 	event := Event{Type: schemas.EventType(strings.ToLower(key.Kind) + "." + verb), Object: &ObjectChange{Key: key}}
 	if event.Tenant = key.Tenant; key.Kind == schemas.KindApp {

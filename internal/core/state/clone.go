@@ -12,7 +12,8 @@ func (s *State) Clone() *State {
 	c := *s
 	c.Heads, c.Epochs, c.Tokens, c.Pulls = maps.Clone(s.Heads), maps.Clone(s.Epochs), maps.Clone(s.Tokens), maps.Clone(s.Pulls)
 	c.SiteLabels, c.Policies, c.Pending = maps.Clone(s.SiteLabels), slices.Clone(s.Policies), maps.Clone(s.Pending)
-	c.Ended, c.parts, c.void = nil, Parts{}, map[schemas.Position]bool{}
+	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
+	c.Ended, c.parts, c.void = nil, Parts{}, nil
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

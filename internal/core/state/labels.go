@@ -24,8 +24,8 @@ type Metric struct {
 
 // Reading is a metric's value on one node, and since when it has had it.
 type Reading struct {
-	Value string
-	Since time.Time
+	Value string    `json:"value"`
+	Since time.Time `json:"since"`
 }
 
 // relabel works out a node's labels. An agent is not trusted, so whatever the operator sets outranks its own.

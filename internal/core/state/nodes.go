@@ -10,33 +10,49 @@ import (
 // Node is a machine that has joined. A removed node counts as lost, and stays
 // until its last task has ended.
 type Node struct {
-	ID      schemas.NodeID
-	Key     string
-	Removed bool
-	State   schemas.NodeState
-	Since   time.Time
-	// Joined is the record that registered Key.
-	Joined uint64
+	ID      schemas.NodeID    `json:"id,omitzero"`
+	Key     string            `json:"key,omitzero"`
+	Removed bool              `json:"removed,omitzero"`
+	State   schemas.NodeState `json:"state,omitzero"`
+	Since   time.Time         `json:"since,omitzero"`
+	// Joined is the record of its latest join, which used the token with the hash Token.
+	Joined uint64 `json:"joined,omitzero"`
+	Token  string `json:"token,omitzero"`
+	// KeySince is when Key was registered. An Expired key signs in no more.
+	KeySince time.Time `json:"keySince,omitzero"`
+	Expired  bool      `json:"expired,omitzero"`
+	// Evacuated is set, until it is ready again, once the operator has given up waiting for it.
+	Evacuated bool `json:"evacuated,omitzero"`
+	// Losses counts the times that it was lost since it last stayed in touch for FlapWindow. LastLapse is when it last did not.
+	Losses    int       `json:"losses,omitzero"`
+	LastLapse time.Time `json:"lastLapse,omitzero"`
 	// Revision is the record that last changed the node's command.
-	Revision uint64
+	Revision uint64 `json:"revision,omitzero"`
 	// Changed is the record that last changed anything about the node or its tasks.
-	Changed uint64
+	Changed uint64 `json:"changed,omitzero"`
 	// Resource is nil until the node has described itself.
-	Resource *schemas.Resource
+	Resource *schemas.Resource `json:"resource,omitzero"`
 	// Labels has those from every source, and OwnLabels those that the operator gave this node.
-	Labels, OwnLabels map[string]string
-	Taints            []schemas.Taint
+	Labels    map[string]string `json:"labels,omitzero"`
+	OwnLabels map[string]string `json:"ownLabels,omitzero"`
+	Taints    []schemas.Taint   `json:"taints,omitzero"`
 	// Cordoned and MaxTasks are set only in a fleet that was read from a file.
-	Cordoned bool
-	MaxTasks *int
+	Cordoned bool `json:"-"`
+	MaxTasks *int `json:"-"`
 	// Faults counts the tasks that failed here and then worked elsewhere, since one last became ready here.
-	Faults    int
-	LastFault time.Time
-	Tasks     map[string]*Task
-	Usage     Usage
+	Faults    int              `json:"faults,omitzero"`
+	LastFault time.Time        `json:"lastFault,omitzero"`
+	Tasks     map[string]*Task `json:"-"`
+	Usage     Usage            `json:"-"`
 	// Zombies has the task that each zombie claims to be, by runtime ID.
-	Zombies map[string]string
+	Zombies map[string]string `json:"zombies,omitzero"`
 }
+
+// FlapWindow is how long a node must stay in touch for its losses to be forgotten.
+const FlapWindow = time.Hour
+
+// Flapping reports whether the node has been lost more than once of late.
+func (n *Node) Flapping(now time.Time) bool { return n.Losses > 1 && now.Sub(n.LastLapse) < FlapWindow }
 
 // LiveNode returns a node unless it is unknown or removed.
 func (s *State) LiveNode(id schemas.NodeID) *Node {
@@ -47,10 +63,11 @@ func (s *State) LiveNode(id schemas.NodeID) *Node {
 }
 
 // View is the node as users see it, without its load.
-func (n *Node) View() schemas.Node {
+func (n *Node) View(now time.Time) schemas.Node {
 	return schemas.Node{
 		Site: n.ID.Site, Name: n.ID.Host, State: n.State, Since: n.Since, Labels: n.Labels, Taints: n.Taints,
 		Tasks: len(n.Tasks), Reserved: n.Usage.Resources, ReservedExtended: maps.Clone(n.Usage.Extended), Resource: n.Resource,
+		Flapping: n.Flapping(now), Expired: n.Expired,
 	}
 }
 
@@ -73,11 +90,24 @@ func (s *State) applyNode(a *Applied) bool {
 	}
 	node := s.LiveNode(e.NodeID())
 	if node == nil {
-		return false
+		_, revoked := s.Revoked[e.NodeID()]
+		if revoked = revoked && e.Type == schemas.EventNodeRemoved; revoked {
+			delete(s.Revoked, e.NodeID())
+		}
+		return revoked
 	}
 	s.touch(node)
 	switch e.Type {
-	case schemas.EventNodeRemoved:
+	case schemas.EventNodeRenewed:
+		s.setKey(node, a)
+	case schemas.EventNodeExpired:
+		if node.Expired = e.Generation == node.Joined && e.NodeKey == node.Key; !node.Expired {
+			return false
+		}
+	case schemas.EventNodeRemoved, schemas.EventNodeRevoked:
+		if e.Type == schemas.EventNodeRevoked {
+			s.Revoked[node.ID] = node.Key
+		}
 		delete(s.NodeKeys, node.Key)
 		node.Removed, node.Key, node.OwnLabels, node.Taints, s.Members = true, "", nil, nil, s.Seq
 		for _, metric := range s.Metrics {
@@ -123,11 +153,17 @@ func (s *State) joinNode(a *Applied) bool {
 		node = &Node{ID: id, State: schemas.NodeSilent, Since: a.Time, Tasks: map[string]*Task{}}
 		s.Nodes[id] = node
 	}
-	delete(s.NodeKeys, node.Key)
-	node.Key, node.Removed, node.Joined, node.Revision = a.Event.NodeKey, false, s.Seq, s.Seq
-	s.NodeKeys[node.Key], s.Members = node, s.Seq
+	node.Removed, node.Joined, node.Revision, node.Token, s.Members = false, s.Seq, s.Seq, a.Event.TokenHash, s.Seq
+	s.setKey(node, a)
+	s.useToken(node.Token)
 	s.relabel(node)
 	return true
+}
+
+func (s *State) setKey(node *Node, a *Applied) {
+	delete(s.NodeKeys, node.Key)
+	node.Key, node.KeySince, node.Expired = a.Event.NodeKey, a.Time, false
+	s.NodeKeys[node.Key] = node
 }
 
 func (s *State) touch(node *Node) { node.Changed, s.NodesChanged = s.Seq, s.Seq }
@@ -136,7 +172,20 @@ func (n *Node) setState(to schemas.NodeState, at time.Time) bool {
 	if n.State == to {
 		return false
 	}
-	n.State, n.Since = to, at
+	if n.State == schemas.NodeReady {
+		if at.Sub(n.LastLapse) >= FlapWindow {
+			n.Losses = 0
+		}
+		n.LastLapse = at
+	}
+	if n.State, n.Since = to, at; to == schemas.NodeLost {
+		n.Losses++
+		return true
+	}
+	n.Evacuated = n.Evacuated && to != schemas.NodeReady
+	for _, task := range n.Tasks {
+		task.Overdue = false
+	}
 	return true
 }
 

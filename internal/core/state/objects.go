@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -24,14 +25,14 @@ func KeyOf(m schemas.Manifest) ObjectKey {
 
 // Object is the latest manifest of something that a user declared.
 type Object struct {
-	Manifest schemas.Manifest
-	Created  time.Time
+	Manifest schemas.Manifest `json:"manifest"`
+	Created  time.Time        `json:"created"`
 }
 
 // AppKey identifies an app.
 type AppKey struct {
-	Tenant string
-	Name   string
+	Tenant string `json:"tenant"`
+	Name   string `json:"name"`
 }
 
 func (k AppKey) String() string { return k.Tenant + "/" + k.Name }
@@ -51,24 +52,24 @@ func (e *Event) AppKey() AppKey { return AppKey{Tenant: e.Tenant, Name: e.App} }
 
 // App is an app and its tasks. A deleted app stays until its last task has ended.
 type App struct {
-	Key     AppKey
-	Deleted bool
+	Key     AppKey `json:"key,omitzero"`
+	Deleted bool   `json:"deleted,omitzero"`
 	// Generation is the record that last changed the app.
-	Generation uint64
-	Spec       *schemas.AppSpec
-	Revision   *Revision
-	Tasks      map[string]*Task
+	Generation uint64           `json:"generation,omitzero"`
+	Spec       *schemas.AppSpec `json:"spec,omitzero"`
+	Revision   *Revision        `json:"-"`
+	Tasks      map[string]*Task `json:"-"`
 
 	// Desired is how many tasks should run, and Pending those of them that fit nowhere.
-	Desired int
-	Pending schemas.Pending
+	Desired int             `json:"desired,omitzero"`
+	Pending schemas.Pending `json:"pending,omitzero"`
 	// Counted is the generation for which Desired is known. Placement works it
 	// out for perSite and everyNode, where it depends on the fleet and the policy.
-	Counted uint64
+	Counted uint64 `json:"counted,omitzero"`
 	// Vacated has, by slot, each task that ended or was evicted without a successor, and should get one.
-	Vacated map[int]*Task
+	Vacated map[int]*Task `json:"-"`
 	// Failed has the nodes on which a task of this revision was blocked or crashing, and when it last was.
-	Failed map[schemas.NodeID]time.Time
+	Failed map[schemas.NodeID]time.Time `json:"-"`
 }
 
 // Revision is one numbered template of an app. It never changes.
@@ -101,7 +102,7 @@ func (s *State) applyObject(a *Applied) bool {
 	if change.Manifest == nil && object == nil {
 		return false
 	}
-	if change.Key.Kind == schemas.KindApp && !s.applyApp(a.Event) || change.Key.Kind == schemas.KindMetricLabel && !s.applyMetric(a) {
+	if !s.applyKind(a) {
 		return false
 	}
 	switch {
@@ -111,6 +112,22 @@ func (s *State) applyObject(a *Applied) bool {
 		s.Objects[change.Key] = &Object{Manifest: *change.Manifest, Created: a.Time}
 	default:
 		object.Manifest = *change.Manifest
+	}
+	return true
+}
+
+func (s *State) applyKind(a *Applied) bool {
+	switch change := a.Event.Object; change.Key.Kind {
+	case schemas.KindApp:
+		return s.applyApp(a.Event)
+	case schemas.KindMetricLabel:
+		return s.applyMetric(a)
+	case schemas.KindTenant:
+		if delete(s.Tenants, change.Key.Name); change.Manifest != nil {
+			s.Tenants[change.Key.Name], _ = kinds.ResolveTenant(*change.Manifest) // it was admitted
+		}
+	case schemas.KindIdentityProvider:
+		s.endSessions(change.Key.Name)
 	}
 	return true
 }

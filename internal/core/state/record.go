@@ -82,11 +82,17 @@ type Event struct {
 	// Stamp is that of the report from which a task's status was concluded.
 	Stamp schemas.Stamp `json:"stamp,omitzero"`
 
-	Fleet   *Fleet          `json:"fleet,omitempty"`   // fleet.created
+	Fleet   *Fleet          `json:"fleet,omitempty"`   // fleet.created, restored, resumed
 	Object  *ObjectChange   `json:"object,omitempty"`  // KIND.applied, KIND.deleted
 	Token   *Token          `json:"token,omitempty"`   // token.created
 	Policy  *schemas.Policy `json:"policy,omitempty"`  // policy.applied
-	NodeKey string          `json:"nodeKey,omitempty"` // node.joined
+	NodeKey string          `json:"nodeKey,omitempty"` // node.joined, node.renewed
+
+	TokenHash string           `json:"tokenHash,omitempty"` // token.revoked, and the token that a join used
+	Servers   []schemas.Server `json:"servers,omitempty"`   // server.joined, fleet.restored: all that there now are
+	Through   uint64           `json:"through,omitempty"`   // log.archived
+	// StopFor is the app that preempts a task, whichever tenant's it is.
+	StopFor string `json:"stopFor,omitempty"`
 }
 
 // Applied is an event that took effect.
@@ -96,7 +102,7 @@ type Applied struct {
 	Event    *Event
 	// Task is the task that the event is about, if any. It outlives the task's end.
 	Task *Task
-	// Nodes has those whose labels the event changed without naming one.
+	// Nodes has those that the event changed without naming one.
 	Nodes []*Node
 }
 

@@ -3,12 +3,17 @@
 // Events carry whole facts, so the fold evaluates no policy and never fails.
 // The writers append without seeing each other's latest records; an event
 // that another has overtaken is void, and is so for every reader alike.
+//
+// The JSON names of the tables' fields are part of the stored format of a Snapshot.
 package state
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -27,7 +32,12 @@ type State struct {
 	// Policies has the latest that were applied, oldest first.
 	Policies []schemas.PolicyRevision
 	// Tokens is by Hash.
-	Tokens map[string]Token
+	Tokens  map[string]Token
+	Servers []schemas.Server
+	// Archived is the last record that may have left the log.
+	Archived uint64
+	// Held is since when over half of the fleet has been silent, or zero.
+	Held time.Time
 	// Pulls has the record of the latest request for each image.
 	Pulls map[schemas.ImageRequest]uint64
 
@@ -36,7 +46,11 @@ type State struct {
 	// Pending has the apps with pending replicas.
 	Pending    map[AppKey]bool
 	Metrics    map[string]*Metric
+	Tenants    map[string]kinds.Tenant
 	SiteLabels map[string]map[string]string
+	// SiteTimings has those that are not the fleet's, and SiteHolds the end of each hold.
+	SiteTimings map[string]schemas.Timings
+	SiteHolds   map[string]time.Time
 	// TenantLabels are known only of a fleet that was read from a file.
 	TenantLabels map[string]map[string]string
 
@@ -45,52 +59,38 @@ type State struct {
 	Members, Relabelled, NodesChanged uint64
 	// NodeKeys finds a node by the key with which it signs in.
 	NodeKeys map[string]*Node
-	Tasks    map[string]*Task
+	// Revoked has the key of each node that was, and keeps its name from being used.
+	Revoked map[schemas.NodeID]string
+	Tasks   map[string]*Task
 	// Ended has the tasks that ended last, oldest first.
 	Ended []*Task
 
 	parts Parts
-	void  map[schemas.Position]bool
+	// void has the records of the last VoidAge that hold void events, in order.
+	void []voided
 }
-
-// Fleet identifies a fleet, and the log that holds its history.
-type Fleet struct {
-	ID  string `json:"id"`
-	Log string `json:"log"`
-}
-
-// Source is that of the fleet's CloudEvents.
-func (f Fleet) Source() string { return "urn:skerry:" + f.ID + ":" + f.Log }
-
-// Token is what the centre keeps of a token.
-type Token struct {
-	ID   string `json:"id"`
-	Hash string `json:"hash"`
-	Role string `json:"role"`
-	Site string `json:"site,omitempty"`
-}
-
-// Actor stands for the token's holder in events.
-func (t Token) Actor() string { return t.Role + ":" + t.ID }
 
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
-		void:       map[schemas.Position]bool{},
-		Heads:      map[Writer]uint64{},
-		Epochs:     map[Writer]uint64{},
-		Timings:    schemas.DefaultTimings(),
-		Tokens:     map[string]Token{},
-		Pulls:      map[schemas.ImageRequest]uint64{},
-		Objects:    map[ObjectKey]*Object{},
-		Apps:       map[AppKey]*App{},
-		Pending:    map[AppKey]bool{},
-		Metrics:    map[string]*Metric{},
-		SiteLabels: map[string]map[string]string{},
-		Nodes:      map[schemas.NodeID]*Node{},
-		NodeKeys:   map[string]*Node{},
-		Tasks:      map[string]*Task{},
-		parts:      Parts{},
+		Tenants:     map[string]kinds.Tenant{},
+		SiteTimings: map[string]schemas.Timings{},
+		SiteHolds:   map[string]time.Time{},
+		Revoked:     map[schemas.NodeID]string{},
+		Heads:       map[Writer]uint64{},
+		Epochs:      map[Writer]uint64{},
+		Timings:     schemas.DefaultTimings(),
+		Tokens:      map[string]Token{},
+		Pulls:       map[schemas.ImageRequest]uint64{},
+		Objects:     map[ObjectKey]*Object{},
+		Apps:        map[AppKey]*App{},
+		Pending:     map[AppKey]bool{},
+		Metrics:     map[string]*Metric{},
+		SiteLabels:  map[string]map[string]string{},
+		Nodes:       map[schemas.NodeID]*Node{},
+		NodeKeys:    map[string]*Node{},
+		Tasks:       map[string]*Task{},
+		parts:       Parts{},
 	}
 }
 
@@ -100,19 +100,37 @@ func (s *State) Apply(entry Entry) []Applied {
 	s.Heads[entry.Writer] = entry.Seq
 
 	events := s.parts.Commit(entry)
-	applied := events[:0]
+	applied, void := events[:0], voided{Record: entry.Seq, Time: entry.Record.Time}
 	for i := range events {
 		if s.apply(entry.Writer, &events[i]) {
 			applied = append(applied, events[i])
 		} else {
-			s.void[events[i].Position] = true
+			void.Indexes = append(void.Indexes, i)
 		}
+	}
+	if len(void.Indexes) > 0 {
+		s.void = append(slices.DeleteFunc(s.void, func(v voided) bool { return void.Time.Sub(v.Time) > VoidAge }), void)
 	}
 	return applied
 }
 
+// VoidAge is how long the fold remembers that an event was void.
+const VoidAge = 8 * 24 * time.Hour
+
+type voided struct {
+	Record  uint64    `json:"record"`
+	Time    time.Time `json:"time"`
+	Indexes []int     `json:"indexes"`
+}
+
 // Void reports whether the event at a position up to Seq took no effect.
-func (s *State) Void(position schemas.Position) bool { return s.void[position] }
+func (s *State) Void(position schemas.Position) bool {
+	at, found := slices.BinarySearchFunc(s.void, position.Record, func(v voided, record uint64) int { return cmp.Compare(v.Record, record) })
+	if found {
+		_, found = slices.BinarySearch(s.void[at].Indexes, position.Index)
+	}
+	return found
+}
 
 // Assume folds events that are in no log, to see what would come of them.
 func (s *State) Assume(writer Writer, at time.Time, events ...Event) []Applied {
@@ -132,59 +150,14 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 		return s.countApp(e)
 	case e.Type == schemas.EventMetricMeasured, e.Type == schemas.EventMetricChecked:
 		return s.measure(a)
-	case e.Type == schemas.EventSiteLabelled:
-		return s.labelSite(a)
+	case e.Type == schemas.EventTaskOverdue:
+		return s.markOverdue(a)
+	case strings.HasPrefix(string(e.Type), "site."):
+		return s.applySite(a)
 	case e.Status != nil:
 		return s.setStatus(a)
 	case e.Node != "":
 		return s.applyNode(a)
 	}
 	return s.applyFleet(writer, a)
-}
-
-// MaxPolicies is how many revisions of the policy the fold remembers.
-const MaxPolicies = 50
-
-func (s *State) setPolicy(a *Applied) {
-	e := a.Event
-	s.Policy, s.PolicySeq = *e.Policy, s.Seq
-	next := schemas.PolicyRevision{Revision: 1, Time: a.Time, Actor: e.Actor, Message: e.Message, Policy: *e.Policy}
-	if n := len(s.Policies); n > 0 {
-		next.Revision = s.Policies[n-1].Revision + 1
-	}
-	s.Policies = append(slices.Delete(s.Policies, 0, max(0, len(s.Policies)-MaxPolicies+1)), next)
-}
-
-func (s *State) applyFleet(writer Writer, a *Applied) bool {
-	switch e := a.Event; {
-	case e.Type == schemas.EventLeaderElected:
-		s.Epochs[writer] = s.Seq
-	case e.Fleet != nil && s.Fleet.ID == "":
-		s.Fleet = *e.Fleet
-	case e.Token != nil:
-		s.Tokens[e.Token.Hash] = *e.Token
-	case e.Policy != nil:
-		s.setPolicy(a)
-	case e.Timings != nil:
-		s.Timings = *e.Timings
-		s.reviseSite("")
-	case e.Type == schemas.EventImageRequested:
-		s.Pulls[schemas.ImageRequest{Image: e.Image, Site: e.Site}] = s.Seq
-		s.reviseSite(e.Site)
-	case e.Type == schemas.EventImageReleased:
-		delete(s.Pulls, schemas.ImageRequest{Image: e.Image, Site: e.Site})
-		s.reviseSite(e.Site)
-	default:
-		return false
-	}
-	return true
-}
-
-// reviseSite marks a change to the command of every node in a site, or in all.
-func (s *State) reviseSite(site string) {
-	for id, node := range s.Nodes {
-		if site == "" || id.Site == site {
-			node.Revision = s.Seq
-		}
-	}
 }

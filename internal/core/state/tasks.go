@@ -18,27 +18,43 @@ const MaxEnded = 1000
 // from its placement until its end, which for a stopping task is when the node
 // confirms.
 type Task struct {
-	ID        string
-	App       AppKey
-	Node      *Node
-	Revision  *Revision
-	Placement *schemas.Placement
+	ID        string             `json:"id,omitzero"`
+	App       AppKey             `json:"app,omitzero"`
+	Node      *Node              `json:"-"`
+	Revision  *Revision          `json:"-"`
+	Placement *schemas.Placement `json:"placement,omitzero"`
 	// Placed is the record that placed the task, for Cause.
-	Placed  uint64
-	Cause   string
-	Created time.Time
-	Status  schemas.TaskStatus
+	Placed  uint64             `json:"placed,omitzero"`
+	Cause   string             `json:"cause,omitzero"`
+	Created time.Time          `json:"created,omitzero"`
+	Status  schemas.TaskStatus `json:"status,omitzero"`
 	// Stamp is that of the report behind Status. Older reports say nothing new.
-	Stamp schemas.Stamp
+	Stamp schemas.Stamp `json:"stamp,omitzero"`
 	// Troubled is since when the task has been blocked or crashing, or zero.
-	Troubled time.Time
+	Troubled time.Time `json:"troubled,omitzero"`
 	// Fled is the node on which the task's predecessor kept failing, if that is why it was placed.
-	Fled *schemas.NodeID
+	Fled *schemas.NodeID `json:"fled,omitzero"`
 	// StopCause is set once the task is to stop, and StopFor is the app that preempted it.
-	StopCause, StopFor string
+	StopCause string `json:"stopCause,omitzero"`
+	StopFor   string `json:"stopFor,omitzero"`
 	// Orphan is set if the task's app was deleted, even if another now has its name.
-	Orphan bool
-	Ended  time.Time
+	Orphan bool `json:"orphan,omitzero"`
+	// Overdue is set once its node has been lost for longer than its grace period.
+	Overdue bool `json:"overdue,omitzero"`
+	// LongestLease is the longest that it can have been given, as its site's timings may change.
+	LongestLease time.Duration `json:"longestLease,omitzero"`
+	Ended        time.Time     `json:"ended,omitzero"`
+}
+
+// Leased reports whether the task runs only under a lease.
+func (t *Task) Leased() bool { return t.Revision.Template.Leased() }
+
+// Lease is how long a task may run on one answer of the reconciler's, or 0 if it needs none.
+func (s *State) Lease(task *Task) time.Duration {
+	if !task.Leased() {
+		return 0
+	}
+	return s.TimingsOf(task.Node.ID.Site).LostAfter() + task.Revision.Template.AwayGrace()
 }
 
 // Stopping reports whether the task has left its node's command.
@@ -73,6 +89,20 @@ func (t *Task) State() schemas.TaskState {
 	return t.Status.State
 }
 
+// KeptBecause says why the task may not be replaced while its node is lost, or is "".
+func (t *Task) KeptBecause() string {
+	switch template := &t.Revision.Template; {
+	case template.Leased():
+		return "its node is lost; it is replaced once its lease has surely run out"
+	case t.Node.Removed:
+	case template.WhenDisconnected == schemas.DisconnectedKeep:
+		return "its node is lost; it is kept there"
+	case template.AwayGraceSeconds > 0 && !t.Overdue:
+		return "its node is lost; it is replaced after its grace period of " + template.AwayGrace().String()
+	}
+	return ""
+}
+
 // View is the task as users see it.
 func (t *Task) View() schemas.Task {
 	view := schemas.Task{
@@ -85,6 +115,9 @@ func (t *Task) View() schemas.Task {
 	if !t.Ended.IsZero() {
 		view.Ready = false
 		return view
+	}
+	if t.Node.State == schemas.NodeLost {
+		view.Message = cmp.Or(t.KeptBecause(), view.Message)
 	}
 	template := &t.Revision.Template
 	if line := t.Node.Line(LinesOf(template)[0]); line >= 0 {
@@ -118,13 +151,25 @@ func (s *State) placeTask(a *Applied) bool {
 	if old := s.Tasks[e.Placement.Replaces]; old != nil && e.Reason == schemas.CauseUnfit {
 		task.Fled = new(old.Node.ID)
 	}
-	s.Tasks[task.ID], app.Tasks[task.ID], node.Tasks[task.ID] = task, task, task
+	s.addTask(app, task)
 	delete(app.Vacated, e.Placement.Slot)
-	node.Usage.Add(task.Revision, task.Placement.HostPorts)
-	node.Revision = s.Seq
+	task.LongestLease, node.Revision = s.Lease(task), s.Seq
 	s.touch(node)
 	a.Task = task
 	return true
+}
+
+func (s *State) addTask(app *App, task *Task) {
+	s.Tasks[task.ID], app.Tasks[task.ID], task.Node.Tasks[task.ID] = task, task, task
+	task.Node.Usage.Add(task.Revision, task.Placement.HostPorts)
+}
+
+func (s *State) markOverdue(a *Applied) bool {
+	if a.Task = s.Tasks[a.Event.Task]; a.Task != nil {
+		a.Task.Overdue = true
+		s.touch(a.Task.Node)
+	}
+	return a.Task != nil
 }
 
 func (s *State) stopTask(a *Applied) bool {
@@ -132,7 +177,7 @@ func (s *State) stopTask(a *Applied) bool {
 	if task == nil || task.Stopping() || s.decidedApp(a.Event) == nil {
 		return false
 	}
-	task.StopCause, task.StopFor, task.Node.Revision = a.Event.Reason, a.Event.For, s.Seq
+	task.StopCause, task.StopFor, task.Node.Revision = a.Event.Reason, cmp.Or(a.Event.StopFor, a.Event.For), s.Seq
 	s.touch(task.Node)
 	if task.Evicted() {
 		s.vacate(task)
@@ -180,7 +225,7 @@ func (s *State) noteHealth(task *Task, at time.Time) {
 			}
 			app.Failed[node.ID] = at
 		}
-	case state == schemas.TaskRunning:
+	case state == schemas.TaskRunning, state == schemas.TaskSuspended:
 		task.Troubled = time.Time{}
 	}
 }

@@ -27,10 +27,8 @@ func (s *slot) find(match func(*state.Task) bool) *state.Task {
 
 func lost(task *state.Task) bool { return task.Node.State == schemas.NodeLost }
 
-// kept reports whether a task is on a lost node and must not be replaced there.
-func kept(task *state.Task) bool {
-	return lost(task) && !task.Node.Removed && task.Revision.Template.WhenDisconnected == schemas.DisconnectedKeep
-}
+// kept reports whether a task is on a lost node and must not be replaced there, or not yet.
+func kept(task *state.Task) bool { return lost(task) && task.KeptBecause() != "" }
 
 // Replaceable reports whether a task is on a lost node and may be replaced. It must not keep its successor away.
 func Replaceable(task *state.Task) bool { return lost(task) && !kept(task) }
@@ -61,7 +59,7 @@ func (p *planner) tend(group Group, s *slot) {
 	for _, task := range s.tasks {
 		switch {
 		case task == working || task == starting:
-		case task.Node.Removed:
+		case task.Node.Removed, p.exclusive && Replaceable(task):
 			p.stop(task, schemas.CauseNodeLost)
 		case lost(task):
 		case working == nil && starting == nil && !waiting:

@@ -53,6 +53,8 @@ type Plan struct {
 	Updates []Start
 	// Retries are successors for tasks that keep failing. One is worth starting only on a node where none has.
 	Retries []Start
+	// Withheld counts the starts that wait for other tasks to end, as the app may never have a copy too many.
+	Withheld int
 	// Again is when the plan changes by the passing of time alone, or zero.
 	Again time.Time
 }
@@ -75,7 +77,7 @@ type Start struct {
 
 // For plans an app, given the reach of each group that is not Excluded.
 func For(app *state.App, reach map[Group]Reach, now time.Time) Plan {
-	p := planner{app: app, now: now}
+	p := planner{app: app, now: now, exclusive: app.Revision.Template.Leased()}
 	groups := p.collect()
 	if app.Deleted {
 		return p.Plan
@@ -110,7 +112,28 @@ func For(app *state.App, reach map[Group]Reach, now time.Time) Plan {
 	if slices.ContainsFunc(p.Starts, func(s Start) bool { return s.Cause == schemas.CauseUpdate || s.Cause == schemas.CauseFailed }) {
 		p.Updates = nil
 	}
+	if p.exclusive {
+		p.withhold(reach, each)
+	}
 	return p.Plan
+}
+
+// withhold keeps the tasks that have not ended within what each group, and the app, wants.
+func (p *planner) withhold(reach map[Group]Reach, each int) {
+	held, all := map[Group]int{}, 0
+	for _, task := range p.app.Tasks {
+		if group := GroupOf(p.app, task.Node.ID); reach[group] != Away {
+			held[group], all = held[group]+1, all+1
+		}
+	}
+	p.Starts = slices.DeleteFunc(p.Starts, func(s Start) bool {
+		if held[s.Group] >= each || all >= p.Desired {
+			p.Withheld++
+			return true
+		}
+		held[s.Group], all = held[s.Group]+1, all+1
+		return false
+	})
 }
 
 func perGroup(spec *schemas.AppSpec) int {
@@ -127,6 +150,8 @@ type planner struct {
 	Plan
 	app *state.App
 	now time.Time
+	// exclusive is set if no task may start before the one that it replaces has ended.
+	exclusive bool
 	// used has the slot numbers in use; none below nextSlot is free.
 	used     map[int]bool
 	nextSlot int
@@ -200,7 +225,7 @@ func (p *planner) drop(s *slot) {
 // replica only while enough others work: the app may be moving elsewhere.
 func (p *planner) leave(slots []*slot) {
 	for _, slot := range slots {
-		if !slot.serving() || p.serving > p.Desired {
+		if !slot.serving() || p.serving > p.Desired || p.exclusive {
 			p.drop(slot)
 		}
 	}
@@ -221,6 +246,8 @@ func (p *planner) fill(group Group, n int) {
 			cause = ended.StopCause
 		} else if ended.Stopping() {
 			cause = schemas.CauseUpdate
+		} else if ended.Status.State == schemas.TaskLost {
+			cause = schemas.CauseNodeLost
 		}
 		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})
 		p.used[number] = true

@@ -1,0 +1,47 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	// SubjectLoad stands for SubjectEvents while a log is being loaded, so that no writer can append to half of one.
+	SubjectLoad = "skerry.load"
+	loadedKey   = "skerry.loaded"
+)
+
+var errLoading = errors.New("the log is being loaded, or has yet to be brought by the first server")
+
+// LoadOf names the load that made a log, or is "" for one that began empty.
+func LoadOf(log jetstream.Stream) string { return log.CachedInfo().Config.Metadata[loadedKey] }
+
+// Load replaces every stream. fill stores the log's records, from first on, under SubjectLoad.
+func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() error) error {
+	configs := b.streamConfigs()
+	final := configs[0]
+	final.FirstSeq, final.Metadata = first, map[string]string{loadedKey: name}
+	configs[0] = final
+	configs[0].Subjects = []string{SubjectLoad + ".*"}
+	configs[0].SubjectTransform = &jetstream.SubjectTransformConfig{Source: SubjectLoad + ".*", Destination: SubjectEvents + ".{{wildcard(1)}}"}
+	for _, config := range configs {
+		limited, cancel := context.WithTimeout(ctx, AckTimeout)
+		err := b.JS.DeleteStream(limited, config.Name)
+		if err == nil || errors.Is(err, jetstream.ErrStreamNotFound) {
+			_, err = b.JS.CreateStream(limited, config)
+		}
+		if cancel(); err != nil && (config.Name == schemas.StreamEvents || !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse)) {
+			return fmt.Errorf("replace the stream %s: %w", config.Name, err)
+		}
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	_, err := b.JS.UpdateStream(ctx, final)
+	return err
+}

@@ -1,0 +1,325 @@
+package state
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// SnapshotVersion is the stored format of a Snapshot.
+const SnapshotVersion = 1
+
+// Snapshot is a state laid flat, without what can be worked out. It is stored as lines of JSON:
+// the head, and then so many objects, revisions, nodes, apps and tasks. It never changes, and
+// shares with the states that come of it only what they never change.
+type Snapshot struct {
+	head      storedHead
+	objects   []Object
+	revisions []storedRevision
+	nodes     []storedNode
+	apps      []storedApp
+	tasks     []storedTask
+}
+
+type storedHead struct {
+	Version int `json:"v"`
+	// Lines counts those of each kind.
+	Lines  [5]int            `json:"lines"`
+	Seq    uint64            `json:"seq"`
+	Heads  map[Writer]uint64 `json:"heads"`
+	Epochs map[Writer]uint64 `json:"epochs"`
+
+	Fleet       Fleet                        `json:"fleet"`
+	Timings     schemas.Timings              `json:"timings"`
+	PolicySeq   uint64                       `json:"policySeq"`
+	Policies    []schemas.PolicyRevision     `json:"policies"`
+	Tokens      map[string]Token             `json:"tokens"`
+	Servers     []schemas.Server             `json:"servers"`
+	Archived    uint64                       `json:"archived"`
+	Held        time.Time                    `json:"held"`
+	Pulls       []storedPull                 `json:"pulls"`
+	Metrics     map[string]storedMetric      `json:"metrics"`
+	SiteLabels  map[string]map[string]string `json:"siteLabels"`
+	SiteTimings map[string]schemas.Timings   `json:"siteTimings"`
+	SiteHolds   map[string]time.Time         `json:"siteHolds"`
+	Revoked     map[string]string            `json:"revoked"`
+	Void        []voided                     `json:"void"`
+	// Changes has Members, Relabelled and NodesChanged.
+	Changes [3]uint64 `json:"changes"`
+	// Ended has indexes of tasks.
+	Ended []int `json:"ended"`
+}
+
+type storedPull struct {
+	schemas.ImageRequest
+	Seq uint64 `json:"seq"`
+}
+
+type storedMetric struct {
+	Generation uint64              `json:"generation"`
+	State      schemas.MetricState `json:"state"`
+	Since      time.Time           `json:"since"`
+	Message    string              `json:"message"`
+	Readings   map[string]Reading  `json:"readings"`
+}
+
+type storedRevision struct {
+	Number   int              `json:"number"`
+	Hash     string           `json:"hash"`
+	Bytes    int              `json:"bytes"`
+	Template schemas.Template `json:"template"`
+}
+
+type storedNode struct {
+	Node
+	// Gone is set if only tasks that have ended remember it.
+	Gone bool `json:"gone,omitempty"`
+}
+
+type storedApp struct {
+	App
+	RevisionAt int                  `json:"revision"`
+	VacatedAt  map[int]int          `json:"vacated,omitempty"`
+	FailedOn   map[string]time.Time `json:"failed,omitempty"`
+}
+
+type storedTask struct {
+	Task
+	NodeAt     int `json:"node"`
+	RevisionAt int `json:"revision"`
+	// Past is set if it has ended.
+	Past bool `json:"past,omitempty"`
+}
+
+// Seq is the last record that the snapshot holds.
+func (p *Snapshot) Seq() uint64 { return p.head.Seq }
+
+// Unfinished names the writers that are between the parts of a change.
+func (s *State) Unfinished() []Writer { return slices.Sorted(maps.Keys(s.parts)) }
+
+// numbering gives each of some things its place in a list, as it is first met.
+type numbering[T, Stored any] struct {
+	at    map[*T]int
+	list  *[]Stored
+	store func(*T) Stored
+}
+
+func (n numbering[T, Stored]) of(thing *T) int {
+	at, met := n.at[thing]
+	if !met {
+		stored := n.store(thing)
+		at = len(*n.list)
+		n.at[thing], *n.list = at, append(*n.list, stored)
+	}
+	return at
+}
+
+func byNodeName[V any](values map[schemas.NodeID]V) map[string]V {
+	named := make(map[string]V, len(values))
+	for id, value := range values {
+		named[id.String()] = value
+	}
+	return named
+}
+
+func byNodeID[V any](named map[string]V) map[schemas.NodeID]V {
+	values := make(map[schemas.NodeID]V, len(named))
+	for name, value := range named {
+		id, _ := schemas.ParseNodeID(name) // byNodeName wrote it
+		values[id] = value
+	}
+	return values
+}
+
+// Snapshot copies the state. Parts are not kept, so nothing may be Unfinished.
+func (s *State) Snapshot() *Snapshot {
+	p := &Snapshot{tasks: make([]storedTask, 0, len(s.Tasks)+len(s.Ended)), head: storedHead{
+		Version: SnapshotVersion, Seq: s.Seq, Heads: maps.Clone(s.Heads), Epochs: maps.Clone(s.Epochs), Fleet: s.Fleet, Timings: s.Timings,
+		PolicySeq: s.PolicySeq, Policies: slices.Clone(s.Policies), Tokens: maps.Clone(s.Tokens), Servers: s.Servers, Archived: s.Archived, Held: s.Held,
+		Metrics: map[string]storedMetric{}, SiteLabels: maps.Clone(s.SiteLabels), SiteTimings: maps.Clone(s.SiteTimings), SiteHolds: maps.Clone(s.SiteHolds),
+		Revoked: byNodeName(s.Revoked), Void: slices.Clone(s.void), Changes: [3]uint64{s.Members, s.Relabelled, s.NodesChanged},
+	}}
+	for request, seq := range s.Pulls {
+		p.head.Pulls = append(p.head.Pulls, storedPull{request, seq})
+	}
+	for name, m := range s.Metrics {
+		p.head.Metrics[name] = storedMetric{m.Generation, m.State, m.Since, m.Message, byNodeName(m.Readings)}
+	}
+	for _, object := range s.Objects {
+		p.objects = append(p.objects, *object)
+	}
+
+	revisions := numbering[Revision, storedRevision]{map[*Revision]int{}, &p.revisions, func(r *Revision) storedRevision {
+		return storedRevision{r.Number, r.Hash, r.Bytes, r.Template}
+	}}
+	nodes := numbering[Node, storedNode]{map[*Node]int{}, &p.nodes, func(n *Node) storedNode {
+		stored := storedNode{Node: *n, Gone: s.Nodes[n.ID] != n}
+		stored.Tasks, stored.Usage, stored.Zombies = nil, Usage{}, maps.Clone(n.Zombies)
+		return stored
+	}}
+	tasks := numbering[Task, storedTask]{make(map[*Task]int, cap(p.tasks)), &p.tasks, func(t *Task) storedTask {
+		return storedTask{Task: *t, NodeAt: nodes.of(t.Node), RevisionAt: revisions.of(t.Revision), Past: s.Tasks[t.ID] != t}
+	}}
+	for _, node := range s.Nodes {
+		nodes.of(node)
+	}
+	for _, app := range s.Apps {
+		stored := storedApp{App: *app, RevisionAt: revisions.of(app.Revision), VacatedAt: map[int]int{}, FailedOn: byNodeName(app.Failed)}
+		for _, task := range app.Tasks {
+			tasks.of(task)
+		}
+		for slot, task := range app.Vacated {
+			stored.VacatedAt[slot] = tasks.of(task)
+		}
+		p.apps = append(p.apps, stored)
+	}
+	for _, task := range s.Ended {
+		p.head.Ended = append(p.head.Ended, tasks.of(task))
+	}
+	p.head.Lines = [...]int{len(p.objects), len(p.revisions), len(p.nodes), len(p.apps), len(p.tasks)}
+	return p
+}
+
+func writeLines[T any](encoder *json.Encoder, lines []T) (err error) {
+	for i := 0; i < len(lines) && err == nil; i++ {
+		err = encoder.Encode(&lines[i])
+	}
+	return err
+}
+
+func (p *Snapshot) Write(w io.Writer) error {
+	e := json.NewEncoder(w)
+	return cmp.Or(e.Encode(p.head), writeLines(e, p.objects), writeLines(e, p.revisions), writeLines(e, p.nodes), writeLines(e, p.apps), writeLines(e, p.tasks))
+}
+
+func readLines[T any](decoder *json.Decoder, lines *[]T, count int) (err error) {
+	const trusted = 1 << 18
+	*lines = make([]T, 0, min(max(count, 0), trusted))
+	for i := 0; i < count && err == nil; i++ {
+		*lines = append(*lines, *new(T))
+		err = decoder.Decode(&(*lines)[i])
+	}
+	return err
+}
+
+// ReadSnapshot reads what Write wrote, to its end.
+func ReadSnapshot(r io.Reader) (*Snapshot, error) {
+	p, d := &Snapshot{}, json.NewDecoder(r)
+	if err := d.Decode(&p.head); err != nil || p.head.Version != SnapshotVersion {
+		return nil, cmp.Or(err, fmt.Errorf("it has format %d, and this program reads %d", p.head.Version, SnapshotVersion))
+	}
+	n := p.head.Lines
+	err := cmp.Or(readLines(d, &p.objects, n[0]), readLines(d, &p.revisions, n[1]), readLines(d, &p.nodes, n[2]), readLines(d, &p.apps, n[3]), readLines(d, &p.tasks, n[4]))
+	if _, end := d.Token(); err == nil && !errors.Is(end, io.EOF) {
+		err = cmp.Or(end, errors.New("it goes on after its last task"))
+	}
+	return p, cmp.Or(err, p.check())
+}
+
+// check makes sure that State finds all that the lines refer to.
+func (p *Snapshot) check() error {
+	sound, apps := true, map[AppKey]bool{}
+	within := func(at, count int) bool {
+		sound = sound && at >= 0 && at < count
+		return sound
+	}
+	for _, at := range p.head.Ended {
+		within(at, len(p.tasks))
+	}
+	for i := range p.apps {
+		app := &p.apps[i]
+		apps[app.Key], sound = true, within(app.RevisionAt, len(p.revisions)) && app.Spec != nil
+		for _, at := range app.VacatedAt {
+			within(at, len(p.tasks))
+		}
+	}
+	for i := range p.tasks {
+		t := &p.tasks[i]
+		sound = within(t.NodeAt, len(p.nodes)) && within(t.RevisionAt, len(p.revisions)) && (t.Past || apps[t.App]) &&
+			t.Placement != nil && len(t.Placement.HostPorts) == len(p.revisions[t.RevisionAt].Template.Ports)
+	}
+	if !sound {
+		return errors.New("its lines do not fit together")
+	}
+	return nil
+}
+
+// State returns a new state, equal to that of which the snapshot was taken.
+func (p *Snapshot) State() *State {
+	s, h := New(), &p.head
+	s.Seq, s.Fleet, s.Timings, s.PolicySeq, s.Servers, s.Archived, s.Held = h.Seq, h.Fleet, h.Timings, h.PolicySeq, h.Servers, h.Archived, h.Held
+	s.Members, s.Relabelled, s.NodesChanged, s.Revoked, s.void = h.Changes[0], h.Changes[1], h.Changes[2], byNodeID(h.Revoked), slices.Clone(h.Void)
+	if s.Policies = slices.Clone(h.Policies); len(s.Policies) > 0 {
+		s.Policy = s.Policies[len(s.Policies)-1].Policy
+	}
+	maps.Copy(s.Heads, h.Heads)
+	maps.Copy(s.Epochs, h.Epochs)
+	maps.Copy(s.Tokens, h.Tokens)
+	maps.Copy(s.SiteLabels, h.SiteLabels)
+	maps.Copy(s.SiteTimings, h.SiteTimings)
+	maps.Copy(s.SiteHolds, h.SiteHolds)
+	for _, pull := range h.Pulls {
+		s.Pulls[pull.ImageRequest] = pull.Seq
+	}
+	for _, object := range p.objects {
+		key := KeyOf(object.Manifest)
+		s.Objects[key] = &object
+		// Each was resolved when it was folded.
+		switch m := h.Metrics[key.Name]; key.Kind {
+		case schemas.KindTenant:
+			s.Tenants[key.Name], _ = kinds.ResolveTenant(object.Manifest)
+		case schemas.KindMetricLabel:
+			label, _ := kinds.ResolveMetricLabel(object.Manifest)
+			s.Metrics[key.Name] = &Metric{label, m.Generation, m.State, m.Since, m.Message, byNodeID(m.Readings)}
+		}
+	}
+	p.restoreTasks(s)
+	return s
+}
+
+func (p *Snapshot) restoreTasks(s *State) {
+	revisions, nodes, tasks := make([]*Revision, len(p.revisions)), make([]*Node, len(p.nodes)), make([]*Task, len(p.tasks))
+	for i, r := range p.revisions {
+		revisions[i] = &Revision{Number: r.Number, Template: r.Template, Hash: r.Hash, Bytes: r.Bytes}
+	}
+	for i := range p.nodes {
+		node := new(p.nodes[i].Node)
+		if nodes[i], node.Tasks, node.Zombies = node, map[string]*Task{}, maps.Clone(node.Zombies); !p.nodes[i].Gone {
+			s.Nodes[node.ID] = node
+		}
+		if !node.Removed {
+			s.NodeKeys[node.Key] = node
+		}
+	}
+	for i := range p.tasks {
+		tasks[i] = new(p.tasks[i].Task)
+		tasks[i].Node, tasks[i].Revision = nodes[p.tasks[i].NodeAt], revisions[p.tasks[i].RevisionAt]
+	}
+	for _, stored := range p.apps {
+		app := new(stored.App)
+		app.Revision, app.Tasks, app.Vacated, app.Failed = revisions[stored.RevisionAt], map[string]*Task{}, map[int]*Task{}, byNodeID(stored.FailedOn)
+		for slot, at := range stored.VacatedAt {
+			app.Vacated[slot] = tasks[at]
+		}
+		if s.Apps[app.Key] = app; app.Pending.Count > 0 {
+			s.Pending[app.Key] = true
+		}
+	}
+	s.Tasks = make(map[string]*Task, len(tasks))
+	for i, task := range tasks {
+		if !p.tasks[i].Past {
+			s.addTask(s.Apps[task.App], task)
+		}
+	}
+	for _, at := range p.head.Ended {
+		s.Ended = append(s.Ended, tasks[at])
+	}
+}

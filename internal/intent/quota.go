@@ -1,0 +1,111 @@
+package intent
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// deployerQuota bounds what a tenant's own quota does not, for its deployers.
+var deployerQuota = kinds.Amounts{kinds.Apps: 1000, kinds.Tasks: 10_000}
+
+// Permit refuses the manifests that a token may not apply, whatever they would come to.
+func Permit(by state.Token, manifests []schemas.Manifest) error {
+	for _, m := range manifests {
+		if err := mayChange(by, state.KeyOf(m)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func mayChange(by state.Token, key state.ObjectKey) error {
+	switch kind, _ := kinds.Lookup(key.Kind); {
+	case kind.Grants && by.Role != schemas.RoleAdmin:
+		return Refuse(Forbidden, "forbidden: only an admin may change %s", kind.Plural)
+	case by.Tenant == "":
+	case !kind.Tenanted:
+		return Refuse(Forbidden, "forbidden: %s belong to the whole fleet, and this token is for the tenant %s", kind.Plural, by.Tenant)
+	case key.Tenant != by.Tenant:
+		return Refuse(Forbidden, "forbidden: the app %.80s is in the tenant %.80s, and this token is for %s; change its metadata.namespace", key.Name, key.Tenant, by.Tenant)
+	}
+	return nil
+}
+
+// WithinQuota is the refusal that an apply would meet for its tenants' quotas, if any.
+func WithinQuota(s *state.State, by state.Token, manifests []schemas.Manifest) error {
+	var changes []state.Event
+	for _, m := range manifests {
+		if event, change, err := s.Put(m); err == nil && change.Outcome != schemas.OutcomeUnchanged {
+			changes = append(changes, event)
+		}
+	}
+	return withinQuota(s, by, changes)
+}
+
+// withinQuota refuses changes that would take a tenant over its quota. One that is over already may still shrink.
+func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
+	tenants, changed := map[string]kinds.Tenant{}, map[string]map[state.AppKey]*state.App{}
+	for _, e := range changes {
+		if m := e.Object.Manifest; m.Kind == schemas.KindTenant {
+			tenants[m.Metadata.Name], _ = kinds.ResolveTenant(*m) // it was admitted
+		}
+	}
+	for i := range changes {
+		e := &changes[i]
+		if _, here := tenants[e.Tenant]; !here {
+			tenants[e.Tenant] = s.Tenants[e.Tenant]
+		}
+		if e.App == "" || by.Tenant == "" && len(tenants[e.Tenant].Quota) == 0 {
+			continue
+		}
+		app, old := e.Object.App(), s.LiveApp(e.AppKey())
+		if most := tenants[e.Tenant].MaxPriority; by.Tenant != "" && app.Spec.Priority > most && (old == nil || app.Spec.Priority > old.Spec.Priority) {
+			return Refuse(Forbidden, "app %s: spec.priority: %d is over the tenant's maxPriority of %d; lower it, or ask an admin to raise that", e.AppKey(), app.Spec.Priority, most)
+		}
+		if old != nil {
+			app.Tasks = old.Tasks
+		}
+		if changed[e.Tenant] == nil {
+			changed[e.Tenant] = map[state.AppKey]*state.App{}
+		}
+		changed[e.Tenant][e.AppKey()] = app
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(changed)) {
+		quota := kinds.Amounts{}
+		if by.Tenant != "" {
+			maps.Copy(quota, deployerQuota)
+		}
+		maps.Copy(quota, tenants[tenant].Quota)
+		if err := checkQuota(s, tenant, quota, changed[tenant]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkQuota(s *state.State, tenant string, quota kinds.Amounts, changed map[state.AppKey]*state.App) error {
+	before, after := s.Demands(tenant, nil), s.Demands(tenant, func(key state.AppKey) bool { return changed[key] != nil })
+	for _, key := range slices.SortedFunc(maps.Keys(changed), state.AppKey.Compare) {
+		each, tasks := changed[key].Demand()
+		after[kinds.Apps]++
+		after.Add(each, tasks)
+		// Without an amount, a task has no limit.
+		for _, name := range []string{kinds.CPU, kinds.Memory} {
+			old := s.LiveApp(key)
+			if _, bounded := quota[name]; bounded && each[name] == 0 && (old == nil || old.Revision.Hash != changed[key].Revision.Hash) {
+				return Refuse(Forbidden, "app %s: spec.resources.%s: is required, as the tenant has a quota of it; say how much each task needs", key, name)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(quota)) {
+		if after[name] > quota[name] && after[name] > before[name] {
+			return Refuse(Forbidden, "that would take the tenant %s to %s of %s, and its quota is %s; ask for less, or have an admin raise it",
+				tenant, kinds.Format(name, after[name]), name, kinds.Format(name, quota[name]))
+		}
+	}
+	return nil
+}

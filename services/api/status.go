@@ -1,0 +1,130 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/core/units"
+	"github.com/skerry-edge/skerry/internal/door"
+	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/internal/version"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// count is the part of a Status that is sums over the state.
+func count(s *state.State) schemas.Status {
+	status := schemas.Status{
+		Fleet: s.Fleet.ID, Version: version.String(), HeldSince: s.Held, Log: schemas.LogStatus{Name: s.Fleet.Log}, Warnings: []string{},
+		Nodes: map[schemas.NodeState]int{schemas.NodeReady: 0, schemas.NodeSilent: 0, schemas.NodeLost: 0},
+		Tasks: map[schemas.TaskState]int{schemas.TaskRunning: 0},
+	}
+	for _, node := range s.Nodes {
+		status.Nodes[node.State]++
+	}
+	for _, task := range s.Tasks {
+		status.Tasks[task.State()]++
+	}
+	for _, app := range s.Apps {
+		if !app.Deleted {
+			status.Apps, status.Pending = status.Apps+1, status.Pending+app.Pending.Count
+		}
+	}
+	return status
+}
+
+// missing counts the records that the log lacks between its first and its last.
+func missing(extent jetstream.StreamState) uint64 {
+	return extent.LastSeq + 1 - extent.FirstSeq - extent.Msgs
+}
+
+func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error) {
+	log, err := s.config.Bus.Stream(ctx, schemas.StreamEvents)
+	if err != nil {
+		return schemas.Status{}, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+	}
+	info := log.CachedInfo()
+	servers := []schemas.Server{s.config.Self}
+	status, err := read(ctx, s, func(st *state.State) (schemas.Status, error) {
+		status := count(st)
+		if status.Warnings = append(status.Warnings, fleetWarnings(st)...); len(st.Servers) > 0 {
+			servers = st.Servers
+		}
+		if lacks := missing(info.State) + info.State.FirstSeq - min(info.State.FirstSeq, st.Archived+1); lacks > 0 {
+			status.Warnings = append(status.Warnings, fmt.Sprintf(
+				"the log is damaged: it lacks %d records behind its snapshot; restore a backup, or one from skerry backup --no-history", lacks))
+		}
+		return status, nil
+	})
+	if err != nil {
+		return status, err
+	}
+	warn := func(format string, args ...any) {
+		status.Warnings = append(status.Warnings, fmt.Sprintf(format, args...))
+	}
+
+	status.Log = schemas.LogStatus{Name: status.Log.Name, First: info.State.FirstSeq, Last: info.State.LastSeq, Bytes: info.State.Bytes, Replicas: info.Config.Replicas, Snapshots: []uint64{}}
+	snapshots, _ := s.view.Log().Snapshots(ctx, info.State.FirstSeq) // the rest is still worth saying
+	for _, snapshot := range snapshots {
+		status.Log.Snapshots = append(status.Log.Snapshots, snapshot.Seq)
+	}
+	if err := s.config.Bus.Room(bus.RoomForChanges); err != nil {
+		warn("changes are refused, as %v", err)
+	}
+	if len(servers) > 1 && servers[0].Route != "" && !s.config.Bus.Clustered() {
+		warn("the log has one copy until three servers have joined, and this one can reach the others at their --cluster-listen")
+	}
+	for _, server := range servers {
+		up := server.URL == s.config.Self.URL || s.writes(ctx, server)
+		if status.Servers = append(status.Servers, schemas.ServerStatus{Server: server, Up: up}); !up && (server.Route == "" || s.config.Bus.Clustered()) {
+			warn("the server at %s is down or cut off", server.URL)
+		}
+	}
+	return status, nil
+}
+
+// writes reports whether another server has had a quorum of late.
+func (s *Server) writes(ctx context.Context, server schemas.Server) bool {
+	fences, err := s.config.Bus.Stream(ctx, bus.StreamFences)
+	if err != nil {
+		return false
+	}
+	last, err := fences.GetLastMsgForSubject(ctx, door.FenceOf(server.Name))
+	return err == nil && fences.CachedInfo().TimeStamp.Sub(last.Time) < 5*door.QuorumEvery
+}
+
+func fleetWarnings(s *state.State) (warnings []string) {
+	if !s.Held.IsZero() {
+		warnings = append(warnings, "migration is held, as over half of the fleet is silent; check the centre's own link, or give up on a site with skerry site evacuate SITE")
+	}
+	for _, site := range slices.Sorted(maps.Keys(s.SiteHolds)) {
+		warnings = append(warnings, fmt.Sprintf("the site %s is held until %s; skerry site release %[1]s ends that", site, s.SiteHolds[site].Format(time.RFC3339)))
+	}
+	var ahead, expired, flapping int
+	for _, node := range s.Nodes {
+		switch {
+		case node.Expired:
+			expired++
+		case node.Resource != nil && node.Resource.AheadOf != "":
+			ahead++
+		case node.Flapping(time.Now()):
+			flapping++
+		}
+	}
+	if ahead > 0 {
+		warnings = append(warnings, "the log is older than the commands of "+units.Count(ahead, "node")+", as after a restore; they keep their tasks as they are until you run skerry restore --resume")
+	}
+	if expired > 0 {
+		warnings = append(warnings, "the credentials of "+units.Count(expired, "node")+" have expired; start their agents with a new join token, or remove them")
+	}
+	if flapping > 0 {
+		warnings = append(warnings, "the links of "+units.Count(flapping, "node")+" keep failing, so they are waited for longer and get new tasks last; see skerry get sites")
+	}
+	return warnings
+}
