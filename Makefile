@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint cross image fuzz bench-lifecycle bench-placement
+.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-placement bench-fleet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -33,14 +33,26 @@ image: ## Make the image skerry:local for docker-compose.yml, without a registry
 	GOOS=linux GOARCH=$$(docker version --format '{{.Server.Arch}}') go build -o bin/image/usr/local/bin/ ./cmd/...
 	tar -C bin/image -c usr | docker import - skerry:local
 
-fuzz: ## Fuzz the readers of manifests and reports, for a minute each
+fuzz: ## Fuzz the readers of manifests, reports and tokens, for a minute each
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/manifest
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/core/report
+	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/identity
+
+simulate: ## Run 10,000 seeded storms over the core (4 minutes)
+	go test -count=1 -timeout 30m -run Storm ./internal/core/simulation -seeds 10000
+
+chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (as root; 10 minutes)
+	@scripts/test-needs
+	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -count=1 -v -timeout 60m -run Chaos ./e2e -chaos.rounds 100
 
 bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 11 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
 
-bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 20 minutes)
-	go build -o bin/ ./cmd/skerry ./e2e/benchplacement
-	@scripts/with-kubernetes bin/benchplacement $(BENCHFLAGS)
+bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 15 minutes)
+	go build -o bin/ ./cmd/skerry ./e2e/bench
+	@scripts/with-kubernetes bin/bench placement $(BENCHFLAGS)
+
+bench-fleet: ## Measure a centre with 1,000 and 10,000 agents (15 minutes, and 12 GiB)
+	go build -o bin/ ./cmd/skerry ./e2e/bench
+	bin/bench fleet $(BENCHFLAGS)

@@ -30,24 +30,33 @@ type Host struct {
 	config string
 }
 
-// NewHost starts a host that lasts as long as the test. flags are further ones for its engine.
-func NewHost(t testing.TB, flags ...string) *Host {
+// NewMachine is a host without Docker.
+func NewMachine(t testing.TB) *Host {
 	t.Helper()
 	Need(t)
 	n := hosts.Add(1)
+	h := &Host{t: t, Name: fmt.Sprintf("host-%d", n), Address: fmt.Sprintf("10.77.0.%d", n)}
+	t.Cleanup(func() { _ = exec.Command("sh", "-c", `ip link del "$0"; ip netns del "$0"`, h.Name).Run() })
+	Run(t, exec.Command("sh", "-ec", `ip netns add "$0"
+		ip link add "$0" type veth peer name eth0 netns "$0"; ip link set "$0" master lan up
+		ip -n "$0" addr add "$1/24" dev eth0; ip -n "$0" link set eth0 up; ip -n "$0" link set lo up`, h.Name, h.Address))
+	return h
+}
+
+// NewHost starts a host that lasts as long as the test. flags are further ones for its engine.
+func NewHost(t testing.TB, flags ...string) *Host {
+	t.Helper()
+	h := NewMachine(t)
 	dir, err := os.MkdirTemp("", "host") // a socket's path must be short
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := &Host{t: t, Name: fmt.Sprintf("host-%d", n), Address: fmt.Sprintf("10.77.0.%d", n), Socket: "unix://" + dir + "/d.sock", config: dir}
+	h.Socket, h.config = "unix://"+dir+"/d.sock", dir
 	cgroup := "skerry-test-" + rand.Text()
 	t.Cleanup(func() {
 		_ = exec.Command("sh", "-c", `findmnt -rno TARGET | grep "^$0/" | sort -r | xargs -r umount; rm -rf "$0"
-			ip link del "$1"; ip netns del "$1"; find /sys/fs/cgroup -depth -type d -name "$2" -exec rmdir {} +`, dir, h.Name, cgroup).Run()
+			find /sys/fs/cgroup -depth -type d -name "$1" -exec rmdir {} +`, dir, cgroup).Run()
 	})
-	Run(t, exec.Command("sh", "-ec", `ip netns add "$0"
-		ip link add "$0" type veth peer name eth0 netns "$0"; ip link set "$0" master lan up
-		ip -n "$0" addr add "$1/24" dev eth0; ip -n "$0" link set eth0 up; ip -n "$0" link set lo up`, h.Name, h.Address))
 
 	// Docker 20.10 takes its identity from a file in /etc unless told otherwise. Later ones refuse the setting.
 	settings := "{}"

@@ -158,14 +158,12 @@ func TestANodeThatIsAheadOfARestoredLogSaysSoAndFollowsOnlyWhenTold(t *testing.T
 	c = servertest.Start(t, restored)
 	await.True(t, "the node says what is wrong", func() (bool, []schemas.Node) {
 		nodes, _ := c.Nodes(t.Context(), "")
-		return len(nodes) == 1 && strings.Contains(nodes[0].Resource.Trouble, "delete tasks.json"), nodes
+		return len(nodes) == 1 && strings.Contains(nodes[0].Resource.Trouble, "skerry restore --resume"), nodes
 	})
 	awaitRunning(t, n, 2)
-	n.Stop()
-	if err := os.Remove(filepath.Join(n.Config.DataDir, "tasks.json")); err != nil {
-		t.Fatal(err)
+	if resumed, err := c.Resume(t.Context()); err != nil || resumed.Nodes != 1 {
+		t.Fatal(resumed, err)
 	}
-	n.Start(t)
 	if left := awaitRunning(t, n, 1); !strings.HasPrefix(left[0].Task, "old-") {
 		t.Errorf("%+v is left", left)
 	}

@@ -27,7 +27,7 @@ import (
 )
 
 // nodesVariable holds a fleet, and makes this program its nodes.
-const nodesVariable = "BENCHPLACEMENT_NODES"
+const nodesVariable = "BENCH_NODES"
 
 // fleet is nodes that run nothing. They join, offer, fetch and report by the door, as agents do, but share connections.
 type fleet struct {
@@ -46,6 +46,9 @@ type fleet struct {
 type progress struct {
 	Tasks int
 	Last  time.Time
+	// Agents also tell how many of them are connected and, if asked, the bytes that their connections have carried.
+	Connected int
+	Bytes     uint64
 }
 
 var capacity = schemas.Resources{CPUMillis: 4000, MemoryBytes: 32 << 30, DiskBytes: 100 << 30}

@@ -1,4 +1,4 @@
-// Benchplacement measures placement beside kube-scheduler, and prints the tables of docs/benchmarks.md.
+// Bench measures placement beside kube-scheduler, or a large fleet, and prints the tables of docs/benchmarks.md.
 package main
 
 import (
@@ -24,6 +24,8 @@ type options struct {
 	// share scales the tasks of every row.
 	share      float64
 	peer, keep bool
+	// These are for a fleet.
+	idle, offerEvery time.Duration
 }
 
 func main() {
@@ -31,7 +33,7 @@ func main() {
 	err := run(ctx, os.Args[1:], os.Stdout)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "benchplacement:", err)
+		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
@@ -40,19 +42,36 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if os.Getenv(nodesVariable) != "" {
 		return runNodes(ctx)
 	}
+	if os.Getenv(agentsVariable) != "" {
+		return runAgents(ctx)
+	}
+	if len(args) == 0 || args[0] != "placement" && args[0] != "fleet" {
+		return errors.New("write bench placement, or bench fleet")
+	}
 	var o options
-	flags := flag.NewFlagSet("benchplacement", flag.ExitOnError)
+	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	flags.StringVar(&o.skerry, "skerry", "bin/skerry", "the program to measure")
 	flags.StringVar(&o.postgres, "postgres", "", "the server's --postgres")
-	flags.StringVar(&o.rows, "rows", ".", "a pattern for the rows to run")
 	flags.StringVar(&o.profiles, "profiles", "", "a folder for the server's profiles of each row, which slow it a little")
+	flags.BoolVar(&o.keep, "keep", false, "keep the servers' data and logs")
+	if args[0] == "fleet" {
+		sizes := flags.String("agents", "1000,10000", "the sizes of fleet to measure")
+		flags.DurationVar(&o.idle, "idle", time.Minute, "how long the idle fleet is watched")
+		flags.DurationVar(&o.offerEvery, "offer-every", 5*time.Second, "the server's --offer-every")
+		_ = flags.Parse(args[1:]) // it exits on a mistake
+		return benchFleet(ctx, o, *sizes, out)
+	}
+	flags.StringVar(&o.rows, "rows", ".", "a pattern for the rows to run")
 	flags.IntVar(&o.nodes, "nodes", 5000, "the number of nodes")
 	flags.Float64Var(&o.share, "share", 1, "scales the number of tasks")
 	flags.IntVar(&o.rounds, "rounds", 3, "Skerry's rounds of each row, each on a new centre")
 	flags.IntVar(&o.samples, "samples", 500, "the single tasks that are timed")
 	flags.BoolVar(&o.peer, "peer", true, "measure kube-scheduler too")
-	flags.BoolVar(&o.keep, "keep", false, "keep the servers' data and logs")
-	_ = flags.Parse(args) // it exits on a mistake
+	_ = flags.Parse(args[1:]) // it exits on a mistake
+	return benchPlacement(ctx, o, out)
+}
+
+func benchPlacement(ctx context.Context, o options, out io.Writer) error {
 	chosen, err := regexp.Compile(o.rows)
 	if err != nil {
 		return fmt.Errorf("-rows: %w", err)

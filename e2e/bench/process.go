@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -30,7 +31,7 @@ type program struct {
 }
 
 func newStage() (*stage, error) {
-	dir, err := os.MkdirTemp("", "benchplacement")
+	dir, err := os.MkdirTemp("", "skerry-bench")
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func (s *stage) path(name string) string { return filepath.Join(s.dir, name) }
 
 // start runs a command, with what it does not send elsewhere going to a log.
 func (s *stage) start(name string, command *exec.Cmd) (*program, error) {
-	log, err := os.Create(s.path(name + ".log"))
+	log, err := os.OpenFile(s.path(name+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -102,11 +103,7 @@ func (s *stage) settle(ctx context.Context, servers ...*program) error {
 	return s.until(ctx, "the servers are idle", window, func() (bool, error) {
 		used := 0.0
 		for _, p := range servers {
-			for _, member := range family(int32(p.Process.Pid)) {
-				if times, err := member.Times(); err == nil {
-					used += times.User + times.System
-				}
-			}
+			used += p.cpuSeconds()
 		}
 		idle := last >= 0 && used-last < window.Seconds()/2
 		last, tries = used, tries+1
@@ -133,6 +130,31 @@ func memory(pid int, file, field string) int64 {
 	}
 	kibibytes, _ := strconv.ParseInt(string(found[1]), 10, 64)
 	return kibibytes << 10
+}
+
+// cpuSeconds is that of a program and its descendants so far.
+func (p *program) cpuSeconds() (used float64) {
+	for _, member := range family(int32(p.Process.Pid)) {
+		if times, err := member.Times(); err == nil {
+			used += times.User + times.System
+		}
+	}
+	return used
+}
+
+// database is the memory of a program's descendants. Postgres's share most of theirs, which their resident sizes would each count.
+func (p *program) database() (bytes int64) {
+	for _, member := range family(int32(p.Process.Pid))[1:] {
+		bytes += memory(int(member.Pid), "smaps_rollup", "Pss")
+	}
+	return bytes
+}
+
+// kill is kill -9, after which the stage no longer minds that the program has exited.
+func (s *stage) kill(p *program) {
+	_ = p.Process.Kill()
+	<-p.exited
+	s.programs = slices.DeleteFunc(s.programs, func(other *program) bool { return other == p })
 }
 
 func (p *program) resident() int64 { return memory(p.Process.Pid, "status", "VmRSS") }

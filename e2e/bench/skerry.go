@@ -27,9 +27,40 @@ type centre struct {
 	*client.Client
 	address, token string
 	server         *program
-	// A line to ask gets one of progress from answers.
+	nodes          helper
+}
+
+// helper is this program in another process, as nodes or agents. A line to ask gets one of progress from answers.
+type helper struct {
+	*program
 	ask     io.Writer
 	answers *json.Decoder
+}
+
+func startHelper[Order any](s *stage, variable string, order Order) (h helper, err error) {
+	own, err := os.Executable()
+	if err != nil {
+		return h, err
+	}
+	command := exec.Command(own)
+	encoded, _ := json.Marshal(order) // strings and numbers always encode
+	command.Env = append(os.Environ(), variable+"="+string(encoded))
+	if h.ask, err = command.StdinPipe(); err != nil {
+		return h, err
+	}
+	answers, err := command.StdoutPipe()
+	if err != nil {
+		return h, err
+	}
+	h.answers = json.NewDecoder(bufio.NewReader(answers))
+	h.program, err = s.start("nodes", command)
+	return h, err
+}
+
+func (h helper) progress(question string) (p progress, err error) {
+	_, _ = fmt.Fprintln(h.ask, question) // if it has gone, so has the answer
+	err = h.answers.Decode(&p)
+	return p, err
 }
 
 func get(ctx context.Context, web *http.Client, url string, header http.Header) ([]byte, error) {
@@ -63,53 +94,47 @@ func (c *centre) await(ctx context.Context, series string, value int, every time
 	return page, err
 }
 
-func (c *centre) start(ctx context.Context, o options, w workload) error {
-	addresses, err := freeAddresses(1)
-	if err != nil {
-		return err
-	}
-	c.address = addresses[0]
+// serve starts the server, also again, and returns once it is ready.
+func (c *centre) serve(ctx context.Context, o options, offerEvery time.Duration) (err error) {
 	c.server, err = c.stage.start("skerry", exec.Command(o.skerry, "server", "--data-dir", c.path("data"), "--listen", c.address,
-		"--postgres", o.postgres, "--offer-every", w.offerEvery.String(), "--log-level", "warn"))
+		"--postgres", o.postgres, "--offer-every", offerEvery.String(), "--log-level", "warn"))
 	if err != nil {
 		return err
 	}
-	err = c.until(ctx, "the server is ready", 50*time.Millisecond, func() (bool, error) {
+	return c.until(ctx, "the server is ready", 50*time.Millisecond, func() (bool, error) {
 		_, err := get(ctx, http.DefaultClient, "http://"+c.address+"/readyz", nil)
 		return err == nil, err
 	})
+}
+
+// open starts a new centre, and returns a join token.
+func (c *centre) open(ctx context.Context, o options, offerEvery time.Duration) (string, error) {
+	addresses, err := freeAddresses(1)
 	if err != nil {
-		return err
+		return "", err
+	}
+	c.address = addresses[0]
+	if err := c.serve(ctx, o, offerEvery); err != nil {
+		return "", err
 	}
 	admin, err := settings.Read(c.path("data/" + settings.FileName))
 	if err != nil {
-		return err
+		return "", err
 	}
 	c.token = admin.Token
 	if c.Client, err = client.New(admin); err != nil {
-		return err
+		return "", err
 	}
 	token, err := c.CreateToken(ctx, schemas.TokenRequest{Role: schemas.RoleNode})
-	if err != nil {
-		return err
-	}
+	return token.Token, err
+}
 
-	own, err := os.Executable()
+func (c *centre) start(ctx context.Context, o options, w workload) error {
+	token, err := c.open(ctx, o, w.offerEvery)
+	if err == nil {
+		c.nodes, err = startHelper(c.stage, nodesVariable, fleet{Token: token, Nodes: w.nodes, Uneven: w.uneven, OfferEvery: w.offerEvery})
+	}
 	if err != nil {
-		return err
-	}
-	nodes := exec.Command(own)
-	order, _ := json.Marshal(fleet{Token: token.Token, Nodes: w.nodes, Uneven: w.uneven, OfferEvery: w.offerEvery})
-	nodes.Env = append(os.Environ(), nodesVariable+"="+string(order))
-	if c.ask, err = nodes.StdinPipe(); err != nil {
-		return err
-	}
-	answers, err := nodes.StdoutPipe()
-	if err != nil {
-		return err
-	}
-	c.answers = json.NewDecoder(bufio.NewReader(answers))
-	if _, err := c.stage.start("nodes", nodes); err != nil {
 		return err
 	}
 	if _, err := c.await(ctx, `skerry_nodes\{state="ready"\}`, w.nodes, time.Second); err != nil {
@@ -142,7 +167,9 @@ func measureSkerry(ctx context.Context, o options, w workload) (m measurement, e
 		return m, err
 	}
 	var profiling errgroup.Group
-	profiling.Go(func() error { return c.profile(ctx, o, w.name+".cpu", fmt.Sprint("profile?seconds=", max(2, w.tasks/10000))) })
+	profiling.Go(func() error {
+		return c.profile(ctx, o, w.name+".cpu", fmt.Sprint("profile?seconds=", max(2, w.tasks/10000)))
+	})
 	if o.profiles != "" {
 		time.Sleep(pause)
 	}
@@ -166,10 +193,7 @@ func measureSkerry(ctx context.Context, o options, w workload) (m measurement, e
 	if err := c.settle(ctx, c.server); err != nil {
 		return m, err
 	}
-	// Postgres's processes share most of their memory, which their resident sizes would each count.
-	for _, member := range family(int32(c.server.Process.Pid))[1:] {
-		m.database += memory(int(member.Pid), "smaps_rollup", "Pss")
-	}
+	m.database = c.server.database()
 	// The server's rises and falls with each collection.
 	seconds := int64(1)
 	if w.memory {
@@ -201,9 +225,7 @@ func (c *centre) allAtOnce(ctx context.Context, w workload, m *measurement) erro
 	}
 	m.decided = decided.Sub(started)
 	return c.until(ctx, "the nodes have their commands", 100*time.Millisecond, func() (bool, error) {
-		var p progress
-		_, _ = fmt.Fprintln(c.ask) // if the nodes have gone, so has the answer
-		err := c.answers.Decode(&p)
+		p, err := c.nodes.progress("")
 		m.commanded = p.Last.Sub(started)
 		return p.Tasks >= w.tasks, err
 	})
