@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/testhost"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -107,4 +109,39 @@ func TestAFullDiskRefusesChangesAndRecovers(t *testing.T) {
 		t.Errorf("the tasks are %+v", tasks)
 	}
 	f.neverSaw(schemas.EventNodeLost)
+}
+
+func TestAfterTenTimeoutsWithoutTheCentreOrItsNATSOnlyANodeThatDiedIsReplaced(t *testing.T) {
+	for _, down := range []string{"the centre", "NATS"} {
+		t.Run(down, func(t *testing.T) {
+			testhost.Need(t)
+			t.Parallel()
+			const lostAfter = 3 * time.Second
+			host := testhost.NewMachine(t)
+			nats := startMember(t, host, filepath.Join(bin, "nats-server"), "-js", "-sd", t.TempDir())
+			f, server := startOne(t, "--postgres", "off", "--nats", "nats://"+host.Address, "--lost-after", lostAfter.String())
+			var agents []*member
+			for _, name := range []string{"a", "b", "c"} {
+				agents = append(agents, startMember(t, testhost.NewMachine(t), filepath.Join(bin, "skerry-agent"),
+					"--join", f.skerry("token", "create", "--role", "node", "--site", name), "--host", name, "--data-dir", t.TempDir(), "--runtime", "sim"))
+				f.awaitNode(name, isReady)
+			}
+			before := slices.DeleteFunc(f.deploy("web", "image: x, replicas: 3"), func(task schemas.Task) bool { return task.Node == "c" })
+
+			heal := map[string]*member{"the centre": server, "NATS": nats}[down].suffer("kill")
+			agents[2].Kill()
+			back := time.Now().Add(10 * lostAfter)
+			await.True(t, "ten timeouts have passed", func() (bool, time.Time) { return time.Now().After(back), back })
+			heal()
+			after := await.True(t, "the dead node's task is replaced", func() (bool, []schemas.Task) {
+				tasks, _ := f.api.Tasks(t.Context(), client.TaskFilter{})
+				tasks = slices.DeleteFunc(tasks, func(task schemas.Task) bool { return task.Node == "c" || !task.Ready })
+				return len(tasks) == 3, tasks
+			})
+			lost, kept := f.events(schemas.EventNodeLost), runtimeIDs(after)
+			if time.Since(back) < lostAfter || len(lost) != 1 || len(f.events(schemas.EventTaskPlaced)) != 4 || !slices.Contains(kept, before[0].RuntimeID) || !slices.Contains(kept, before[1].RuntimeID) {
+				t.Errorf("after %s, these are lost: %+v; the tasks were %+v, and are %+v", time.Since(back), lost, before, after)
+			}
+		})
+	}
 }

@@ -56,6 +56,8 @@ const (
 	EventNodeReady       EventType = "node.ready"
 	EventNodeSilent      EventType = "node.silent"
 	EventNodeLost        EventType = "node.lost"
+	EventNodeAwaited     EventType = "node.awaited" // it is lost, but one that was cut off with it is back
+	EventNodeOverdue     EventType = "node.overdue" // it was awaited in vain
 	EventTaskPulling     EventType = "task.pulling"
 	EventTaskStarted     EventType = "task.started"
 	EventTaskReady       EventType = "task.ready"

@@ -43,7 +43,7 @@ type Source struct {
 	Since time.Time
 	// Latest leaves out, of what is stored at the start, all but the last message of each subject. It needs a Filter.
 	Latest bool
-	// Only makes it an ErrReplaced if the stream is made again, or loses its end.
+	// Only makes it an ErrReplaced if the stream is made again, or loses its end, and an ErrGap if its last messages are missing.
 	Only bool
 	// CaughtUp, if set, is called whenever the reader has seen all that is
 	// stored. Its error ends the reading.
@@ -69,6 +69,9 @@ func (b *Bus) Follow(ctx context.Context, source Source, handle func(Message) er
 
 // ErrReplaced says that a stream is no longer the one that was being read.
 var ErrReplaced = errors.New("it was replaced or has lost its end")
+
+// ErrGap says that a stream counts a message that it no longer has.
+var ErrGap = errors.New("a message is missing")
 
 var errEnd = errors.New("end of the stream")
 
@@ -112,6 +115,8 @@ type follower struct {
 	handle func(Message) error
 	// created tells one life of the stream from the next.
 	created time.Time
+	// stream is as it was when the consumer was made.
+	stream jetstream.Stream
 	// failed is the caller's own error, which is not retried.
 	failed error
 }
@@ -137,7 +142,7 @@ func (f *follower) follow(ctx context.Context) error {
 	info := consumer.CachedInfo()
 	// An idle consumer goes by itself; this only saves the wait.
 	defer func() { _ = f.bus.Conn.Publish("$JS.API.CONSUMER.DELETE."+info.Stream+"."+info.Name, nil) }()
-	if info.NumPending == 0 && !f.caughtUp() {
+	if info.NumPending == 0 && !f.caughtUp(ctx) {
 		return f.failed
 	}
 	// Not Messages, whose queue has no room for a heartbeat once it is full, and drops what comes next.
@@ -169,13 +174,20 @@ func (f *follower) follow(ctx context.Context) error {
 		}
 		f.failed = f.handle(Message{Subject: msg.Subject(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: meta.Timestamp, Pending: meta.NumPending})
 		f.source.After = meta.Sequence.Stream
-		if f.failed != nil || meta.NumPending == 0 && !f.caughtUp() {
+		if f.failed != nil || meta.NumPending == 0 && !f.caughtUp(ctx) {
 			return f.failed
 		}
 	}
 }
 
-func (f *follower) caughtUp() bool {
+func (f *follower) caughtUp(ctx context.Context) bool {
+	// The consumer may also be on a replica that is behind, so the leader is asked.
+	if end := f.stream.CachedInfo().State.LastSeq; f.source.Only && f.source.After < end {
+		if _, err := f.stream.GetMsg(ctx, end); errors.Is(err, jetstream.ErrMsgNotFound) {
+			f.failed = ErrGap
+			return false
+		}
+	}
 	if f.source.CaughtUp != nil {
 		f.failed = f.source.CaughtUp()
 	}
@@ -200,7 +212,7 @@ func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	default:
 		return nil, errors.New("a leader that has been cut off has answered")
 	}
-	f.created = info.Created
+	f.created, f.stream = info.Created, stream
 
 	config := jetstream.ConsumerConfig{
 		FilterSubject: f.source.Filter, AckPolicy: jetstream.AckNonePolicy,

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
 
+	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/relay"
@@ -171,5 +174,69 @@ func TestNodesThatShareAConnectionEachProveTheirOwnKey(t *testing.T) {
 	}
 	if err := signIn(first.key, second); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestANodeThatReportsTooMuchIsSlowedAndNoOtherIs(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	c.Join(other.String())
+	i := newImpostor(t, c)
+	var ack schemas.Ack
+	for seq := 1; seq < 100_000 && ack.Error == ""; seq++ {
+		ack = i.report(t, fmt.Sprintf(`{"v":1,"stamp":{"join":%d,"seq":%d},"images":{"images":[]}}`, i.join, seq))
+	}
+	if !ack.Retry || ack.Error != "this node reports too much" {
+		t.Errorf("the flood ends with %+v", ack)
+	}
+	go func() {
+		for i.Publish(self.Subject(schemas.SubjectOffer), []byte(`{"v":1}`)) == nil {
+		}
+	}()
+	if tasks := c.Deploy("web", "replicas: 2"); tasks[0].Node != other.Host {
+		t.Errorf("the tasks are %+v", tasks)
+	}
+}
+
+func TestANodesClockDecidesNothingAndALateBacklogDoesNotBringItBack(t *testing.T) {
+	config := servertest.Defaults(t)
+	config.SilentAfter, config.LostAfter = 4*time.Second, 4*time.Second
+	c := servertest.Start(t, config)
+	n := c.Join(self.String())
+	task := c.Deploy("web", "whenDisconnected: keep")[0]
+	n.Stop()
+	var stored struct {
+		Data struct {
+			Seed       string
+			Join, Boot uint64
+		}
+	}
+	if data, _ := os.ReadFile(filepath.Join(n.Config.DataDir, "node.json")); json.Unmarshal(data, &stored) != nil {
+		t.Fatalf("the node's file is %s", data)
+	}
+	key, _ := nkeys.FromSeed([]byte(stored.Data.Seed))
+	public, _ := key.PublicKey()
+	conn, err := connect(t, c, nats.Nkey(public, key.Sign))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, u := range []struct {
+		seq   int
+		step  time.Duration
+		state schemas.TaskState
+	}{{2, -24 * time.Hour, schemas.TaskRestarting}, {1, 24 * time.Hour, schemas.TaskRunning}} {
+		update := fmt.Sprintf(`{"v":1,"stamp":{"join":%d,"boot":%d,"seq":%d},"update":{"tasks":[{"task":%q,"time":%q,"state":%q,"restarts":1,"exitCode":1}]}}`,
+			stored.Data.Join, stored.Data.Boot+1, u.seq, task.ID, time.Now().Add(u.step).Format(time.RFC3339), u.state)
+		if reply, err := conn.Request(self.ReportSubject(schemas.ReportUpdate), []byte(update), time.Minute); err != nil || string(reply.Data) != "{}" {
+			t.Fatal(reply, err)
+		}
+	}
+	c.AwaitNode(self.String(), schemas.NodeLost)
+	await.True(t, "what is held up on its connection can no longer arrive", func() (bool, nats.Status) { return conn.IsClosed(), conn.Status() })
+	var kinds []string
+	for _, event := range c.History(client.EventFilter{Node: self.Host}) {
+		kinds = append(kinds, strings.TrimPrefix(event.Type, schemas.CloudEventPrefix))
+	}
+	if got := strings.Join(kinds, " "); !strings.HasSuffix(got, "task.ready task.exited node.lost") {
+		t.Errorf("the events are %s", got)
 	}
 }

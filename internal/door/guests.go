@@ -113,10 +113,13 @@ func (d *Door) seat(id schemas.NodeID, next *guest) {
 	}
 }
 
+// turnOut closes a lost node's connection too, as offers may be held up on it that would bring a dead node back.
 func (d *Door) turnOut(_ *state.State, applied []state.Applied) {
 	for _, a := range applied {
-		if kind := a.Event.Type; kind == schemas.EventNodeRemoved || kind == schemas.EventNodeRevoked || kind == schemas.EventNodeExpired {
+		switch a.Event.Type {
+		case schemas.EventNodeRemoved, schemas.EventNodeRevoked, schemas.EventNodeExpired, schemas.EventNodeLost:
 			d.seat(a.Event.NodeID(), nil)
+		default:
 		}
 	}
 }

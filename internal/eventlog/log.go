@@ -198,15 +198,20 @@ func (l *Log) End(ctx context.Context) (uint64, error) {
 // One that is missing is an error: the log is never silently shortened.
 func (l *Log) FollowStored(ctx context.Context, after uint64, handle func(state.Writer, bus.Message) error) error {
 	source := bus.Source{Stream: schemas.StreamEvents, After: after, Only: true}
-	return l.bus.Follow(ctx, source, func(m bus.Message) error {
-		if after++; m.Seq != after {
-			if extent, err := l.Extent(ctx); err == nil && extent.FirstSeq > after {
-				return ErrArchived
-			}
-			return fmt.Errorf("%w: record %d is missing", ErrDamaged, after)
+	err := l.bus.Follow(ctx, source, func(m bus.Message) error {
+		if m.Seq != after+1 {
+			return bus.ErrGap
 		}
+		after++
 		return handle(state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+".")), m)
 	})
+	if !errors.Is(err, bus.ErrGap) {
+		return err
+	}
+	if extent, err := l.Extent(ctx); err == nil && extent.FirstSeq > after+1 {
+		return ErrArchived
+	}
+	return fmt.Errorf("%w: record %d is missing", ErrDamaged, after+1)
 }
 
 // Follow is FollowStored with the records decoded; behind is how many more are already stored.

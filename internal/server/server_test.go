@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,26 +14,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
 )
-
-func TestEveryRouteOfTheAPINeedsAnAdminsToken(t *testing.T) {
-	c := servertest.Start(t, servertest.Defaults(t))
-	var described struct {
-		Paths map[string]map[string]json.RawMessage
-	}
-	if _, body := c.Plain(http.MethodGet, "/openapi.json", "", ""); json.Unmarshal([]byte(body), &described) != nil || len(described.Paths) < 15 {
-		t.Fatalf("the description is %.200s", body)
-	}
-	statuses := map[string]int{"": http.StatusUnauthorized, "wrong": http.StatusUnauthorized, c.JoinToken(""): http.StatusForbidden}
-	for path, methods := range described.Paths {
-		for method := range methods {
-			for token, want := range statuses {
-				if got, body := c.Plain(strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path), token, "{}"); got != want {
-					t.Errorf("%s %s with the token %.10q: %d %s", method, path, token, got, body)
-				}
-			}
-		}
-	}
-}
 
 func TestTheAPIChecksManifestsItself(t *testing.T) {
 	c := servertest.Start(t, servertest.Defaults(t))

@@ -72,8 +72,7 @@ func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schem
 	if by(ctx).Tenant != "" && (request.Policy != nil || len(request.Without) > 0) {
 		return schemas.Plan{}, intent.Refuse(intent.Forbidden, "forbidden: --policy and --without take the role operator")
 	}
-	apps := slices.DeleteFunc(slices.Clone(request.Manifests), func(m schemas.Manifest) bool { return m.Kind != schemas.KindApp })
-	if err := intent.Permit(by(ctx), apps); err != nil {
+	if err := intent.Permit(by(ctx), request.Manifests); err != nil {
 		return schemas.Plan{}, err
 	}
 	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (planned schemas.Plan, err error) {

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/identity"
-	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -84,14 +82,6 @@ func TestANodeDescribesItsLinesAndLabels(t *testing.T) {
 	}
 }
 
-func awaitRunning(t *testing.T, n *servertest.Node, count int) []runtimes.Container {
-	t.Helper()
-	return await.True(t, "the containers run", func() (bool, []runtimes.Container) {
-		list, _ := n.Machine.List(t.Context())
-		return len(list) == count && !slices.ContainsFunc(list, func(c runtimes.Container) bool { return c.Phase != runtimes.Running }), list
-	})
-}
-
 func TestWithoutTheCentreOrItsTokenAnAgentRestoresItsTasks(t *testing.T) {
 	c := servertest.Start(t, servertest.Defaults(t))
 	n := c.Join("a/1")
@@ -102,7 +92,7 @@ func TestWithoutTheCentreOrItsTokenAnAgentRestoresItsTasks(t *testing.T) {
 	n.Machine.Vanish(tasks[1].RuntimeID)
 	n.Config.Token = ""
 	n.Start(t)
-	awaitRunning(t, n, 2)
+	n.AwaitRunning(t, 2)
 
 	// What happened meanwhile is told once the centre is back.
 	c = servertest.Start(t, c.Config)
@@ -122,7 +112,7 @@ func TestAnAgentWhoseCommandIsDamagedAdoptsItsContainers(t *testing.T) {
 	}
 	n.Start(t)
 	c.Deploy("web", "replicas: 2")
-	if list := awaitRunning(t, n, 2); list[0].ID != before[0].RuntimeID || len(c.History(client.EventFilter{Type: "zombie"})) > 0 {
+	if list := n.AwaitRunning(t, 2); list[0].ID != before[0].RuntimeID || len(c.History(client.EventFilter{Type: "zombie"})) > 0 {
 		t.Errorf("the containers are %+v", list)
 	}
 }
@@ -136,7 +126,7 @@ func TestAZombieThatClaimsALiveTaskGoesAndTheTaskStays(t *testing.T) {
 		events := c.History(client.EventFilter{Type: "zombie"})
 		return len(events) == 2 && events[1].Data.RuntimeID == zombie, events
 	})
-	if left := awaitRunning(t, n, 1); left[0].ID != task.RuntimeID {
+	if left := n.AwaitRunning(t, 1); left[0].ID != task.RuntimeID {
 		t.Errorf("%+v is left", left)
 	}
 }
@@ -160,11 +150,11 @@ func TestANodeThatIsAheadOfARestoredLogSaysSoAndFollowsOnlyWhenTold(t *testing.T
 		nodes, _ := c.Nodes(t.Context(), "")
 		return len(nodes) == 1 && strings.Contains(nodes[0].Resource.Trouble, "skerry restore --resume"), nodes
 	})
-	awaitRunning(t, n, 2)
+	n.AwaitRunning(t, 2)
 	if resumed, err := c.Resume(t.Context()); err != nil || resumed.Nodes != 1 {
 		t.Fatal(resumed, err)
 	}
-	if left := awaitRunning(t, n, 1); !strings.HasPrefix(left[0].Task, "old-") {
+	if left := n.AwaitRunning(t, 1); !strings.HasPrefix(left[0].Task, "old-") {
 		t.Errorf("%+v is left", left)
 	}
 	c.Deploy("old", "replicas: 2")
@@ -202,7 +192,7 @@ func TestARemovedNodesTasksMoveAndItsNameIsFree(t *testing.T) {
 		tasks, err := c.Tasks(t.Context(), client.TaskFilter{})
 		return err == nil && len(tasks) == 0, tasks
 	})
-	awaitRunning(t, c.Join("a/1"), 1)
+	c.Join("a/1").AwaitRunning(t, 1)
 }
 
 // swallow carries connections to an address. Once cut is called, those that are open lose all bytes and stay open.

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -49,5 +50,33 @@ func (c *conclusion) aboutLostTasks() {
 			event.Message = "its grace period of " + template.AwayGrace().String() + " is over"
 			c.events = append(c.events, event)
 		}
+	}
+}
+
+// awaitNeighbours gives the lost nodes that fell silent together with one that is back, by site, time to
+// follow it. Else the first node of a site to dial in would be given the tasks that wait for the others.
+func (o *Observer) awaitNeighbours(s *state.State, back map[string][]*state.Node) (events []state.Event) {
+	if len(back) == 0 {
+		return nil
+	}
+	for id, node := range s.Nodes {
+		together := func(other *state.Node) bool {
+			return other.LastLapse.Sub(node.LastLapse).Abs() < s.TimingsOf(id.Site).SilentAfter()
+		}
+		if node.State != schemas.NodeLost || node.Removed || node.Evacuated || node.Awaited || len(node.Tasks) == 0 || o.node(id).ready || !slices.ContainsFunc(back[id.Site], together) {
+			continue
+		}
+		o.node(id).awaitedAt = o.clock
+		events = append(events, state.Event{Type: schemas.EventNodeAwaited, EventData: schemas.EventData{
+			Actor: string(state.Reconciler), Site: id.Site, Node: id.Host, Message: "its site is coming back, so its tasks that have not been replaced wait for it",
+		}})
+	}
+	slices.SortFunc(events, func(a, b state.Event) int { return a.NodeID().Compare(b.NodeID()) })
+	return events
+}
+
+func (c *conclusion) endAwaiting() {
+	if node := c.node; node.Awaited && !node.Removed && (node.Evacuated || c.reached(c.heard.awaitedAt+c.timings.LostAfter())) {
+		c.aboutNode(schemas.EventNodeOverdue, schemas.EventData{Message: "it has not come back with its site"})
 	}
 }

@@ -38,9 +38,9 @@ type heard struct {
 	unread []schemas.Report
 	// listHash is that of the latest list, and doubted an offer's hash that differed from it.
 	listHash, doubted string
-	// These are when it was last seen held, last seen not to be lost, and last given its leases.
-	heldAt, lostAt, leasedAt time.Duration
-	ready, keyDue            bool
+	// These are when it was last seen held, last seen not to be lost, last given its leases, and last began to be awaited.
+	heldAt, lostAt, leasedAt, awaitedAt time.Duration
+	ready, keyDue                       bool
 }
 
 // New returns an Observer that has heard nothing. keyLife is how long a node's key lasts unless it is renewed.
@@ -51,7 +51,7 @@ func New(keyLife time.Duration) *Observer {
 func (o *Observer) node(id schemas.NodeID) *heard {
 	h := o.nodes[id]
 	if h == nil {
-		h = &heard{liveness: liveness{since: o.clock}, lostAt: o.clock, leasedAt: o.clock}
+		h = &heard{liveness: liveness{since: o.clock}, lostAt: o.clock, leasedAt: o.clock, awaitedAt: o.clock}
 		o.nodes[id] = h
 	}
 	return h
@@ -106,11 +106,12 @@ func (o *Observer) Conclude(s *state.State, now time.Time) []state.Event {
 		events = append(endHolds(s, now), o.census(s)...)
 		for id, node := range s.Nodes {
 			c := about(node)
-			if c.judge() != node.State || node.State == schemas.NodeLost && (len(node.Tasks) > 0 || c.keyOver()) || c.keyDue() != c.heard.keyDue {
+			if c.judge() != node.State || node.State == schemas.NodeLost && (len(node.Tasks) > 0 || node.Awaited || c.keyOver()) || c.keyDue() != c.heard.keyDue {
 				o.touched[id] = true
 			}
 		}
 	}
+	back := map[string][]*state.Node{}
 	for _, id := range slices.SortedFunc(maps.Keys(o.touched), schemas.NodeID.Compare) {
 		if s.Nodes[id] == nil {
 			delete(o.nodes, id)
@@ -118,10 +119,12 @@ func (o *Observer) Conclude(s *state.State, now time.Time) []state.Event {
 		}
 		c := about(s.Nodes[id])
 		c.conclude()
-		events = append(events, c.events...)
+		if events = append(events, c.events...); c.heard.ready && c.node.State == schemas.NodeLost {
+			back[id.Site] = append(back[id.Site], c.node)
+		}
 	}
 	clear(o.touched)
-	return events
+	return append(events, o.awaitNeighbours(s, back)...)
 }
 
 // reached reports whether the clock has, and otherwise has every node looked at when it does.
@@ -165,6 +168,7 @@ func (c *conclusion) conclude() {
 	}
 	if next == schemas.NodeLost {
 		c.aboutLostTasks()
+		c.endAwaiting()
 	}
 }
 

@@ -61,6 +61,33 @@ func TestTasksThatMustStayPutOutlastACutLink(t *testing.T) {
 	}
 }
 
+func TestAnAppPinnedToASiteThatIsCutOffKeepsItsContainers(t *testing.T) {
+	w := newWorld(t, "a/1", "a/2", "b/1", "b/2", "b/3")
+	w.apply("web", "replicas: 2, nodeSelector: {skerry/site: a}")
+	w.expect("web", "1 1 0 0 0")
+	w.nodes[0].cut, w.nodes[1].cut = true, true
+	w.run(200)
+	w.nodes[0].cut = false
+	w.run(1)
+	w.nodes[1].cut = false
+	if w.expect("web", "1 1 0 0 0"); w.count(schemas.EventNodeLost) != 2 || w.count(schemas.EventTaskPlaced) != 2 || w.count(schemas.EventTaskStopping) != 0 {
+		t.Errorf("%d were lost, %d placed and %d stopped", w.count(schemas.EventNodeLost), w.count(schemas.EventTaskPlaced), w.count(schemas.EventTaskStopping))
+	}
+}
+
+func TestANodeThatDoesNotComeBackWithItsSiteIsReplaced(t *testing.T) {
+	w := newWorld(t, "a/1", "a/2")
+	w.apply("web", "replicas: 2")
+	w.expect("web", "1 1")
+	w.nodes[0].cut, w.nodes[1].cut = true, true
+	w.run(50)
+	w.nodes[0].cut = false
+	if w.run(5); w.running("web") != "1 1" {
+		t.Errorf("it runs as %s", w.running("web"))
+	}
+	w.expect("web", "2 1")
+}
+
 func TestAnAppDeletedWhileItsNodeIsAwayGoesWhenTheNodeReturns(t *testing.T) {
 	w := deployed(t, "replicas: 2")
 	w.nodes[0].cut = true

@@ -23,6 +23,8 @@ type Node struct {
 	Expired  bool      `json:"expired,omitzero"`
 	// Evacuated is set, until it is ready again, once the operator has given up waiting for it.
 	Evacuated bool `json:"evacuated,omitzero"`
+	// Awaited is set on a lost node for a while after one that was cut off with it has come back.
+	Awaited bool `json:"awaited,omitzero"`
 	// Losses counts the times that it was lost since it last stayed in touch for FlapWindow. LastLapse is when it last did not.
 	Losses    int       `json:"losses,omitzero"`
 	LastLapse time.Time `json:"lastLapse,omitzero"`
@@ -132,6 +134,8 @@ func (s *State) applyNode(a *Applied) bool {
 		return node.setState(schemas.NodeSilent, a.Time)
 	case schemas.EventNodeLost:
 		return node.setState(schemas.NodeLost, a.Time)
+	case schemas.EventNodeAwaited, schemas.EventNodeOverdue:
+		node.Awaited = e.Type == schemas.EventNodeAwaited && node.State == schemas.NodeLost
 	case schemas.EventZombieFound:
 		if node.Zombies == nil {
 			node.Zombies = map[string]string{}
@@ -178,7 +182,7 @@ func (n *Node) setState(to schemas.NodeState, at time.Time) bool {
 		}
 		n.LastLapse = at
 	}
-	if n.State, n.Since = to, at; to == schemas.NodeLost {
+	if n.State, n.Since, n.Awaited = to, at, false; to == schemas.NodeLost {
 		n.Losses++
 		return true
 	}

@@ -97,6 +97,8 @@ func (t *Task) KeptBecause() string {
 	case t.Node.Removed:
 	case template.WhenDisconnected == schemas.DisconnectedKeep:
 		return "its node is lost; it is kept there"
+	case t.Node.Awaited:
+		return "its node is lost, but its site is coming back"
 	case template.AwayGraceSeconds > 0 && !t.Overdue:
 		return "its node is lost; it is replaced after its grace period of " + template.AwayGrace().String()
 	}

@@ -51,5 +51,8 @@ func SyntaxError(name string, data []byte, err error) error {
 	} else if match != nil {
 		line, problem = cmp.Or(match[1], line), problem[len(match[0]):]
 	}
+	if depth, deep := strings.CutPrefix(problem, "exceeded max depth of "); deep {
+		return fmt.Errorf("%s:%s: nested more than %s deep; check the brackets and the indentation", name, line, depth)
+	}
 	return fmt.Errorf("%s:%s: not valid YAML: %.200s; check the indentation (spaces, not tabs), quotes and brackets from this line on", name, line, problem)
 }

@@ -72,14 +72,39 @@ func Start(t testing.TB, config server.Config) *Centre {
 	return c
 }
 
-// JoinToken admits nodes of one site or, with site empty, of any.
-func (c *Centre) JoinToken(site string) string {
+// Token makes one.
+func (c *Centre) Token(request schemas.TokenRequest) schemas.Token {
 	c.t.Helper()
-	token, err := c.CreateToken(c.t.Context(), schemas.TokenRequest{Role: schemas.RoleNode, Site: site})
+	token, err := c.CreateToken(c.t.Context(), request)
 	if err != nil {
 		c.t.Fatal(err)
 	}
-	return token.Token
+	return token
+}
+
+// JoinToken admits nodes of one site or, with site empty, of any.
+func (c *Centre) JoinToken(site string) string {
+	c.t.Helper()
+	return c.Token(schemas.TokenRequest{Role: schemas.RoleNode, Site: site}).Token
+}
+
+// With returns the centre as the holder of a token sees it.
+func (c *Centre) With(token string) *Centre {
+	c.t.Helper()
+	other, config := *c, c.Server.Admin
+	config.Token = token
+	var err error
+	if other.Client, err = client.New(config); err != nil {
+		c.t.Fatal(err)
+	}
+	c.t.Cleanup(other.Close)
+	return &other
+}
+
+// As is With a new token.
+func (c *Centre) As(role, tenant string) *Centre {
+	c.t.Helper()
+	return c.With(c.Token(schemas.TokenRequest{Role: role, Tenant: tenant}).Token)
 }
 
 // Node is a simulated machine, which outlasts its agents.
@@ -101,6 +126,15 @@ func (c *Centre) NewNode(name string) *Node {
 		OpenRuntime: func(runtimes.Owner) (runtimes.Runtime, error) { return n.Machine, nil },
 	}
 	return n
+}
+
+// AwaitRunning waits until the machine has just so many containers, all running.
+func (n *Node) AwaitRunning(t testing.TB, count int) []runtimes.Container {
+	t.Helper()
+	return await.True(t, "the containers run", func() (bool, []runtimes.Container) {
+		list, _ := n.Machine.List(t.Context())
+		return len(list) == count && !slices.ContainsFunc(list, func(c runtimes.Container) bool { return c.Phase != runtimes.Running }), list
+	})
 }
 
 // Start starts an agent. The channel gets the error that it ends with.
@@ -137,16 +171,38 @@ func (c *Centre) AwaitNode(name string, state schemas.NodeState) {
 	})
 }
 
-// Manifests is an app of the default tenant, from the inside of a spec in YAML.
-func Manifests(t testing.TB, app, spec string) []schemas.Manifest {
+// Read reads manifests in YAML.
+func Read(t testing.TB, text string) []schemas.Manifest {
 	t.Helper()
 	var set manifest.Set
-	set.Read(app, strings.NewReader(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s}, spec: {image: x, %s}}", app, spec)))
+	set.Read("test", strings.NewReader(text))
 	manifests, err := set.Manifests()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return manifests
+}
+
+func split(app string) (tenant, name string) {
+	if tenant, name, ok := strings.Cut(app, "/"); ok {
+		return tenant, name
+	}
+	return schemas.DefaultTenant, app
+}
+
+// Manifests is the app NAME or TENANT/NAME, from the inside of a spec in YAML.
+func Manifests(t testing.TB, app, spec string) []schemas.Manifest {
+	t.Helper()
+	tenant, name := split(app)
+	return Read(t, fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {namespace: %s, name: %s}, spec: {image: x, %s}}", tenant, name, spec))
+}
+
+// Put applies manifests in YAML.
+func (c *Centre) Put(text string) {
+	c.t.Helper()
+	if _, err := c.Apply(c.t.Context(), Read(c.t, text)); err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 // Deploy applies an app, and returns its tasks once it has converged.
@@ -155,15 +211,24 @@ func (c *Centre) Deploy(app, spec string) []schemas.Task {
 	if _, err := c.Apply(c.t.Context(), Manifests(c.t, app, spec)); err != nil {
 		c.t.Fatal(err)
 	}
+	tenant, name := split(app)
 	await.True(c.t, app+" has converged", func() (bool, schemas.App) {
-		progress, _ := c.App(c.t.Context(), schemas.DefaultTenant, app)
+		progress, _ := c.App(c.t.Context(), tenant, name)
 		return progress.Converged, progress
 	})
-	tasks, err := c.Tasks(c.t.Context(), client.TaskFilter{App: app})
+	tasks, err := c.Tasks(c.t.Context(), client.TaskFilter{Tenant: tenant, App: name})
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	return tasks
+}
+
+// Refused fails the test unless err says something.
+func Refused(t testing.TB, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
 }
 
 // History is the events so far.

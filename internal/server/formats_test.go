@@ -1,0 +1,161 @@
+package server_test
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"flag"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/skerry-edge/skerry/internal/server"
+	"github.com/skerry-edge/skerry/internal/server/servertest"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+var newFixture = flag.String("fixture", "", "first store what this build writes, as testdata/NAME.zip")
+
+// asked are the routes whose answers a fixture has.
+var asked = []string{"apps", "tasks", "nodes", "tokens", "tenants", "policy/history", "tenants/acme/apps/web/explanation"}
+
+func answersOf(t *testing.T, c *servertest.Centre, token string) map[string]json.RawMessage {
+	t.Helper()
+	answers := map[string]json.RawMessage{}
+	for _, path := range asked {
+		status, body := c.Plain(http.MethodGet, "/api/v1/"+path, token, "")
+		if answers[path] = json.RawMessage(body); status != http.StatusOK {
+			t.Fatalf("%s gives %d %s", path, status, body)
+		}
+	}
+	return answers
+}
+
+// holds reports whether later has all that earlier has. It may have further fields and, at the ends of its lists, further items.
+func holds(later, earlier json.RawMessage) bool {
+	var fields [2]map[string]json.RawMessage
+	var items [2][]json.RawMessage
+	ok := true
+	switch {
+	case json.Unmarshal(earlier, &fields[0]) == nil && json.Unmarshal(later, &fields[1]) == nil:
+		for name, value := range fields[0] {
+			ok = ok && holds(fields[1][name], value)
+		}
+	case json.Unmarshal(earlier, &items[0]) == nil && json.Unmarshal(later, &items[1]) == nil:
+		for i, item := range items[0] {
+			ok = ok && i < len(items[1]) && holds(items[1][i], item)
+		}
+	default:
+		ok = string(later) == string(earlier)
+	}
+	return ok
+}
+
+func storeFixture(t *testing.T, name string) {
+	t.Helper()
+	dir, ctx := t.TempDir(), t.Context()
+	config := servertest.Defaults(t)
+	config.DataDir, config.Postgres = filepath.Join(dir, "centre"), servertest.Postgres(t)
+	c := servertest.Start(t, config)
+	n := c.NewNode("harbour/dock-1")
+	n.Config.DataDir = filepath.Join(dir, "agent")
+	n.Start(t)
+	c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {quota: {tasks: 9}}}")
+	_, err := c.SetPolicy(ctx, []schemas.PolicyFile{{Name: "p.rego", Source: "package skerry.placement\ndeny contains 1 if input.node.site == \"x\""}})
+	must(t, err)
+	c.As(schemas.RoleDeployer, "acme").Deploy("acme/web", "replicas: 2, env: {A: b}, resources: {cpu: 100m}, ports: [{name: http, containerPort: 80}]")
+	c.Deploy("solo", "whenDisconnected: stop")
+	_, err = c.LabelSite(ctx, "harbour", schemas.LabelChange{Set: map[string]string{"region": "north"}})
+	must(t, err)
+	archive(t, c)
+	c.Deploy("acme/web", "replicas: 2, args: [two]")
+	_, err = c.RevokeToken(ctx, c.Token(schemas.TokenRequest{Role: schemas.RoleOperator, Name: "former"}).ID)
+	must(t, err)
+	n.Stop()
+	// As after a reboot, its lease is from another boot.
+	leases := filepath.Join(n.Config.DataDir, "leases.json")
+	stored, _ := os.ReadFile(leases)
+	must(t, os.WriteFile(leases, regexp.MustCompile(`"boot":"[^"]*"`).ReplaceAll(stored, []byte(`"boot":"earlier"`)), 0o600))
+	must(t, os.Rename(backUp(t, c, true), filepath.Join(dir, "backup")))
+	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
+	c.Stop()
+	must(t, exec.Command("pg_dump", "--inserts", "--no-owner", "--no-acl", "-f", filepath.Join(dir, "postgres.sql"), config.Postgres).Run())
+
+	// Offers do not outlast a restart.
+	c = servertest.Start(t, c.Config)
+	answers, _ := json.Marshal(answersOf(t, c, c.Server.Admin.Token))
+	c.Stop()
+	must(t, os.WriteFile(filepath.Join(dir, "answers.json"), answers, 0o600))
+	file, err := os.OpenFile(filepath.Join("testdata", name+".zip"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	must(t, err)
+	zipped := zip.NewWriter(file)
+	must(t, zipped.AddFS(os.DirFS(dir)))
+	must(t, zipped.Close())
+	must(t, file.Close())
+}
+
+// A fixture is never changed. Its keys and tokens are of no real fleet.
+func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
+	if *newFixture != "" {
+		storeFixture(t, *newFixture)
+	}
+	fixtures, _ := filepath.Glob("testdata/*.zip")
+	if len(fixtures) == 0 {
+		t.Fatal("there are no fixtures")
+	}
+	for _, fixture := range fixtures {
+		t.Run(filepath.Base(fixture), func(t *testing.T) { openFixture(t, fixture) })
+	}
+}
+
+func openFixture(t *testing.T, fixture string) {
+	t.Helper()
+	dir, ctx := t.TempDir(), t.Context()
+	zipped, err := zip.OpenReader(fixture)
+	must(t, err)
+	defer func() { _ = zipped.Close() }()
+	must(t, os.CopyFS(dir, zipped))
+	var want map[string]json.RawMessage
+	stored, _ := os.ReadFile(filepath.Join(dir, "answers.json"))
+	must(t, json.Unmarshal(stored, &want))
+
+	config := servertest.Defaults(t)
+	config.DataDir, config.Postgres = filepath.Join(dir, "centre"), servertest.Postgres(t)
+	conn, err := pgx.Connect(ctx, config.Postgres)
+	must(t, err)
+	dump, _ := os.ReadFile(filepath.Join(dir, "postgres.sql"))
+	_, err = conn.Exec(ctx, regexp.MustCompile(`(?m)^\\.*$`).ReplaceAllString(string(dump), ""))
+	must(t, err)
+	must(t, conn.Close(ctx))
+
+	c := servertest.Start(t, config)
+	archives, _ := filepath.Glob(filepath.Join(config.DataDir, "archive/*"))
+	backup := filepath.Join(dir, "backup")
+	// Without its snapshots, the whole log is replayed.
+	replayed := servertest.Start(t, restored(t, append(archives, backup)...))
+	damage(t, replayed, "SNAPSHOTS", func([]byte) []byte { return nil })
+	for _, centre := range []*servertest.Centre{c, servertest.Start(t, restored(t, backup)), servertest.Start(t, replayed.Config)} {
+		for path, got := range answersOf(t, centre, c.Server.Admin.Token) {
+			if !holds(got, want[path]) {
+				t.Errorf("%s gave\n%s\nand gives\n%s", path, want[path], got)
+			}
+		}
+	}
+	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
+
+	n := c.NewNode("harbour/dock-1")
+	n.Config.DataDir, n.Config.Token, n.Config.Centre = filepath.Join(dir, "agent"), "", c.Server.URL
+	c.Stop()
+	n.Start(t)
+	if alone := n.AwaitRunning(t, 2); !strings.HasPrefix(alone[0].Task, "web-") {
+		t.Errorf("without the centre it runs %+v", alone)
+	}
+	c.Config.Postgres = server.NoPostgres
+	servertest.Start(t, c.Config).Deploy("later", "replicas: 1")
+	n.AwaitRunning(t, 4)
+}
