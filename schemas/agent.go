@@ -8,6 +8,10 @@ const (
 	PathRelay = "/agent/v1/relay/" // then an OpenStream's ID; a WebSocket
 )
 
+// ProtocolWait, and then a number of milliseconds, is among the protocols in an agent's TLS hello (ALPN)
+// when it dials PathNATS. A busy centre may have it wait for so long.
+const ProtocolWait = "skerry-wait-"
+
 // MaxNodesPerLink may share one connection. They sign in with their keys joined by commas, and their signatures end to end.
 const MaxNodesPerLink = 100
 

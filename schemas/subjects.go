@@ -6,6 +6,7 @@ import "strings"
 const (
 	StreamEvents   = "EVENTS"
 	StreamReports  = "REPORTS"
+	StreamLatest   = "LATEST"
 	StreamOffers   = "OFFERS"
 	StreamCommands = "COMMANDS"
 	StreamFeed     = "FEED"
@@ -14,6 +15,7 @@ const (
 // Subject prefixes. All but the feed's go on with a node's site and host.
 const (
 	SubjectReport  = "skerry.report"  // then a ReportKind; a request, answered with an Ack
+	SubjectLatest  = "skerry.latest"  // then a ReportKind; where the centre keeps the last of each but updates
 	SubjectOffer   = "skerry.offer"   // an Offer
 	SubjectFetch   = "skerry.fetch"   // a request for the node's Command; the answer is empty if there is none
 	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
@@ -46,6 +48,11 @@ func (n NodeID) Subject(prefix string) string {
 // ReportSubject is where the node sends one kind of report.
 func (n NodeID) ReportSubject(kind ReportKind) string {
 	return n.Subject(SubjectReport) + "." + string(kind)
+}
+
+// LatestSubject is where the last such report is kept.
+func (n NodeID) LatestSubject(kind ReportKind) string {
+	return n.Subject(SubjectLatest) + "." + string(kind)
 }
 
 // SignalSubject is where the node hears one signal.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -57,6 +58,7 @@ func runAgents(ctx context.Context) error {
 	if err := json.Unmarshal([]byte(os.Getenv(agentsVariable)), &order); err != nil {
 		return err
 	}
+	debug.SetGCPercent(300) // the time that they take is missing to the centre
 	var mu sync.Mutex
 	var got progress
 	var all []*executor.Agent

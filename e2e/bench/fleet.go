@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	tasksPerAgent  = 10
-	eventsPerAgent = 100
+	tasksPerAgent = 10
 	// agentsPerProcess keeps within the files that one may open.
 	agentsPerProcess = 5000
 )
@@ -86,6 +85,7 @@ func (r *fleetRun) measure(ctx context.Context) (err error) {
 	if _, err := r.await(ctx, `skerry_nodes\{state="ready"\}`, r.size, time.Second); err != nil {
 		return err
 	}
+	fmt.Fprintln(os.Stderr, r.size, "agents have joined")
 	for _, step := range []func(context.Context) error{r.deploy, r.watchIdle, r.age, r.restart, r.lose} {
 		if err := step(ctx); err != nil {
 			return err
@@ -164,20 +164,23 @@ func (r *fleetRun) watchIdle(ctx context.Context) error {
 	after, err := r.total("bytes")
 	days := time.Since(began).Hours() / 24
 	r.note("The idle centre, with Postgres: most resident", "2,048 MiB", "%.0f MiB", float64((most+r.server.database())>>20))
+	r.note("… of which Postgres", "", "%.0f MiB", float64(r.server.database()>>20))
 	r.note("… cores", "0.67", "%.2f", cores)
 	r.note("An idle agent's traffic in a day", "10 MB", "%.1f MB", float64(after.Bytes-before.Bytes)/float64(r.size)/days/1e6)
-	return errors.Join(err, profiling.Wait(), r.profile(ctx, r.options, "idle.heap", "heap?gc=1"))
+	return errors.Join(err, profiling.Wait(), r.profile(ctx, r.options, "idle.heap", "heap?gc=1"), r.profile(ctx, r.options, "idle.heap.txt", "heap?debug=1"))
 }
 
 // age replaces tasks until the log has its events.
 func (r *fleetRun) age(ctx context.Context) error {
 	for {
 		events, err := r.metric(ctx, "skerry_feed_events_total")
-		if err != nil || int(events) >= r.size*eventsPerAgent {
+		if err != nil || int(events) >= r.size*r.events {
 			r.note("Events in the log", "1,000,000", "%.0f", events)
 			return err
 		}
-		if err := errors.Join(r.scale(ctx, 0), r.deploy(ctx), r.rest(ctx)); err != nil {
+		var profiling errgroup.Group
+		profiling.Go(func() error { return r.profile(ctx, r.options, "churn.cpu", "profile?seconds=30") })
+		if err := errors.Join(r.scale(ctx, 0), r.deploy(ctx), r.rest(ctx), profiling.Wait()); err != nil {
 			return err
 		}
 	}
@@ -250,6 +253,8 @@ func (r *fleetRun) lose(ctx context.Context) error {
 		return after.Tasks-before.Tasks >= tasks, err
 	})
 	r.note("A tenth of the nodes lost at once: their tasks", "10,000", "%.0f", float64(tasks))
-	r.note("… started elsewhere", "5 s", "%.1f s", after.Last.Sub(began).Seconds())
-	return errors.Join(err, evacuating.Wait())
+	commanded, metricErr := r.metric(ctx, "skerry_placement_last_command_timestamp_seconds")
+	r.note("… commanded elsewhere", "5 s", "%.1f s", time.UnixMilli(int64(commanded*1000)).Sub(began).Seconds())
+	r.note("… started by their agents", "", "%.1f s", after.Last.Sub(began).Seconds())
+	return errors.Join(err, metricErr, evacuating.Wait())
 }

@@ -26,6 +26,7 @@ type options struct {
 	peer, keep bool
 	// These are for a fleet.
 	idle, offerEvery time.Duration
+	events           int
 }
 
 func main() {
@@ -56,6 +57,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.BoolVar(&o.keep, "keep", false, "keep the servers' data and logs")
 	if args[0] == "fleet" {
 		sizes := flags.String("agents", "1000,10000", "the sizes of fleet to measure")
+		flags.IntVar(&o.events, "events", 100, "the events in the log at the restart, for each agent")
 		flags.DurationVar(&o.idle, "idle", time.Minute, "how long the idle fleet is watched")
 		flags.DurationVar(&o.offerEvery, "offer-every", 5*time.Second, "the server's --offer-every")
 		_ = flags.Parse(args[1:]) // it exits on a mistake

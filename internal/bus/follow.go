@@ -41,8 +41,6 @@ type Source struct {
 	// Reading starts after sequence After, or else at time Since, or else at the beginning.
 	After uint64
 	Since time.Time
-	// Latest leaves out, of what is stored at the start, all but the last message of each subject. It needs a Filter.
-	Latest bool
 	// Only makes it an ErrReplaced if the stream is made again, or loses its end, and an ErrGap if its last messages are missing.
 	Only bool
 	// CaughtUp, if set, is called whenever the reader has seen all that is
@@ -221,8 +219,6 @@ func (f *follower) consumer(ctx context.Context) (jetstream.Consumer, error) {
 	switch {
 	case f.source.After > 0:
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, f.source.After+1
-	case f.source.Latest:
-		config.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
 	case !f.source.Since.IsZero():
 		config.DeliverPolicy, config.OptStartTime = jetstream.DeliverByStartTimePolicy, &f.source.Since
 	}

@@ -13,11 +13,11 @@ import (
 
 // Bounds on the derived streams.
 const (
-	// UpdatesPerNode are kept; of the other reports, only the latest.
-	UpdatesPerNode = 256
-	FeedAge        = 7 * 24 * time.Hour
-	FeedMessages   = 1_000_000
-	// clusterBytes bounds each of the reports and the feed in a cluster.
+	reportsAge   = 24 * time.Hour
+	reportsBytes = 512 << 20
+	FeedAge      = 7 * 24 * time.Hour
+	FeedMessages = 1_000_000
+	// clusterBytes bounds each of those that a cluster keeps in memory.
 	clusterBytes = 256 << 20
 )
 
@@ -58,8 +58,13 @@ func singleConfigs() []jetstream.StreamConfig {
 		// Agents say again how things stand whenever they connect. A sync for each report
 		// would keep the stream from its readers for seconds, just when thousands of tasks move.
 		Name: schemas.StreamReports, Subjects: []string{schemas.SubjectReport + ".>"},
-		Description: "What agents report",
-		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: UpdatesPerNode, AllowRollup: true, AllowDirect: true, PersistMode: jetstream.AsyncPersistMode,
+		Description: "What agents report, in order",
+		Storage:     jetstream.FileStorage, MaxAge: reportsAge, MaxBytes: reportsBytes, PersistMode: jetstream.AsyncPersistMode,
+	}, {
+		// One stream cannot be both: to drop a message from the middle of a long one, NATS reads megabytes.
+		Name: schemas.StreamLatest, Subjects: []string{schemas.SubjectLatest + ".>"},
+		Description: "Each node's latest report of each kind, but for updates",
+		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: 1, AllowDirect: true, PersistMode: jetstream.AsyncPersistMode,
 	}, {
 		Name: schemas.StreamOffers, Subjects: []string{schemas.SubjectOffer + ".>"},
 		Description: "Each node's latest offer",

@@ -37,7 +37,9 @@ const (
 	maxSignInBytes = 16 << 10
 
 	maxQueuedOffers = 1 << 16
-	copyBytes       = 4 << 10
+	// A connection waits with a buffer that holds an offer, and borrows a larger one while more comes.
+	idleBytes = 512
+	busyBytes = 32 << 10
 	// These bound what one connection sends.
 	bytesPerSecond = 256 << 10
 	burstBytes     = 4 << 20
@@ -157,12 +159,35 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = outer.Close()
 		return
 	}
-	carry := func(to io.WriteCloser, from io.Reader) {
-		_, _ = io.CopyBuffer(to, from, make([]byte, copyBytes))
-		_ = to.Close()
-	}
 	go carry(outer, inner)
 	go carry(inner, throttled{outer, rate.NewLimiter(bytesPerSecond, burstBytes)})
+}
+
+var busyBuffers = sync.Pool{New: func() any { return new([busyBytes]byte) }}
+
+// carry copies until either end fails.
+func carry(to io.WriteCloser, from io.Reader) {
+	defer func() { _ = to.Close() }()
+	idle := make([]byte, idleBytes)
+	var busy *[busyBytes]byte
+	for buffer := idle; ; {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return
+			}
+		}
+		switch {
+		case err != nil:
+			return
+		case n == len(buffer) && busy == nil:
+			busy, _ = busyBuffers.Get().(*[busyBytes]byte)
+			buffer = busy[:]
+		case n < len(buffer) && busy != nil:
+			busyBuffers.Put(busy)
+			buffer, busy = idle, nil
+		}
+	}
 }
 
 // throttled reads no faster than its limit, so that a flood waits on its sender's own link.

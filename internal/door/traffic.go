@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/report"
@@ -183,11 +182,14 @@ func (d *Door) store(ctx context.Context, r *request) schemas.Ack {
 	if err := d.Bus.Room(bus.RoomForConclusions); err != nil {
 		return schemas.Ack{Error: err.Error(), Retry: true}
 	}
-	message := nats.NewMsg(r.node.ReportSubject(kind))
-	if message.Data = r.Data; kind != schemas.ReportUpdate {
-		message.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	// In this order, whoever notes where the reports end, reads the latest, and goes on from there, misses no list.
+	if kind != schemas.ReportUpdate {
+		_, err = d.Bus.JS.Publish(ctx, r.node.LatestSubject(kind), r.Data)
 	}
-	if _, err := d.Bus.JS.PublishMsg(ctx, message); err != nil {
+	if err == nil {
+		_, err = d.Bus.JS.Publish(ctx, r.node.ReportSubject(kind), r.Data)
+	}
+	if err != nil {
 		return schemas.Ack{Error: err.Error(), Retry: true}
 	}
 	d.accepted.WithLabelValues(r.rest).Inc()

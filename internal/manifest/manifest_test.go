@@ -137,7 +137,7 @@ func TestAFolderIsReadInDepthButNotItsHiddenFiles(t *testing.T) {
 func TestTheExamplesAreValid(t *testing.T) {
 	var set manifest.Set
 	files, _ := filepath.Glob("../../examples/*.yaml")
-	for _, path := range append(files, "../../examples/affinity") {
+	for _, path := range append(files, "../../examples/affinity", "../../examples/access") {
 		set.ReadPath(path)
 	}
 	if _, err := set.Manifests(); err != nil {

@@ -23,6 +23,8 @@ const (
 	portAttempts    = 3
 	minRestartWait  = 100 * time.Millisecond
 	maxRestartWait  = 10 * time.Second
+	// patience is how long StartPrivate waits for a server that has data already. After a crash that may take minutes.
+	patience = 500 * time.Millisecond
 )
 
 // settings are what a private server keeps from one start to the next.
@@ -43,8 +45,8 @@ type Private struct {
 }
 
 // StartPrivate starts a server on a loopback port, with its data in dir, and
-// returns once it accepts connections. ctx bounds only the start: the server
-// runs until Close, and is started again if it dies.
+// returns once it accepts connections, or is found to need time to recover. ctx bounds
+// only the start: the server runs until Close, and is started again if it dies.
 func StartPrivate(ctx context.Context, dir string, log *slog.Logger) (*Private, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -91,6 +93,7 @@ func (p *Private) Close() {
 	<-p.stopped
 }
 
+// firstStart returns no process if an earlier one is slow to stop.
 func (p *Private) firstStart(ctx context.Context, settingsPath string, exists bool) (*process, error) {
 	var found bool
 	var err error
@@ -110,8 +113,16 @@ func (p *Private) firstStart(ctx context.Context, settingsPath string, exists bo
 		}
 	}
 	// A server that its parent's death is still stopping holds the port that is to be kept.
-	held, err := p.cluster.hold(ctx)
-	if err != nil {
+	waiting := ctx
+	if exists {
+		var cancel func()
+		waiting, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	held, err := p.cluster.hold(waiting)
+	if err != nil && waiting.Err() != nil {
+		return nil, ctx.Err()
+	} else if err != nil {
 		return nil, err
 	}
 	_ = held.Close()
@@ -124,7 +135,7 @@ func (p *Private) firstStart(ctx context.Context, settingsPath string, exists bo
 		if err := atomicfile.Save(settingsPath, settingsVersion, p.settings); err != nil {
 			return nil, err
 		}
-		server, err := p.start(ctx)
+		server, err := p.start(ctx, waiting.Done())
 		if err == nil || attempt == portAttempts || !strings.Contains(err.Error(), "could not bind") {
 			return server, err
 		}
@@ -143,8 +154,8 @@ func freePort(preferred int) (int, error) {
 	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
 }
 
-// start runs the server and waits until it accepts connections.
-func (p *Private) start(ctx context.Context) (*process, error) {
+// start runs the server and waits until it accepts connections, or until enough is closed.
+func (p *Private) start(ctx context.Context, enough <-chan struct{}) (*process, error) {
 	held, err := p.cluster.hold(ctx)
 	if err != nil {
 		return nil, err
@@ -171,6 +182,10 @@ func (p *Private) start(ctx context.Context) (*process, error) {
 		case <-ctx.Done():
 			server.stop()
 			return nil, ctx.Err()
+		case <-enough:
+			if ctx.Err() == nil {
+				return server, nil
+			}
 		case <-time.After(pollEvery):
 		}
 	}
@@ -189,13 +204,15 @@ func (p *Private) supervise(ctx context.Context, server *process) {
 	wait := minRestartWait
 	for {
 		started := time.Now()
-		select {
-		case <-ctx.Done():
-			server.stop()
-			return
-		case <-server.done:
+		if server != nil {
+			select {
+			case <-ctx.Done():
+				server.stop()
+				return
+			case <-server.done:
+			}
+			p.log.Warn("the private Postgres stopped; starting it again", "error", server.failure())
 		}
-		p.log.Warn("the private Postgres stopped; starting it again", "error", server.failure())
 		if time.Since(started) > maxRestartWait {
 			wait = minRestartWait
 		}
@@ -205,7 +222,7 @@ func (p *Private) supervise(ctx context.Context, server *process) {
 			}
 			wait = min(2*wait, maxRestartWait)
 			var err error
-			if server, err = p.start(ctx); err == nil {
+			if server, err = p.start(ctx, nil); err == nil {
 				break
 			}
 			if attempt == 1 && ctx.Err() == nil {

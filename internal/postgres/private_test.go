@@ -46,6 +46,7 @@ func TestAPrivateServerKeepsItsDataAndOutlivesKill9(t *testing.T) {
 	first.Close()
 
 	second := start()
+	await.NoError(t, "the server is up", func() error { return run(first.URL(), "TABLE kept") })
 	text, _ := os.ReadFile(second.cluster.path("data", "postmaster.pid"))
 	pid, _ := strconv.Atoi(strings.SplitN(string(text), "\n", 2)[0])
 	if pid <= 1 || syscall.Kill(pid, syscall.SIGKILL) != nil {

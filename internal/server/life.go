@@ -117,6 +117,7 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 
 	mux := http.NewServeMux()
 	health.Register(mux, l.metrics, ready)
+	agents := make(gate)
 	if l.runs(API) {
 		if err := l.openAPI(database); err != nil {
 			return nil, err
@@ -124,7 +125,10 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 		mux.Handle("/", l.api)
 	}
 	return func() {
-		l.group.Go(func() error { return serve(ctx, listener, certificate, mux, l.Log) })
+		l.group.Go(func() error { return serve(ctx, listener, certificate, agents, mux, l.Log) })
+		if l.runs(API) {
+			l.group.Go(func() error { return agents.run(ctx, l.api.Serving()) })
+		}
 		l.group.Go(func() error { return l.runServices(ctx, database) })
 	}, nil
 }

@@ -27,7 +27,7 @@ const (
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Minute, Interval: 15 * time.Second, Count: 4}
 
 // serve answers on one port by TLS and, to this machine only, by plain HTTP, until ctx ends.
-func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, handler http.Handler, log *slog.Logger) error {
+func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, agents gate, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{
 		Handler: loopbackOrTLS(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
@@ -35,7 +35,7 @@ func serve(ctx context.Context, listener net.Listener, certificate tls.Certifica
 	}
 	sorted := &sortedListener{
 		Listener: listener, conns: make(chan net.Conn), closed: ctx.Done(),
-		tls: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12},
+		tls: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, GetConfigForClient: agents.admit},
 	}
 	go sorted.run(ctx)
 	defer func() { _ = web.Close() }()

@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"syscall"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/wake"
@@ -11,7 +13,9 @@ import (
 
 const (
 	trimEvery = time.Second
-	// The process is calm while it allocates less than calmBytes in that time.
+	// The process is calm while it uses less than calmShare of its cores, and allocates less
+	// in that time than calmBytes or, if that is more, a fiftieth of what it holds.
+	calmShare = 0.35
 	calmBytes = 24 << 20
 	// What it holds may grow by a tenth, and slackBytes, beyond what it held after the last trim.
 	slackBytes = 8 << 20
@@ -29,9 +33,10 @@ func TrimMemory(ctx context.Context) {
 		return samples[0].Value.Uint64(), samples[1].Value.Uint64() - samples[2].Value.Uint64()
 	}
 	before, trimmed := read()
-	for again := false; wake.Sleep(ctx, trimEvery); {
+	for again, used := false, cpuTime(); wake.Sleep(ctx, trimEvery); used = cpuTime() {
 		allocated, held := read()
-		if calm := allocated-before < calmBytes; calm && (again || held > trimmed+trimmed/10+slackBytes) {
+		calm := allocated-before < max(calmBytes, held/50) && float64(cpuTime()-used) < calmShare*float64(trimEvery)*float64(runtime.GOMAXPROCS(0))
+		if calm && (again || held > trimmed+trimmed/10+slackBytes) {
 			// Pooled buffers outlive one collection, so what a burst leaves takes two.
 			again = !again && held > trimmed+trimmed/2
 			debug.FreeOSMemory()
@@ -39,4 +44,10 @@ func TrimMemory(ctx context.Context) {
 		}
 		before = allocated
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // it fails only for a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

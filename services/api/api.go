@@ -84,6 +84,7 @@ type Server struct {
 	copies                      chan struct{}
 	copying, querying, applying turns
 	routes                      atomic.Pointer[http.ServeMux]
+	serving                     chan struct{}
 	// latest is the position of the last event in the view.
 	latest atomic.Pointer[schemas.Position]
 }
@@ -91,7 +92,7 @@ type Server struct {
 // New returns a server that has not started.
 func New(config Config) *Server {
 	view := config.View
-	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies)}
+	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies), serving: make(chan struct{})}
 	s.callers.byActor, s.strangers = map[string]*caller{}, rate.NewLimiter(strangersPerSecond, strangersPerSecond)
 	view.Watch(s.callers.turnOut)
 	s.latest.Store(&schemas.Position{})
@@ -123,11 +124,15 @@ func (s *Server) Run(ctx context.Context) error {
 			s.config.Metrics.MustRegister(fleetCollector{s.view})
 		}
 		s.routes.Store(s.newRoutes(agents))
+		close(s.serving)
 		<-ctx.Done()
 		return ctx.Err()
 	})
 	return group.Wait()
 }
+
+// Serving is closed once the server has read its log.
+func (s *Server) Serving() <-chan struct{} { return s.serving }
 
 // Intents is the server's writer.
 func (s *Server) Intents() *intent.Writer { return s.intents }

@@ -96,7 +96,7 @@ func (s *Server) revokeNode(ctx context.Context, in *NodePath) (schemas.Revoked,
 }
 
 func (s *Server) listImages(ctx context.Context, in *siteInput) ([]schemas.NodeImage, error) {
-	reports, err := s.lastOfEach(ctx, bus.Source{Stream: schemas.StreamReports, Filter: schemas.SubjectReport + ".*.*." + string(schemas.ReportImages)})
+	reports, err := s.lastOfEach(ctx, bus.Source{Stream: schemas.StreamLatest, Filter: schemas.SubjectLatest + ".*.*." + string(schemas.ReportImages)})
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func (s *Server) listSites(ctx context.Context, _ *struct{}) ([]schemas.Site, er
 	if err != nil {
 		return nil, err
 	}
-	links, err := s.lastOfEach(ctx, bus.Source{Stream: schemas.StreamReports, Filter: schemas.SubjectReport + ".*.*." + string(schemas.ReportLink)})
+	links, err := s.lastOfEach(ctx, bus.Source{Stream: schemas.StreamLatest, Filter: schemas.SubjectLatest + ".*.*." + string(schemas.ReportLink)})
 	if err != nil {
 		return nil, err
 	}

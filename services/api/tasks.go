@@ -66,7 +66,7 @@ func (s *Server) refreshCrashing(ctx context.Context, tasks []schemas.Task) {
 		node := schemas.NodeID{Site: task.Site, Host: task.Node}
 		if _, fetched := lists[node]; !fetched {
 			lists[node] = nil
-			stored, err := s.config.Bus.Last(ctx, schemas.StreamReports, node.ReportSubject(schemas.ReportContainers))
+			stored, err := s.config.Bus.Last(ctx, schemas.StreamLatest, node.LatestSubject(schemas.ReportContainers))
 			if err != nil {
 				return // the log's own counts will do
 			}

@@ -1,13 +1,16 @@
 package executor_test
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -256,5 +259,23 @@ func TestALinkThatDropsBytesIsDialledAgainBeforeTheNodeIsLost(t *testing.T) {
 	defer func() { _ = output.Close() }()
 	if text, err := io.ReadAll(output); err != nil || string(text) != "still here\n" {
 		t.Errorf("the output is %q, %v", text, err)
+	}
+}
+
+func TestAnAgentSaysInItsHelloHowLongItWillWait(t *testing.T) {
+	c := servertest.Start(t, servertest.Defaults(t))
+	n := c.Join("a/1")
+	n.Stop()
+	busy, hellos := httptest.NewUnstartedServer(nil), make(chan []string, 100)
+	busy.TLS = &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		hellos <- hello.SupportedProtos
+		return nil, errors.New("busy")
+	}}
+	busy.StartTLS()
+	defer busy.Close()
+	n.Config.Centre = busy.URL
+	n.Start(t)
+	if protocols := <-hellos; !slices.Contains(protocols, schemas.ProtocolWait+"20000") {
+		t.Errorf("it offers %q", protocols)
 	}
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -39,15 +40,28 @@ func redialDelay(failures int, timings schemas.Timings) time.Duration {
 }
 
 // httpClient reaches only the centre that the node's token pinned, through $HTTPS_PROXY if set.
-func (a *Agent) httpClient() *http.Client {
-	var pin string
-	a.locked(func() { pin = a.self.Pin })
-	return &http.Client{Transport: &http.Transport{
+func (a *Agent) httpClient(protocols ...string) *http.Client {
+	var config *tls.Config
+	a.locked(func() { config = client.PinnedTLS(a.self.Pin) })
+	config.NextProtos = append(protocols, "http/1.1")
+	return &http.Client{Transport: keepingProtocols{&http.Transport{
 		Proxy:           http.ProxyFromEnvironment,
 		DialContext:     (&net.Dialer{Timeout: connectTimeout, KeepAlive: -1}).DialContext,
-		TLSClientConfig: client.PinnedTLS(pin),
+		TLSClientConfig: config,
 		IdleConnTimeout: time.Second,
-	}}
+	}}}
+}
+
+// keepingProtocols hides from net/http that a request is for a WebSocket, as it would then leave them out of the TLS hello.
+type keepingProtocols struct{ *http.Transport }
+
+func (t keepingProtocols) RoundTrip(r *http.Request) (*http.Response, error) {
+	if upgrade := r.Header.Values("Upgrade"); upgrade != nil {
+		r = r.Clone(r.Context())
+		r.Header.Del("Upgrade")
+		r.Header["upgrade"] = upgrade
+	}
+	return t.Transport.RoundTrip(r)
 }
 
 // centres has the URLs that the node was given, and those of the centre's other servers.
@@ -159,7 +173,7 @@ func (a *Agent) dial(ctx context.Context, url string, timeout time.Duration) (*n
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	socket, err := relay.Dial(ctx, a.httpClient(), url+schemas.PathNATS)
+	socket, err := relay.Dial(ctx, a.httpClient(fmt.Sprint(schemas.ProtocolWait, 2*timeout.Milliseconds()/3)), url+schemas.PathNATS)
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (f *feed) run(ctx context.Context) error {
 		}
 		err = f.view.Log().Follow(ctx, after, func(entry state.Entry, behind uint64) error {
 			if events := parts.Commit(entry); time.Since(entry.Record.Time) < bus.FeedAge {
-				giveWay(ctx, entry, len(events))
+				giveWay(ctx, entry, events)
 				if err := f.view.Reach(ctx, entry.Seq); err != nil {
 					return err
 				}

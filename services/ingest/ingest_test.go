@@ -128,7 +128,11 @@ func TestRowsAreTheSameAfterCrashesRepeatsAndARebuild(t *testing.T) {
 
 	// A report that comes twice counts once, and one that cannot be read stalls nothing.
 	subject := n.Config.Node.ReportSubject(schemas.ReportUpdate)
-	last, err := f.bus.Last(t.Context(), schemas.StreamReports, subject)
+	reports, err := f.bus.Stream(t.Context(), schemas.StreamReports)
+	if err != nil {
+		t.Fatal(err)
+	}
+	last, err := reports.GetLastMsgForSubject(t.Context(), subject)
 	if err != nil {
 		t.Fatal(err)
 	}

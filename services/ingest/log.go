@@ -99,7 +99,7 @@ func (l *logProjection) take(ctx context.Context, entry state.Entry, behind uint
 		}
 		return nil
 	}
-	giveWay(ctx, entry, len(applied))
+	giveWay(ctx, entry, applied)
 	for _, a := range applied {
 		l.note(a)
 	}

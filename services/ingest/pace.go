@@ -6,6 +6,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 // Ingest does several times the work for an event that placement does, and nobody's
@@ -14,11 +15,22 @@ const (
 	burstEvents  = 500
 	waitPerEvent = 150 * time.Microsecond
 	longestWait  = 10 * time.Second
+	// eventsPerLoss is about what follows from a lost node.
+	eventsPerLoss = 40
 )
 
 // giveWay waits if a record that has just been written asks for, or makes, many decisions.
-func giveWay(ctx context.Context, entry state.Entry, events int) {
-	if events >= burstEvents && entry.Writer != state.Reconciler {
+func giveWay(ctx context.Context, entry state.Entry, applied []state.Applied) {
+	events := len(applied)
+	if entry.Writer == state.Reconciler {
+		events = 0
+		for _, a := range applied {
+			if a.Event.Type == schemas.EventNodeLost {
+				events += eventsPerLoss
+			}
+		}
+	}
+	if events >= burstEvents {
 		wait := min(time.Duration(events)*waitPerEvent, longestWait)
 		wake.Sleep(ctx, min(wait, time.Until(entry.Record.Time.Add(wait))))
 	}

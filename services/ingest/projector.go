@@ -146,7 +146,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	})
 	group.Go(func() error { return prune(reading, db, p.History) })
 	group.Go(func() error {
-		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus.Follow)
+		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus, p.Bus.Follow)
 	})
 	group.Go(func() error { return (&offerProjection{write: write}).follow(reading, p.Bus) })
 	group.Go(func() error {
@@ -194,7 +194,7 @@ func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Reb
 		if err := log.read(ctx); err != nil {
 			return err
 		}
-		if err := reports.project(ctx, p.Bus.Read); err != nil {
+		if err := reports.project(ctx, p.Bus, p.Bus.Read); err != nil {
 			return err
 		}
 		return (&offerProjection{write: write}).project(ctx, p.Bus)

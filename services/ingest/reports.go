@@ -34,9 +34,26 @@ type reportProjection struct {
 	lists map[string]listRow
 }
 
-func (p *reportProjection) project(ctx context.Context, read reader) error {
+func (p *reportProjection) project(ctx context.Context, b *bus.Bus, read reader) error {
 	p.lists = map[string]listRow{}
+	reports, err := b.Stream(ctx, schemas.StreamReports)
+	if err != nil {
+		return err
+	}
+	// Lists may have left the stream before they were read.
+	if p.done.position == 0 || p.done.position+1 < reports.CachedInfo().State.FirstSeq {
+		err := b.Read(ctx, bus.Source{Stream: schemas.StreamLatest}, func(m bus.Message) error {
+			if p.take(m); m.Pending > 0 && len(p.lists) < batchRows {
+				return nil
+			}
+			return p.flush()
+		})
+		if err != nil {
+			return err
+		}
+	}
 	return read(ctx, bus.Source{Stream: schemas.StreamReports, After: p.done.position}, func(m bus.Message) error {
+		p.done.position, p.count = m.Seq, p.count+1
 		p.take(m)
 		if m.Pending > 0 && len(p.updates)+len(p.lists) < batchRows {
 			return nil
@@ -51,12 +68,10 @@ func (p *reportProjection) project(ctx context.Context, read reader) error {
 }
 
 func (p *reportProjection) take(m bus.Message) {
-	p.done.position = m.Seq
 	node, r, ok := report.FromSubject(m.Subject, m.Data)
 	if !ok {
 		return
 	}
-	p.count++
 	list := listRow{Site: node.Site, Node: node.Host, Kind: r.Kind(), ReceivedAt: m.Time.UTC()}
 	switch {
 	case r.Containers != nil:

@@ -130,7 +130,8 @@ func (c *commands) keepLevel(ctx context.Context) error {
 }
 
 // due returns the commands that are newer than those stored, and the nodes that have left the fleet.
-func (c *commands) due() (due []schemas.Command, gone []schemas.NodeID) {
+// awaited is set if any of the commands is for a node that is ready.
+func (c *commands) due() (due []schemas.Command, gone []schemas.NodeID, awaited bool) {
 	c.view.Read(func(s *state.State) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -155,15 +156,15 @@ func (c *commands) due() (due []schemas.Command, gone []schemas.NodeID) {
 					gone = append(gone, id)
 				}
 			case held.log != s.Fleet.Log || held.revision < s.Nodes[id].Revision:
-				due = append(due, command.For(s, s.Nodes[id]))
+				due, awaited = append(due, command.For(s, s.Nodes[id])), awaited || s.Nodes[id].State == schemas.NodeReady
 			}
 		}
 	})
-	return due, gone
+	return due, gone, awaited
 }
 
 func (c *commands) write(ctx context.Context) error {
-	due, gone := c.due()
+	due, gone, awaited := c.due()
 	acks := make([]jetstream.PubAckFuture, len(due))
 	for i, next := range due {
 		data, err := json.Marshal(next)
@@ -186,6 +187,9 @@ func (c *commands) write(ctx context.Context) error {
 		c.mu.Lock()
 		c.stored[next.Node], c.lastSeq = stored{seq: ack.Sequence, log: next.Log, revision: next.Revision}, ack.Sequence
 		c.mu.Unlock()
+	}
+	if awaited {
+		c.commanded.SetToCurrentTime()
 	}
 	for _, id := range gone {
 		if err := c.Bus.Purge(ctx, schemas.StreamCommands, id.Subject(schemas.SubjectCommand), c.stored[id].seq); err != nil {

@@ -39,6 +39,7 @@ type service struct {
 	decisions   *prometheus.CounterVec
 	decided     prometheus.Gauge
 	written     prometheus.Counter
+	commanded   prometheus.Gauge
 }
 
 // Run serves until ctx ends or the log turns out to be damaged.
@@ -54,6 +55,7 @@ func Run(ctx context.Context, config Config) error {
 		decisions: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_placement_events_total", Help: "Decisions recorded, by type."}, []string{"type"}),
 		decided:   metrics.NewGauge(prometheus.GaugeOpts{Name: "skerry_placement_last_placed_timestamp_seconds", Help: "When the latest placement was known to be on disk."}),
 		written:   metrics.NewCounter(prometheus.CounterOpts{Name: "skerry_placement_commands_total", Help: "Commands written."}),
+		commanded: metrics.NewGauge(prometheus.GaugeOpts{Name: "skerry_placement_last_command_timestamp_seconds", Help: "When the latest command for a ready node had been stored and sent."}),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.view.Run(ctx) })

@@ -100,10 +100,7 @@ func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 	defer s.View.Watch(l.noteEvents)()
 
 	group, ctx := errgroup.WithContext(ctx)
-	// A node's latest list says how things stand, whatever its earlier updates did.
-	group.Go(func() error {
-		return s.Bus.Follow(ctx, bus.Source{Stream: schemas.StreamReports, Filter: schemas.SubjectReport + ".>", Latest: true}, l.hearReport)
-	})
+	group.Go(func() error { return l.followReports(ctx) })
 	group.Go(func() error { return l.keepConfirming(ctx) })
 	group.Go(func() error { return s.View.KeepSnapshots(ctx) })
 	group.Go(func() error { return l.conclude(ctx) })
@@ -166,6 +163,20 @@ func (l *leader) hearOffer(m *nats.Msg) {
 	}
 }
 
+// followReports skips the past, as a node's latest list says how things stand, whatever its earlier updates did.
+func (l *leader) followReports(ctx context.Context) error {
+	reports, err := l.Bus.Stream(ctx, schemas.StreamReports)
+	for ; err != nil; reports, err = l.Bus.Stream(ctx, schemas.StreamReports) {
+		if !wake.Sleep(ctx, observe.ProbeEvery) {
+			return ctx.Err()
+		}
+	}
+	if err := l.Bus.Read(ctx, bus.Source{Stream: schemas.StreamLatest}, l.hearReport); err != nil {
+		return err
+	}
+	return l.Bus.Follow(ctx, bus.Source{Stream: schemas.StreamReports, After: reports.CachedInfo().State.LastSeq}, l.hearReport)
+}
+
 func (l *leader) hearReport(m bus.Message) error {
 	if node, r, ok := report.FromSubject(m.Subject, m.Data); ok {
 		l.mu.Lock()
@@ -207,7 +218,7 @@ func (l *leader) conclude(ctx context.Context) error {
 		}
 		for _, id := range gone {
 			// What is left behind does no harm.
-			_ = l.Bus.Purge(ctx, schemas.StreamReports, id.Subject(schemas.SubjectReport)+".*", math.MaxInt64)
+			_ = l.Bus.Purge(ctx, schemas.StreamLatest, id.Subject(schemas.SubjectLatest)+".*", math.MaxInt64)
 			_ = l.Bus.Purge(ctx, schemas.StreamOffers, id.Subject(schemas.SubjectOffer), math.MaxInt64)
 		}
 	}

@@ -1,13 +1,16 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
@@ -200,28 +203,46 @@ func (p *Snapshot) Write(w io.Writer) error {
 	return cmp.Or(e.Encode(p.head), writeLines(e, p.objects), writeLines(e, p.revisions), writeLines(e, p.nodes), writeLines(e, p.apps), writeLines(e, p.tasks))
 }
 
-func readLines[T any](decoder *json.Decoder, lines *[]T, count int) (err error) {
-	const trusted = 1 << 18
-	*lines = make([]T, 0, min(max(count, 0), trusted))
-	for i := 0; i < count && err == nil; i++ {
-		*lines = append(*lines, *new(T))
-		err = decoder.Decode(&(*lines)[i])
+// readLines decodes on every core, and returns the lines after those.
+func readLines[T any](text [][]byte, lines *[]T, count int) (rest [][]byte, _ error) {
+	if count < 0 || count > len(text) {
+		return nil, errors.New("it lacks some of its lines")
 	}
-	return err
+	*lines = make([]T, count)
+	errs := make([]error, runtime.GOMAXPROCS(0))
+	var decoding sync.WaitGroup
+	for part := range errs {
+		decoding.Go(func() {
+			for i := part * count / len(errs); i < (part+1)*count/len(errs) && errs[part] == nil; i++ {
+				errs[part] = json.Unmarshal(text[i], &(*lines)[i])
+			}
+		})
+	}
+	decoding.Wait()
+	return text[count:], cmp.Or(errs...)
 }
 
 // ReadSnapshot reads what Write wrote, to its end.
 func ReadSnapshot(r io.Reader) (*Snapshot, error) {
-	p, d := &Snapshot{}, json.NewDecoder(r)
-	if err := d.Decode(&p.head); err != nil || p.head.Version != SnapshotVersion {
+	data, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	p := &Snapshot{}
+	head, data, _ := bytes.Cut(data, []byte("\n"))
+	if err := json.Unmarshal(head, &p.head); err != nil || p.head.Version != SnapshotVersion {
 		return nil, cmp.Or(err, fmt.Errorf("it has format %d, and this program reads %d", p.head.Version, SnapshotVersion))
 	}
-	n := p.head.Lines
-	err := cmp.Or(readLines(d, &p.objects, n[0]), readLines(d, &p.revisions, n[1]), readLines(d, &p.nodes, n[2]), readLines(d, &p.apps, n[3]), readLines(d, &p.tasks, n[4]))
-	if _, end := d.Token(); err == nil && !errors.Is(end, io.EOF) {
-		err = cmp.Or(end, errors.New("it goes on after its last task"))
+	var errs [5]error
+	text, n := slices.Collect(bytes.Lines(data)), p.head.Lines
+	text, errs[0] = readLines(text, &p.objects, n[0])
+	text, errs[1] = readLines(text, &p.revisions, n[1])
+	text, errs[2] = readLines(text, &p.nodes, n[2])
+	text, errs[3] = readLines(text, &p.apps, n[3])
+	if text, errs[4] = readLines(text, &p.tasks, n[4]); len(text) > 0 {
+		return nil, errors.New("it goes on after its last task")
 	}
-	return p, cmp.Or(err, p.check())
+	return p, cmp.Or(cmp.Or(errs[:]...), p.check())
 }
 
 // check makes sure that State finds all that the lines refer to.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -133,10 +132,30 @@ func (t *Task) View() schemas.Task {
 
 // SortedTasks lists tasks by app and slot, and within a slot from the oldest.
 func SortedTasks(tasks map[string]*Task) []*Task {
-	return slices.SortedFunc(maps.Values(tasks), func(a, b *Task) int {
-		return cmp.Or(a.App.Compare(b.App), cmp.Compare(a.Placement.Slot, b.Placement.Slot),
-			cmp.Compare(a.Placed, b.Placed), cmp.Compare(a.ID, b.ID))
+	// The keys are copied, as most of a sort's time would go into fetching them.
+	type keyed struct {
+		app  AppKey
+		slot int
+		task *Task
+	}
+	keys := make([]keyed, 0, len(tasks))
+	for _, task := range tasks {
+		keys = append(keys, keyed{task.App, task.Placement.Slot, task})
+	}
+	slices.SortFunc(keys, func(a, b keyed) int {
+		switch {
+		case a.app != b.app:
+			return a.app.Compare(b.app)
+		case a.slot != b.slot:
+			return a.slot - b.slot
+		}
+		return cmp.Or(cmp.Compare(a.task.Placed, b.task.Placed), cmp.Compare(a.task.ID, b.task.ID))
 	})
+	sorted := make([]*Task, len(keys))
+	for i := range keys {
+		sorted[i] = keys[i].task
+	}
+	return sorted
 }
 
 func (s *State) placeTask(a *Applied) bool {
