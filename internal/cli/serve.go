@@ -88,7 +88,7 @@ func (c *cli) server() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			go server.TrimMemory(command.Context())
+			go s.TrimMemory()
 			if s.AwaitReady() {
 				log := config.Log.With("url", s.URL, "services", strings.Join(config.Services, ","))
 				if s.Admin.Server != "" {

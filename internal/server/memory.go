@@ -1,13 +1,13 @@
 package server
 
 import (
-	"context"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"syscall"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/wake"
 )
 
@@ -19,12 +19,14 @@ const (
 	calmBytes = 24 << 20
 	// What it holds may grow by a tenth, and slackBytes, beyond what it held after the last trim.
 	slackBytes = 8 << 20
+	// A collection delays the decisions that it meets, so while the log grows there is at most one trim in this time.
+	growingEvery = time.Minute
 )
 
-// TrimMemory gives unused memory back to the system whenever the process is calm, until ctx ends.
+// TrimMemory gives unused memory back to the system whenever the process is calm, until the server stops.
 // Left alone, Go keeps twice what was in use at the height of the last burst. A lower GOGC would
 // prevent that too, but would collect in the middle of the next burst.
-func TrimMemory(ctx context.Context) {
+func (s *Server) TrimMemory() {
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
 	}
@@ -33,14 +35,20 @@ func TrimMemory(ctx context.Context) {
 		return samples[0].Value.Uint64(), samples[1].Value.Uint64() - samples[2].Value.Uint64()
 	}
 	before, trimmed := read()
-	for again, used := false, cpuTime(); wake.Sleep(ctx, trimEvery); used = cpuTime() {
+	var record uint64
+	trimmedAt := time.Now()
+	for again, used := false, cpuTime(); wake.Sleep(s.running, trimEvery); used = cpuTime() {
 		allocated, held := read()
 		calm := allocated-before < max(calmBytes, held/50) && float64(cpuTime()-used) < calmShare*float64(trimEvery)*float64(runtime.GOMAXPROCS(0))
+		s.life.Load().view.Read(func(now *state.State) {
+			calm, record = calm && (now.Seq == record || time.Since(trimmedAt) > growingEvery), now.Seq
+		})
 		if calm && (again || held > trimmed+trimmed/10+slackBytes) {
 			// Pooled buffers outlive one collection, so what a burst leaves takes two.
 			again = !again && held > trimmed+trimmed/2
 			debug.FreeOSMemory()
 			allocated, trimmed = read()
+			trimmedAt = time.Now()
 		}
 		before = allocated
 	}

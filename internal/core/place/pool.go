@@ -118,13 +118,14 @@ func (j *job) pool(group workload.Group) *pool {
 	} else if p == nil {
 		p = j.newPool(j.in(group))
 	}
-	if j.pools[group] = p; p.job != j {
-		p.adopt(j)
-	}
+	adopted := p.job != j
+	j.pools[group], p.job = p, j
 	for _, n := range j.changed[p.synced:] {
 		p.admit(n)
 	}
-	p.synced = len(j.changed)
+	if p.synced = len(j.changed); adopted {
+		p.adopt(j)
+	}
 	return p
 }
 
@@ -209,10 +210,11 @@ func appendNumbers(key []byte, numbers ...int) []byte {
 
 // adopt sorts a pool for another app of its shape, by moving only the nodes that the two see differently.
 func (p *pool) adopt(j *job) {
-	p.job = j
 	for _, marked := range [][]*node{p.marked, j.marked} {
 		for _, n := range marked {
-			p.admit(n)
+			if p.member(n).bucket.cell != nil {
+				p.file(n)
+			}
 		}
 	}
 	if p.short == 0 && j.tightest.holds(j.need) {
@@ -245,6 +247,12 @@ func (p *pool) review(n *node) {
 		p.refuse(n, r)
 		return
 	}
+	p.file(n)
+}
+
+// file puts a node that has passed its checks in its cell.
+func (p *pool) file(n *node) {
+	m, j := p.member(n), p.job
 	key := cellKey{class: m.class, replicas: n.replicas, counts: j.topology.countsOn(n)}
 	if n.failed || n.suspect != "" || m.class.fleeting {
 		key.resort = failing

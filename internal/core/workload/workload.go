@@ -152,8 +152,8 @@ type planner struct {
 	now time.Time
 	// exclusive is set if no task may start before the one that it replaces has ended.
 	exclusive bool
-	// used has the slot numbers in use; none below nextSlot is free.
-	used     map[int]bool
+	// slots has those with tasks, in order. No number below nextSlot is free.
+	slots    []slot
 	nextSlot int
 	vacated  map[Group][]*state.Task
 	// serving counts the slots with a ready task.
@@ -168,9 +168,10 @@ type planner struct {
 
 // collect sorts the app's tasks into groups of slots, and stops those of a deleted app.
 func (p *planner) collect() map[Group][]*slot {
-	var slots []*slot
-	p.used = map[int]bool{}
-	for _, task := range state.SortedTasks(p.app.Tasks) {
+	// Most slots have one task, and borrow it from the sorted list.
+	sorted := state.SortedTasks(p.app.Tasks)
+	slots := make([]slot, 0, len(sorted))
+	for i, task := range sorted {
 		if task.Stopping() && task.Node.State == schemas.NodeReady {
 			p.unsettled = true
 		}
@@ -180,30 +181,35 @@ func (p *planner) collect() map[Group][]*slot {
 			p.stop(task, schemas.CauseDeleted)
 		case task.Orphan, task.Stopping() && task.StopCause != schemas.CauseMakeRoom:
 		case p.evict(task):
-		case p.used[task.Placement.Slot]:
-			last := slots[len(slots)-1]
+		case len(slots) > 0 && slots[len(slots)-1].number == task.Placement.Slot:
+			last := &slots[len(slots)-1]
 			last.tasks = append(last.tasks, task)
 		default:
-			p.used[task.Placement.Slot] = true
-			slots = append(slots, &slot{number: task.Placement.Slot, tasks: []*state.Task{task}})
+			slots = append(slots, slot{number: task.Placement.Slot, tasks: sorted[i : i+1 : i+1]})
 		}
 	}
+	p.slots = slots
 	p.vacated = map[Group][]*state.Task{}
 	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
-		if ended := p.app.Vacated[number]; !p.used[number] {
+		if ended := p.app.Vacated[number]; !p.used(number) {
 			group := GroupOf(p.app, ended.Node.ID)
 			p.vacated[group] = append(p.vacated[group], ended)
 		}
 	}
 	groups := map[Group][]*slot{}
-	for _, slot := range slots {
-		group := GroupOf(p.app, slot.newest().Node.ID)
-		groups[group] = append(groups[group], slot)
-		if slot.serving() {
+	for i := range slots {
+		group := GroupOf(p.app, slots[i].newest().Node.ID)
+		groups[group] = append(groups[group], &slots[i])
+		if slots[i].serving() {
 			p.serving++
 		}
 	}
 	return groups
+}
+
+func (p *planner) used(number int) bool {
+	_, found := slices.BinarySearchFunc(p.slots, number, func(s slot, number int) int { return s.number - number })
+	return found
 }
 
 func (p *planner) stop(task *state.Task, cause string) {
@@ -250,14 +256,13 @@ func (p *planner) fill(group Group, n int) {
 			cause = schemas.CauseNodeLost
 		}
 		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})
-		p.used[number] = true
 		n--
 	}
 	for ; n > 0; n-- {
-		for p.used[p.nextSlot] || p.app.Vacated[p.nextSlot] != nil {
+		for p.used(p.nextSlot) || p.app.Vacated[p.nextSlot] != nil {
 			p.nextSlot++
 		}
-		p.used[p.nextSlot] = true
 		p.Starts = append(p.Starts, Start{Group: group, Slot: p.nextSlot, Cause: schemas.CauseScale})
+		p.nextSlot++
 	}
 }
