@@ -68,22 +68,31 @@ func TestAStopTaskIsKilledByItsWatchdogBeforeItIsReplacedAndTheNodeCanBeReadOffl
 	})
 }
 
-func TestAFullDiskRefusesChangesAndRecovers(t *testing.T) {
+// smallDisk returns a folder, and what fills its disk until it is undone.
+func smallDisk(t *testing.T) (dir string, fill func() (undo func())) {
+	t.Helper()
 	testhost.Need(t)
 	disk := t.TempDir()
 	testhost.Run(t, exec.Command("mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", disk))
 	t.Cleanup(func() { _ = exec.Command("umount", "--lazy", disk).Run() })
-	f := &fleet{t: t, dir: filepath.Join(disk, "data"), listen: testhost.FreeAddress(t, testhost.Switch)}
+	return filepath.Join(disk, "data"), func() func() {
+		filler := filepath.Join(disk, "filler")
+		if err := os.WriteFile(filler, make([]byte, 100<<20), 0o600); err == nil {
+			t.Fatal("the disk is not full")
+		}
+		return func() { testhost.Run(t, exec.Command("rm", filler)) }
+	}
+}
+
+func TestAFullDiskRefusesChangesAndRecovers(t *testing.T) {
+	dir, fill := smallDisk(t)
+	f := &fleet{t: t, dir: dir, listen: testhost.FreeAddress(t, testhost.Switch)}
 	f.args = slices.Concat([]string{"server", "--postgres", "off", "--data-dir", f.dir, "--listen", f.listen}, brisk)
 	f.start()
-	startMember(t, testhost.NewMachine(t), filepath.Join(bin, "skerry-agent"), "--join", f.skerry("token", "create", "--role", "node", "--site", "a"),
-		"--host", "a", "--data-dir", t.TempDir(), "--runtime", "sim")
+	startSimulated(f, "a")
 	before := f.deploy("web", "image: x")
 
-	filler := filepath.Join(disk, "filler")
-	if err := os.WriteFile(filler, make([]byte, 100<<20), 0o600); err == nil {
-		t.Fatal("the disk is not full")
-	}
+	makeRoom := fill()
 	refuses := func() {
 		t.Helper()
 		apply := f.command("apply", "-f", "-")
@@ -101,9 +110,7 @@ func TestAFullDiskRefusesChangesAndRecovers(t *testing.T) {
 	f.start()
 	refuses()
 
-	if err := os.Remove(filler); err != nil {
-		t.Fatal(err)
-	}
+	makeRoom()
 	f.deploy("later", "image: x")
 	if tasks := f.tasks(""); len(tasks) != 2 || tasks[1].RuntimeID != before[0].RuntimeID {
 		t.Errorf("the tasks are %+v", tasks)
@@ -120,12 +127,7 @@ func TestAfterTenTimeoutsWithoutTheCentreOrItsNATSOnlyANodeThatDiedIsReplaced(t 
 			host := testhost.NewMachine(t)
 			nats := startMember(t, host, filepath.Join(bin, "nats-server"), "-js", "-sd", t.TempDir())
 			f, server := startOne(t, "--postgres", "off", "--nats", "nats://"+host.Address, "--lost-after", lostAfter.String())
-			var agents []*member
-			for _, name := range []string{"a", "b", "c"} {
-				agents = append(agents, startMember(t, testhost.NewMachine(t), filepath.Join(bin, "skerry-agent"),
-					"--join", f.skerry("token", "create", "--role", "node", "--site", name), "--host", name, "--data-dir", t.TempDir(), "--runtime", "sim"))
-				f.awaitNode(name, isReady)
-			}
+			agents := []*member{startSimulated(f, "a"), startSimulated(f, "b"), startSimulated(f, "c")}
 			before := slices.DeleteFunc(f.deploy("web", "image: x, replicas: 3"), func(task schemas.Task) bool { return task.Node == "c" })
 
 			heal := map[string]*member{"the centre": server, "NATS": nats}[down].suffer("kill")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/internal/testhost"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
@@ -141,8 +143,7 @@ func TestThreeServersOnAnExternalClusterCarryOnWithoutOneOfItsMembers(t *testing
 			"--cluster_name", "outside", "--cluster", "nats://"+host.Address+":6222", "--routes", strings.Join(routes, ",")))
 	}
 	f, servers := startThree(t, "--postgres", "off", "--nats", strings.Join(urls, ","))
-	startMember(t, testhost.NewMachine(t), filepath.Join(bin, "skerry-agent"), "--join", f.skerry("token", "create", "--role", "node", "--site", "a"),
-		"--host", "a", "--data-dir", t.TempDir(), "--runtime", "sim")
+	startSimulated(f, "a")
 	f.deploy("before", "image: x")
 	cluster[0].suffer("kill")
 	servers[0].suffer("kill")
@@ -150,4 +151,65 @@ func TestThreeServersOnAnExternalClusterCarryOnWithoutOneOfItsMembers(t *testing
 	f.deploy("after", "image: x")
 	f.awaitTasks("before", 1, nil)
 	f.neverSaw(schemas.EventNodeLost)
+}
+
+func TestTwoServersCarryOnThroughTheirOwnRestartsWhileTheThirdIsGoneAndItIsReplaced(t *testing.T) {
+	flags := []string{"--postgres", "off", "--offer-every", "1s"}
+	f, servers := startThree(t, flags...)
+	startSimulated(f, "a")
+	before := f.deploy("web", "image: x")
+
+	servers[2].suffer("kill")
+	heal0, heal1 := servers[0].suffer("kill"), servers[1].suffer("kill")
+	heal0()
+	heal1()
+	f.awaitPlacement("with-two")
+
+	token := f.skerry("token", "create", "--role", "server", "--uses", "1")
+	startMember(t, servers[2].Host, slices.Concat([]string{filepath.Join(bin, "skerry"), "server", "--data-dir", t.TempDir(),
+		"--listen", servers[2].Address + ":7400", "--join", token}, flags)...)
+	f.awaitWhole()
+	servers[0].suffer("kill")
+	f.awaitPlacement("with-the-new-one")
+	if after := f.tasks("web"); !sameSet(runtimeIDs(after), runtimeIDs(before)) {
+		t.Errorf("the tasks were %+v, and are %+v", before, after)
+	}
+}
+
+func TestOneOfThreeWhoseDiskFillsDropsOutAndComesBack(t *testing.T) {
+	dir, fill := smallDisk(t)
+	flags := []string{"--postgres", "off", "--offer-every", "1s"}
+	f := &fleet{t: t, dir: dir}
+	first := startServer(t, dir, flags...)
+	f.readSettings(0)
+	await.NoError(t, "the server answers", func() error { return f.command("status").Run() })
+	servers := f.grow(first, flags...)
+	startSimulated(f, "a")
+
+	makeRoom := fill()
+	const changes = 10
+	for i := range changes {
+		await.NoError(t, "an apply is acknowledged", func() error {
+			_, err := f.api.Apply(t.Context(), servertest.Manifests(t, fmt.Sprint("large-", i), "args: ["+strings.Repeat("x", 20<<10)+"]"))
+			return err
+		})
+	}
+	f.awaitPlacement("while-full")
+	makeRoom()
+	f.awaitWhole()
+	// Without another, the two that are left are a quorum only if the first has caught up.
+	servers[1].suffer("kill")
+	f.awaitPlacement("afterwards")
+	await.True(t, "it has every change", func() (bool, int) {
+		apps, _ := f.only(first).Apps(t.Context(), "")
+		return len(apps) >= changes, len(apps)
+	})
+}
+
+// startSimulated joins a node that runs nothing, in a site of its own name.
+func startSimulated(f *fleet, name string) *member {
+	m := startMember(f.t, testhost.NewMachine(f.t), filepath.Join(bin, "skerry-agent"), "--join", f.skerry("token", "create", "--role", "node", "--site", name),
+		"--host", name, "--data-dir", f.t.TempDir(), "--runtime", "sim")
+	f.awaitNode(name, isReady)
+	return m
 }

@@ -41,7 +41,7 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 }
 
-// ServerStatus is a server, and whether it can write to the log.
+// ServerStatus is a server, and whether it is in touch and has caught up.
 type ServerStatus struct {
 	Server
 	Up bool `json:"up"`

@@ -25,6 +25,8 @@ const (
 	SubjectProbeEcho = "skerry.offer._probe"
 	// SubjectFence goes on with a writer's name or a server's. Storing there proves that a quorum is in reach.
 	SubjectFence = "skerry.fence"
+	// SubjectServer goes on with a server's name. It answers there once the others can do without any one server.
+	SubjectServer = "skerry.server"
 	// SubjectSnapshot goes on with what describes one. Its messages are the snapshot's chunks.
 	SubjectSnapshot = "skerry.snapshot"
 	// SubjectRebuild asks ingest to rebuild the projection.

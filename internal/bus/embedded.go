@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -15,10 +16,14 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 // startTimeout allows for checking a large store after a crash.
 const startTimeout = 5 * time.Minute
+
+const replicaPoll = 20 * time.Millisecond
 
 // Embedded is a NATS server inside this process. Only a member of a cluster listens on any port.
 type Embedded struct {
@@ -71,6 +76,18 @@ func Embed(dir string, member *Member, log *slog.Logger) (*Embedded, error) {
 // Broken reports whether the server has failed to write, after which it must be started again.
 func (e *Embedded) Broken() bool { return e.broken.Load() || !e.JetStreamEnabled() }
 
+// AwaitReplicas returns true once the server has caught up with every stream, and false if ctx ends first.
+func (e *Embedded) AwaitReplicas(ctx context.Context) bool {
+	for _, config := range singleConfigs() {
+		for !e.JetStreamIsStreamCurrent(server.DEFAULT_GLOBAL_ACCOUNT, config.Name) {
+			if !wake.Sleep(ctx, replicaPoll) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 type diskLog struct {
 	ServerLog
 	broken *atomic.Bool
@@ -113,27 +130,3 @@ func (e *Embedded) Close() {
 	e.Shutdown()
 	e.WaitForShutdown()
 }
-
-// ServerLog passes a NATS server's warnings and errors on to slog.
-type ServerLog struct{ log *slog.Logger }
-
-// NewServerLog returns a ServerLog that writes to log.
-func NewServerLog(log *slog.Logger) ServerLog { return ServerLog{log.With("part", "nats")} }
-
-// Noticef is silent, like Debugf and Tracef.
-func (ServerLog) Noticef(string, ...any) {}
-
-// Debugf is silent.
-func (ServerLog) Debugf(string, ...any) {}
-
-// Tracef is silent.
-func (ServerLog) Tracef(string, ...any) {}
-
-// Warnf logs a warning.
-func (l ServerLog) Warnf(format string, v ...any) { l.log.Warn(fmt.Sprintf(format, v...)) }
-
-// Errorf logs an error.
-func (l ServerLog) Errorf(format string, v ...any) { l.log.Error(fmt.Sprintf(format, v...)) }
-
-// Fatalf logs an error. Start notices that the server is not running.
-func (l ServerLog) Fatalf(format string, v ...any) { l.Errorf(format, v...) }

@@ -124,7 +124,7 @@ func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 				return errLoading
 			}
 		}
-		_, err = b.JS.CreateStream(ctx, config)
+		err = b.create(ctx, config)
 	}
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 		return fmt.Errorf("create the stream %s (NATS needs JetStream on): %w", config.Name, err)

@@ -57,7 +57,7 @@ type life struct {
 	// keeping is held while the log is archived or a backup is staged.
 	keeping sync.Mutex
 
-	streamsMade, postgresTried atomic.Bool
+	streamsMade, replicated, postgresTried atomic.Bool
 }
 
 func (s *Server) begin(config Config, salvage bool) (*life, error) {
@@ -223,6 +223,8 @@ func (l *life) runServices(ctx context.Context, database string) error {
 	services := map[string]func() error{
 		API: func() error {
 			l.group.Go(func() error { return l.tend(ctx) })
+			l.group.Go(func() error { return l.answer(ctx) })
+			l.group.Go(func() error { return l.bus.Mend(ctx) })
 			l.group.Go(func() error { return l.boundLog(ctx) })
 			return l.api.Run(ctx)
 		},
@@ -257,6 +259,8 @@ func (l *life) ready(ctx context.Context) error {
 		return errors.New("waiting for the other servers")
 	case !l.streamsMade.Load() || !l.bus.Conn.IsConnected():
 		return errors.New("waiting for NATS")
+	case l.place.Clustered && !l.replicated.Load():
+		return errors.New("catching up with the other servers")
 	case !l.postgresTried.Load():
 		return errors.New("setting up Postgres")
 	case l.api != nil:

@@ -12,7 +12,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
-	"github.com/skerry-edge/skerry/internal/door"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/version"
 	"github.com/skerry-edge/skerry/schemas"
@@ -81,22 +80,19 @@ func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error
 		warn("the log has one copy until three servers have joined, and this one can reach the others at their --cluster-listen")
 	}
 	for _, server := range servers {
-		up := server.URL == s.config.Self.URL || s.writes(ctx, server)
+		up := len(servers) == 1 || s.answers(ctx, server)
 		if status.Servers = append(status.Servers, schemas.ServerStatus{Server: server, Up: up}); !up && (server.Route == "" || s.config.Bus.Clustered()) {
-			warn("the server at %s is down or cut off", server.URL)
+			warn("the server at %s is down, cut off or still catching up", server.URL)
 		}
 	}
 	return status, nil
 }
 
-// writes reports whether another server has had a quorum of late.
-func (s *Server) writes(ctx context.Context, server schemas.Server) bool {
-	fences, err := s.config.Bus.Stream(ctx, bus.StreamFences)
-	if err != nil {
-		return false
-	}
-	last, err := fences.GetLastMsgForSubject(ctx, door.FenceOf(server.Name))
-	return err == nil && fences.CachedInfo().TimeStamp.Sub(last.Time) < 5*door.QuorumEvery
+func (s *Server) answers(ctx context.Context, server schemas.Server) bool {
+	ctx, cancel := s.config.Bus.Attempt(ctx)
+	defer cancel()
+	_, err := s.config.Bus.Conn.RequestWithContext(ctx, bus.SubjectServer+"."+server.Name, nil)
+	return err == nil
 }
 
 func fleetWarnings(s *state.State) (warnings []string) {
