@@ -167,7 +167,7 @@ func (f *fleet) awaitWhole() {
 	await.True(f.t, "every server is up and every node ready", func() (bool, schemas.Status) {
 		status, err := f.api.Status(f.t.Context())
 		return err == nil && status.Log.Replicas == 3 && len(status.Servers) == 3 && status.Nodes[schemas.NodeSilent]+status.Nodes[schemas.NodeLost] == 0 &&
-			!slices.ContainsFunc(status.Servers, func(s schemas.ServerStatus) bool { return !s.Up }), status
+			!slices.ContainsFunc(status.Servers, func(s schemas.ServerStatus) bool { return !s.Up || s.CatchingUp }), status
 	})
 }
 

@@ -41,10 +41,12 @@ type Status struct {
 	Warnings []string `json:"warnings"`
 }
 
-// ServerStatus is a server, and whether it is in touch and has caught up.
+// ServerStatus is a server, and whether it is in touch.
 type ServerStatus struct {
 	Server
 	Up bool `json:"up"`
+	// CatchingUp is set while the centre may not be able to do without another server.
+	CatchingUp bool `json:"catchingUp,omitempty"`
 }
 
 // LogStatus is the extent of the log. Records before First are archived.

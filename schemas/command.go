@@ -1,6 +1,9 @@
 package schemas
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // CommandVersion is the format of Command.
 const CommandVersion = 1
@@ -28,6 +31,26 @@ type Command struct {
 	Zombies []string `json:"zombies,omitempty"`
 	// Images are to be pulled ahead of need.
 	Images []ImagePull `json:"images,omitempty"`
+}
+
+// Held names the command that a node has in force, when it fetches. It is then sent
+// an older one only if the log truly lacks its own, and never for a replica being behind.
+type Held struct {
+	Log      string `json:"log"`
+	Revision uint64 `json:"revision"`
+}
+
+// AheadOf reports whether a command lacks something that the held one has.
+func (h Held) AheadOf(command *Command) bool {
+	return h.Log != "" && !slices.Contains(command.Supersedes, h.Log) && (h.Log != command.Log || h.Revision > command.Revision)
+}
+
+// Held names the command, which may be nil.
+func (c *Command) Held() Held {
+	if c == nil {
+		return Held{}
+	}
+	return Held{Log: c.Log, Revision: c.Revision}
 }
 
 // Assignment is one task that a node should run.

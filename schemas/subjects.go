@@ -17,7 +17,7 @@ const (
 	SubjectReport  = "skerry.report"  // then a ReportKind; a request, answered with an Ack
 	SubjectLatest  = "skerry.latest"  // then a ReportKind; where the centre keeps the last of each but updates
 	SubjectOffer   = "skerry.offer"   // an Offer
-	SubjectFetch   = "skerry.fetch"   // a request for the node's Command; the answer is empty if there is none
+	SubjectFetch   = "skerry.fetch"   // a request, with what is Held, for the node's Command; the answer is empty if there is none
 	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
 	SubjectCommand = "skerry.command" // where the centre keeps a Command
 	SubjectNode    = "skerry.node"    // then a Signal, or SignalInbox and more

@@ -25,8 +25,10 @@ const (
 	SubjectProbeEcho = "skerry.offer._probe"
 	// SubjectFence goes on with a writer's name or a server's. Storing there proves that a quorum is in reach.
 	SubjectFence = "skerry.fence"
-	// SubjectServer goes on with a server's name. It answers there once the others can do without any one server.
+	// SubjectServer goes on with a server's name. It answers there, with nothing once it has caught up.
 	SubjectServer = "skerry.server"
+	// SubjectWitness asks the other servers of a cluster how far they have read the log.
+	SubjectWitness = "skerry.witness"
 	// SubjectSnapshot goes on with what describes one. Its messages are the snapshot's chunks.
 	SubjectSnapshot = "skerry.snapshot"
 	// SubjectRebuild asks ingest to rebuild the projection.

@@ -1,7 +1,6 @@
 package bus
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -16,14 +15,10 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
-
-	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 // startTimeout allows for checking a large store after a crash.
 const startTimeout = 5 * time.Minute
-
-const replicaPoll = 20 * time.Millisecond
 
 // Embedded is a NATS server inside this process. Only a member of a cluster listens on any port.
 type Embedded struct {
@@ -76,16 +71,13 @@ func Embed(dir string, member *Member, log *slog.Logger) (*Embedded, error) {
 // Broken reports whether the server has failed to write, after which it must be started again.
 func (e *Embedded) Broken() bool { return e.broken.Load() || !e.JetStreamEnabled() }
 
-// AwaitReplicas returns true once the server has caught up with every stream, and false if ctx ends first.
-func (e *Embedded) AwaitReplicas(ctx context.Context) bool {
+// Replicas says of each stream whether the server's replica is level with its leader's. Who leads the cluster counts as one.
+func (e *Embedded) Replicas() map[string]bool {
+	level := map[string]bool{"": e.JetStreamIsCurrent()}
 	for _, config := range singleConfigs() {
-		for !e.JetStreamIsStreamCurrent(server.DEFAULT_GLOBAL_ACCOUNT, config.Name) {
-			if !wake.Sleep(ctx, replicaPoll) {
-				return false
-			}
-		}
+		level[config.Name] = e.JetStreamIsStreamCurrent(server.DEFAULT_GLOBAL_ACCOUNT, config.Name)
 	}
-	return true
+	return level
 }
 
 type diskLog struct {

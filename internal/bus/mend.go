@@ -22,29 +22,31 @@ const (
 
 // Mend keeps a cluster's streams in memory usable, until ctx ends. NATS does not count the vote of a replica that
 // a restart has emptied, so with one server gone and another restarted, they would have no leader until the first returned.
-func (b *Bus) Mend(ctx context.Context) error {
+// readLog fails unless the log has a quorum.
+func (b *Bus) Mend(ctx context.Context, readLog func(context.Context) error) error {
 	var all sync.WaitGroup
 	for _, config := range singleConfigs() {
-		all.Go(func() { b.mend(ctx, config.Name) })
+		all.Go(func() { b.mend(ctx, config.Name, readLog) })
 	}
 	all.Wait()
 	return ctx.Err()
 }
 
-func (b *Bus) mend(ctx context.Context, name string) {
+func (b *Bus) mend(ctx context.Context, name string, readLog func(context.Context) error) {
 	var leaderless time.Time
 	for name != schemas.StreamEvents && wake.Sleep(ctx, mendEvery) {
 		if !b.Clustered() {
 			continue
 		}
-		_, logErr := b.Stream(ctx, schemas.StreamEvents)
 		limited, cancel := context.WithTimeout(ctx, AckTimeout)
 		stream, err := b.JS.Stream(limited, name)
-		if err != nil || logErr != nil || stream.CachedInfo().Config.Storage != jetstream.MemoryStorage {
+		if err != nil || stream.CachedInfo().Config.Storage != jetstream.MemoryStorage {
 			leaderless = time.Time{}
 		} else if info := stream.CachedInfo(); info.Cluster == nil || info.Cluster.Leader != "" {
 			leaderless = time.Time{}
 			b.widen(limited, info.Config)
+		} else if readLog(limited) != nil {
+			leaderless = time.Time{}
 		} else if leaderless.IsZero() {
 			leaderless = time.Now()
 		} else if time.Since(leaderless) >= longestElection {

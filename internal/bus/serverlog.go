@@ -21,8 +21,8 @@ func NewServerLog(log *slog.Logger) ServerLog {
 	return ServerLog{log.With("part", "nats"), rate.NewLimiter(rate.Every(time.Minute), 4)}
 }
 
-// Noticef is silent, like Debugf and Tracef.
-func (ServerLog) Noticef(string, ...any) {}
+// Noticef logs for debugging, elections among other things.
+func (l ServerLog) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 
 // Debugf is silent.
 func (ServerLog) Debugf(string, ...any) {}

@@ -19,6 +19,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -238,5 +239,35 @@ func TestANodesClockDecidesNothingAndALateBacklogDoesNotBringItBack(t *testing.T
 	}
 	if got := strings.Join(kinds, " "); !strings.HasSuffix(got, "task.ready task.exited node.lost") {
 		t.Errorf("the events are %s", got)
+	}
+}
+
+func TestAnOutdatedCommandIsNeverTakenForALogThatHasLostRecords(t *testing.T) {
+	config := servertest.Defaults(t)
+	config.NATS, config.Services = servertest.NATS(t), []string{server.API}
+	c := servertest.Start(t, config)
+	i := newImpostor(t, c)
+	store, err := nats.Connect(config.NATS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer store.Close()
+	status, err := c.Status(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// With no placement to put it right, the stream is as a replica that is behind would have it.
+	for _, step := range []struct {
+		stored, held uint64
+		sent         bool
+	}{{i.join - 1, i.join, false}, {i.join - 1, i.join - 1, true}, {i.join, i.join + 100, true}} {
+		command, _ := json.Marshal(schemas.Command{Log: status.Log.Name, Revision: step.stored})
+		if _, err := store.Request(self.Subject(schemas.SubjectCommand), command, time.Minute); err != nil {
+			t.Fatal(err)
+		}
+		held, _ := json.Marshal(schemas.Held{Log: status.Log.Name, Revision: step.held})
+		if reply, err := i.Request(self.Subject(schemas.SubjectFetch), held, time.Minute); err != nil || len(reply.Data) > 0 != step.sent {
+			t.Errorf("%+v: got %+v, %v", step, reply, err)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -37,6 +38,8 @@ type guest struct {
 	requests        *semaphore.Weighted
 	offers, reports *rate.Limiter
 	complaint       rate.Sometimes
+	// ahead is the command that it holds, once the log is known to lack that.
+	ahead atomic.Pointer[schemas.Held]
 }
 
 // doorkeeper decides who signs in. Nodes that share a connection each prove their own key.

@@ -139,15 +139,6 @@ func (r *request) serve(ctx context.Context, answer func(context.Context, *reque
 	}
 }
 
-// fetch answers with nothing if there is no command, or none within reach.
-func (d *Door) fetch(ctx context.Context, r *request) []byte {
-	stored, err := d.Bus.Last(ctx, schemas.StreamCommands, r.node.Subject(schemas.SubjectCommand))
-	if stored == nil || err != nil {
-		return nil
-	}
-	return stored.Data
-}
-
 func (d *Door) report(ctx context.Context, r *request) []byte {
 	encoded, _ := json.Marshal(d.store(ctx, r)) // a string and a flag always encode
 	return encoded

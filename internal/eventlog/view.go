@@ -2,8 +2,10 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 )
@@ -11,6 +13,8 @@ import (
 // View is a fold of the log that keeps itself up to date.
 type View struct {
 	log *Log
+	// witness is this server's name, if it is one of a cluster.
+	witness string
 
 	mu       sync.RWMutex
 	state    *state.State
@@ -18,6 +22,10 @@ type View struct {
 	watchers map[*watcher]struct{}
 	// events measures the replay that a snapshot would save.
 	events int
+
+	// settling guards settled, which is when the last Settle to succeed began to append.
+	settling sync.Mutex
+	settled  time.Time
 }
 
 type watcher struct {
@@ -109,5 +117,38 @@ func (v *View) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return v.Reach(ctx, end)
+	seen, err := v.witnessed(ctx)
+	if err != nil {
+		return err
+	}
+	return v.Reach(ctx, max(end, seen))
+}
+
+// Settle is a Sync that no replica can mislead, not even a leader that has yet to learn that it was
+// deposed. In a cluster it costs an empty record, which the callers that wait together share.
+func (v *View) Settle(ctx context.Context) error {
+	if !v.log.bus.Clustered() {
+		return v.Sync(ctx)
+	}
+	asked := time.Now()
+	v.settling.Lock()
+	defer v.settling.Unlock()
+	for !v.settled.After(asked) {
+		if err := v.Sync(ctx); err != nil {
+			return err
+		}
+		var head uint64
+		v.Read(func(s *state.State) { head = s.Heads[state.Intents] })
+		began := time.Now()
+		seq, err := v.log.Append(ctx, state.Intents, head, nil)
+		if err == nil {
+			err = v.Reach(ctx, seq)
+		}
+		if err == nil {
+			v.settled = began
+		} else if !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+	return nil
 }

@@ -15,8 +15,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/bus"
@@ -129,20 +127,6 @@ func (l *life) embed(ctx context.Context, certificate tls.Certificate) (*bus.Emb
 		member.Peers = append(member.Peers, other.Route)
 	}
 	return bus.Embed(l.path(clusterDir), member, l.Log)
-}
-
-// answer tells the other servers that this one is up, once it has its replicas. Until then, they must not lose another.
-func (l *life) answer(ctx context.Context) error {
-	if l.place.Clustered && !l.embedded.AwaitReplicas(ctx) {
-		return ctx.Err()
-	}
-	_, err := l.bus.Conn.Subscribe(bus.SubjectServer+"."+l.place.Self.Name, func(m *nats.Msg) {
-		if l.embedded == nil || !l.embedded.Broken() {
-			_ = m.Respond(nil) // the asker may have gone
-		}
-	})
-	l.replicated.Store(true)
-	return err
 }
 
 // tend follows which servers there are, and ends the life when NATS must be started another way, or again.

@@ -148,6 +148,9 @@ func (l *life) openBus(ctx context.Context, certificate tls.Certificate) (err er
 		l.bus.Free = l.free
 	}
 	l.closers, l.view = append(l.closers, l.bus.Close), eventlog.NewView(eventlog.New(l.bus))
+	if l.place.Clustered {
+		return l.view.Witness(l.place.Self.Name)
+	}
 	return nil
 }
 
@@ -223,8 +226,8 @@ func (l *life) runServices(ctx context.Context, database string) error {
 	services := map[string]func() error{
 		API: func() error {
 			l.group.Go(func() error { return l.tend(ctx) })
-			l.group.Go(func() error { return l.answer(ctx) })
-			l.group.Go(func() error { return l.bus.Mend(ctx) })
+			l.group.Go(func() error { return l.watchReplicas(ctx) })
+			l.group.Go(func() error { return l.bus.Mend(ctx, l.view.Sync) })
 			l.group.Go(func() error { return l.boundLog(ctx) })
 			return l.api.Run(ctx)
 		},

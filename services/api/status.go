@@ -80,19 +80,24 @@ func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error
 		warn("the log has one copy until three servers have joined, and this one can reach the others at their --cluster-listen")
 	}
 	for _, server := range servers {
-		up := len(servers) == 1 || s.answers(ctx, server)
-		if status.Servers = append(status.Servers, schemas.ServerStatus{Server: server, Up: up}); !up && (server.Route == "" || s.config.Bus.Clustered()) {
-			warn("the server at %s is down, cut off or still catching up", server.URL)
+		found := schemas.ServerStatus{Server: server, Up: true}
+		if len(servers) > 1 {
+			found = s.ask(ctx, server)
+		}
+		if status.Servers = append(status.Servers, found); found.CatchingUp {
+			warn("the server at %s is catching up; do not stop another yet", server.URL)
+		} else if !found.Up && (server.Route == "" || s.config.Bus.Clustered()) {
+			warn("the server at %s is down or cut off", server.URL)
 		}
 	}
 	return status, nil
 }
 
-func (s *Server) answers(ctx context.Context, server schemas.Server) bool {
+func (s *Server) ask(ctx context.Context, server schemas.Server) schemas.ServerStatus {
 	ctx, cancel := s.config.Bus.Attempt(ctx)
 	defer cancel()
-	_, err := s.config.Bus.Conn.RequestWithContext(ctx, bus.SubjectServer+"."+server.Name, nil)
-	return err == nil
+	answer, err := s.config.Bus.Conn.RequestWithContext(ctx, bus.SubjectServer+"."+server.Name, nil)
+	return schemas.ServerStatus{Server: server, Up: err == nil, CatchingUp: err == nil && len(answer.Data) > 0}
 }
 
 func fleetWarnings(s *state.State) (warnings []string) {

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/skerry-edge/skerry/internal/core/converge"
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/runtimes/sim"
 	"github.com/skerry-edge/skerry/internal/wake"
@@ -126,7 +125,8 @@ func (s *session) request(ctx context.Context, subject string, data []byte) ([]b
 func (s *session) fetchCommands(ctx context.Context) error {
 	for {
 		held := s.held()
-		data, err := s.request(ctx, s.node.Subject(schemas.SubjectFetch), nil)
+		request, _ := json.Marshal(held.Held()) // a string and a number always encode
+		data, err := s.request(ctx, s.node.Subject(schemas.SubjectFetch), request)
 		if err != nil {
 			return fmt.Errorf("fetch the command: %w", err)
 		}
@@ -166,7 +166,7 @@ func (s *session) accept(data []byte, before *schemas.Command, fetched bool) err
 	s.change(func() {
 		held := s.machine.Command()
 		// A centre never lowers a revision, unless its log was put back or replaced.
-		ahead := !converge.Follows(&command, before) && (before.Log != command.Log || before.Revision > command.Revision)
+		ahead := before.Held().AheadOf(&command)
 		// Nor does one that has been found to lose records make up for them by growing.
 		if ahead = ahead || s.ahead && held.Log == command.Log && held.Revision != command.Revision; ahead {
 			err = errors.New(aheadTrouble)

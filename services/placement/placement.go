@@ -70,6 +70,9 @@ const (
 	prepareShare = 10
 )
 
+// offersWait is how long a new leader waits for the stored offers, before it places tasks as if loads were unknown.
+const offersWait = 2 * time.Second
+
 // leader is one term of placement.
 type leader struct {
 	*service
@@ -125,6 +128,7 @@ func (s *service) lead(ctx context.Context, term *eventlog.Term) error {
 	group.Go(func() error {
 		select {
 		case <-loaded:
+		case <-time.After(offersWait):
 		case <-ctx.Done():
 		}
 		return l.decide(ctx)
