@@ -64,6 +64,8 @@ type TenantSpec struct {
 	Quota Quota `json:"quota,omitzero"`
 	// MaxPriority is the highest that its deployers may give an app.
 	MaxPriority int `json:"maxPriority,omitempty"`
+	// CrossTenantAffinity lets its deployers write affinity terms about other tenants' tasks, which can keep those off nodes.
+	CrossTenantAffinity bool `json:"crossTenantAffinity,omitempty"`
 }
 
 // Quota bounds the sum over a tenant's apps. What is left out is not bounded.

@@ -29,6 +29,7 @@ type Contents struct {
 
 // Verify reads a file through, and folds it if it is a backup.
 func Verify(path string) (c Contents, err error) {
+	hashes := map[uint64]string{}
 	err = read(path, sink{
 		header: func(h Header) error {
 			if c.Header = h; h.First == 1 && !h.Archive {
@@ -40,7 +41,8 @@ func Verify(path string) (c Contents, err error) {
 			c.Key = key
 			return nil
 		},
-		snapshot: func(seq uint64, _ string, data []byte) error {
+		snapshot: func(seq uint64, record string, data []byte) error {
+			hashes[seq] = record
 			snapshot, err := eventlog.Decompress(bytes.NewReader(data))
 			if err != nil {
 				return fmt.Errorf("%s: its snapshot at record %d: %w", path, seq, err)
@@ -51,6 +53,9 @@ func Verify(path string) (c Contents, err error) {
 			return nil
 		},
 		record: func(seq uint64, writer state.Writer, data []byte) error {
+			if hash, named := hashes[seq]; named && hash != eventlog.RecordHash(data) {
+				return fmt.Errorf("record %d is not the one that the backup's snapshot follows; leave out any archive from a history that a restore has abandoned", seq)
+			}
 			if c.State == nil || seq <= c.State.Seq {
 				return nil
 			}

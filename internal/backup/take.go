@@ -30,7 +30,8 @@ func (s Source) Take(ctx context.Context, w io.Writer, history bool) error {
 	return s.take(ctx, w, extent.FirstSeq, extent.LastSeq, history)
 }
 
-// Salvage writes a backup of the latest sound snapshot and the records after it, up to the first that is missing or damaged.
+// Salvage writes a backup of the latest sound snapshot and the records after it, up to the first that is missing
+// or damaged. It has the records before the snapshot if all of those are sound.
 func (s Source) Salvage(ctx context.Context, w io.Writer) (last uint64, err error) {
 	start, err := s.Log.Start(ctx, math.MaxUint64)
 	if err != nil {
@@ -47,7 +48,8 @@ func (s Source) Salvage(ctx context.Context, w io.Writer) (last uint64, err erro
 	if err != nil && !errors.Is(err, eventlog.ErrDamaged) {
 		return 0, err
 	}
-	return last, s.take(ctx, w, extent.FirstSeq, last, false)
+	history := s.copyRecords(ctx, extent.FirstSeq, start.Seq, sink{record: func(uint64, state.Writer, []byte) error { return nil }}) == nil
+	return last, s.take(ctx, w, extent.FirstSeq, last, history)
 }
 
 func (s Source) take(ctx context.Context, w io.Writer, first, last uint64, history bool) error {

@@ -16,7 +16,8 @@ const (
 	loadedKey   = "skerry.loaded"
 )
 
-var errLoading = errors.New("the log is being loaded, or has yet to be brought by the first server")
+// ErrLoading says that there is no whole log yet.
+var ErrLoading = errors.New("the log is being loaded, or has yet to be brought by the first server")
 
 // LoadOf names the load that made a log, or is "" for one that began empty.
 func LoadOf(log jetstream.Stream) string { return log.CachedInfo().Config.Metadata[loadedKey] }

@@ -121,7 +121,7 @@ func (b *Bus) ensure(ctx context.Context, config jetstream.StreamConfig) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if b.Joining {
 			if _, err := b.JS.Stream(ctx, schemas.StreamEvents); err != nil {
-				return errLoading
+				return ErrLoading
 			}
 		}
 		err = b.create(ctx, config)
@@ -143,7 +143,7 @@ func (b *Bus) Stream(ctx context.Context, name string) (jetstream.Stream, error)
 	switch {
 	case err != nil:
 	case stream.CachedInfo().Config.SubjectTransform != nil && name == schemas.StreamEvents:
-		err = errLoading
+		err = ErrLoading
 	// Without a leader any replica answers, however far behind it is.
 	case stream.CachedInfo().Cluster != nil && stream.CachedInfo().Cluster.Leader == "" && b.Clustered():
 		err = errors.New("it has no leader; two of three servers must be up and in touch")

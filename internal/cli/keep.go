@@ -76,7 +76,7 @@ func (c *cli) restore() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		defer c.sayf("%s\nNodes keep their tasks as they are until you run: skerry restore --resume", next)
+		defer c.sayf("%s\nNodes keep their tasks as they are until you run: skerry restore --resume\nOnly a task with whenDisconnected: stop that the backup lacks ends before then, as its lease is not renewed.", next)
 		return show(c, restored, func(p *page) {
 			p.linef("restored the fleet %s as of %s, up to record %d", restored.Fleet, restored.Taken.Local().Format(time.DateTime), restored.Last)
 		})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -47,6 +48,10 @@ func (c *cli) login() *cobra.Command {
 }
 
 func (c *cli) logIn(ctx context.Context, server string, o loginOptions) (err error) {
+	// A server takes the token in its own settings for its admin's.
+	if _, err := os.Stat(filepath.Join(filepath.Dir(settings.UserPath()), identity.KeyFile)); err == nil {
+		return fmt.Errorf("%s is in a centre's data folder, and holds its admin's token; unset $SKERRY_CONFIG, or name another file", settings.UserPath())
+	}
 	if !strings.Contains(server, "://") {
 		server = "https://" + server
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
@@ -47,13 +48,19 @@ func (c *cli) logs() *cobra.Command {
 		for i, task := range tasks {
 			one := request
 			one.Task = task.ID
-			streams.Go(func() { errs[i] = printer.print(ctx, centre, one) })
+			streams.Go(func() {
+				if errs[i] = printer.print(ctx, centre, one); errs[i] != nil && printer.marked && ctx.Err() == nil {
+					printer.mu.Lock()
+					defer printer.mu.Unlock()
+					c.sayf("%v", errs[i])
+				}
+			})
 			if !request.Follow {
 				streams.Wait()
 			}
 		}
 		streams.Wait()
-		return c.someLogs(errs)
+		return someLogs(errs)
 	}))
 	command.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on until the containers stop")
 	command.Flags().IntVar(&request.Tail, "tail", -1, "how many of the last lines of each task; -1 for all")
@@ -61,15 +68,14 @@ func (c *cli) logs() *cobra.Command {
 }
 
 // someLogs fails only if no task's output could be read: a fleet always has some node away.
-func (c *cli) someLogs(errs []error) error {
-	failure := errors.Join(errs...)
-	for _, err := range errs {
-		if err == nil && failure != nil {
-			c.sayf("%v", failure)
-			return nil
-		}
+func someLogs(errs []error) error {
+	switch {
+	case slices.Contains(errs, nil):
+		return nil
+	case len(errs) == 1:
+		return errs[0]
 	}
-	return failure
+	return fmt.Errorf("the output of none of the %d tasks could be read; the last: %w", len(errs), errs[len(errs)-1])
 }
 
 func (c *cli) tasksNamed(ctx context.Context, centre *client.Client, arg string) ([]schemas.Task, error) {

@@ -50,9 +50,11 @@ type Config struct {
 	Bus  *bus.Bus
 	View *eventlog.View
 	// Name is that of its server.
-	Name    string
-	Log     *slog.Logger
-	Metrics prometheus.Registerer
+	Name string
+	// Backlogged reports whether agents are kept waiting to sign in. Their silence is then the centre's fault, so no probe passes.
+	Backlogged func() bool
+	Log        *slog.Logger
+	Metrics    prometheus.Registerer
 }
 
 // Door serves agents' connections.

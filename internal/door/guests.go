@@ -35,9 +35,9 @@ type guest struct {
 	client uint64
 	joined uint64
 	// requests counts those that have not been answered.
-	requests        *semaphore.Weighted
-	offers, reports *rate.Limiter
-	complaint       rate.Sometimes
+	requests                 *semaphore.Weighted
+	offers, reports, fetches *rate.Limiter
+	complaint                rate.Sometimes
 	// ahead is the command that it holds, once the log is known to lack that.
 	ahead atomic.Pointer[schemas.Held]
 }
@@ -74,7 +74,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 			d.seat(node.ID, &guest{
 				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), reports: rate.NewLimiter(reportsPerSecond, reportBurst),
-				complaint: rate.Sometimes{Interval: complainEvery},
+				fetches: rate.NewLimiter(fetchBytesPerSecond, burstBytes), complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}
 	})

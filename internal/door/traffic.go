@@ -57,7 +57,9 @@ func (d *Door) passOffers(ctx context.Context, queue <-chan *nats.Msg) {
 // offer passes a heartbeat on, or loses it: a late one would be a lie.
 func (d *Door) offer(m *nats.Msg) {
 	if m.Subject == probeSubject {
-		_ = d.Bus.Conn.Publish(bus.SubjectProbeEcho, nil)
+		if !d.Backlogged() {
+			_ = d.Bus.Conn.Publish(bus.SubjectProbeEcho, nil)
+		}
 		return
 	}
 	id, _, g := d.guestOf(m.Subject)

@@ -33,7 +33,7 @@ func (v *View) KeepSnapshots(ctx context.Context) error {
 		var events, size int
 		v.Read(func(s *state.State) { events, size = v.events, len(s.Tasks)+len(s.Nodes) })
 		switch {
-		case events-taken < max(leastEvents, size/2):
+		case events-taken < max(leastEvents, size/2), v.log.bus.Room(bus.RoomForChanges) != nil:
 			dueAt = time.Now()
 		case events-before < calmEvents || time.Since(dueAt) > longestBurst:
 			if _, err := v.Snapshot(ctx); err == nil {

@@ -76,7 +76,7 @@ func (l *Log) Snapshots(ctx context.Context, first uint64) ([]Stored, error) {
 func (l *Log) StoreSnapshot(ctx context.Context, seq uint64, record string, data []byte) error {
 	chunks := slices.Collect(slices.Chunk(data, chunkBytes))
 	subject := fmt.Sprintf("%s.%d.%d.%s.%s", bus.SubjectSnapshot, seq, len(chunks), record, rand.Text()[:8])
-	err := l.bus.Room(bus.RoomForChanges + uint64(len(data)))
+	err := l.bus.Room(bus.RoomForConclusions + uint64(len(data)))
 	for i := 0; i < len(chunks) && err == nil; i++ {
 		_, err = l.bus.JS.Publish(ctx, subject, chunks[i])
 	}

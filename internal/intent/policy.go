@@ -106,12 +106,20 @@ func (g *gate) admit(ctx context.Context, stored schemas.Policy, seq uint64, man
 	if len(stored.Files) == 0 {
 		return nil
 	}
+	// A policy serves one request at a time. Another compiles its own, and so waits for nobody's.
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.policy == nil || g.seq != seq {
-		g.policy, g.seq = policy.Stored(context.WithoutCancel(ctx), stored), seq
+	compiled, current := g.policy, g.seq == seq
+	g.policy = nil
+	g.mu.Unlock()
+	if compiled == nil || !current {
+		compiled = policy.Stored(context.WithoutCancel(ctx), stored)
 	}
-	if err := g.policy.AdmitAll(ctx, manifests); err != nil {
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.policy, g.seq = compiled, seq
+	}()
+	if err := compiled.AdmitAll(ctx, manifests); err != nil {
 		return Refuse(Forbidden, "%v", err)
 	}
 	return nil

@@ -66,6 +66,10 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 		if most := tenants[e.Tenant].MaxPriority; by.Tenant != "" && app.Spec.Priority > most && (old == nil || app.Spec.Priority > old.Spec.Priority) {
 			return Refuse(Forbidden, "app %s: spec.priority: %d is over the tenant's maxPriority of %d; lower it, or ask an admin to raise that", e.AppKey(), app.Spec.Priority, most)
 		}
+		if by.Tenant != "" && !tenants[e.Tenant].CrossTenantAffinity && crossesTenants(app) && (old == nil || old.Revision.Hash != app.Revision.Hash) {
+			return Refuse(Forbidden, "app %s: spec.affinity: a term with a namespaceSelector, or another tenant in its namespaces, bears on other tenants' tasks; "+
+				"leave that out, or ask an admin to give the tenant crossTenantAffinity", e.AppKey())
+		}
 		if old != nil {
 			app.Tasks = old.Tasks
 		}
@@ -83,16 +87,71 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 		if err := checkQuota(s, tenant, quota, changed[tenant]); err != nil {
 			return err
 		}
+		// Placement holds apps that grow with the fleet to a tenant's own quota, but knows nothing of who applied them.
+		if _, own := tenants[tenant].Quota[kinds.Tasks]; by.Tenant != "" && !own {
+			if after := mostTasks(s, tenant, changed[tenant]); after > quota[kinds.Tasks] && after > mostTasks(s, tenant, nil) {
+				return Refuse(Forbidden, "with every site and node, that could take the tenant %s to %d tasks, and it may have %d; ask for fewer, or have an admin give it a quota of tasks",
+					tenant, after, quota[kinds.Tasks])
+			}
+		}
 	}
 	return nil
+}
+
+func crossesTenants(app *state.App) bool {
+	foreign := func(term schemas.PodTerm) bool {
+		return term.NamespaceSelector != nil || slices.ContainsFunc(term.Namespaces, func(tenant string) bool { return tenant != app.Revision.Template.Tenant })
+	}
+	affinity := &app.Revision.Template.Affinity
+	for _, terms := range []*schemas.PodAffinity{&affinity.PodAffinity, &affinity.PodAntiAffinity} {
+		for i := range terms.Preferred {
+			if foreign(terms.Preferred[i].Term) {
+				return true
+			}
+		}
+		if slices.ContainsFunc(terms.Required, foreign) {
+			return true
+		}
+	}
+	return false
+}
+
+// mostTasks is how many a tenant's apps, with some changed, would have if every node allowed them.
+func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.App) int64 {
+	var fixed, perSite, perNode int64
+	count := func(spec *schemas.AppSpec) {
+		switch {
+		case spec.Replicas != nil:
+			fixed += int64(*spec.Replicas)
+		case spec.PerSite != nil:
+			perSite += int64(*spec.PerSite)
+		default:
+			perNode++
+		}
+	}
+	for key, app := range s.Apps {
+		if key.Tenant == tenant && !app.Deleted && changed[key] == nil {
+			count(app.Spec)
+		}
+	}
+	for _, app := range changed {
+		count(app.Spec)
+	}
+	sites := map[string]bool{}
+	if perSite > 0 {
+		for id := range s.Nodes {
+			sites[id.Site] = true
+		}
+	}
+	return fixed + perSite*int64(len(sites)) + perNode*int64(len(s.Nodes))
 }
 
 func checkQuota(s *state.State, tenant string, quota kinds.Amounts, changed map[state.AppKey]*state.App) error {
 	before, after := s.Demands(tenant, nil), s.Demands(tenant, func(key state.AppKey) bool { return changed[key] != nil })
 	for _, key := range slices.SortedFunc(maps.Keys(changed), state.AppKey.Compare) {
-		each, tasks := changed[key].Demand()
+		each := kinds.AmountsOf(&changed[key].Revision.Template)
 		after[kinds.Apps]++
-		after.Add(each, tasks)
+		after.Add(changed[key].Demand(), 1)
 		// Without an amount, a task has no limit.
 		for _, name := range []string{kinds.CPU, kinds.Memory} {
 			old := s.LiveApp(key)

@@ -29,6 +29,8 @@ import (
 const (
 	MaxBytes   = 16 << 20
 	MaxObjects = 10_000
+	// maxValues bounds the parser's tree, which takes some hundred bytes for each.
+	maxValues = 1_000_000
 )
 
 const maxErrors = 20
@@ -96,6 +98,10 @@ func (s *Set) Read(name string, r io.Reader) {
 		return
 	}
 	if s.readAdmitted(name, data) {
+		return
+	}
+	if line, over := yamltext.Exceeds(data, maxValues); over {
+		s.failf("%s:%d: there are more than a million fields and items by this line; apply the manifests in parts, and keep each within 64 KiB", name, line)
 		return
 	}
 	var objects []*yaml.Node

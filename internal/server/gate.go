@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/wake"
@@ -20,16 +21,25 @@ const (
 	// It has time while no more than so many goroutines wait for each core.
 	waitingPerCore = 32
 	longestQueue   = time.Minute
+	lateAfter      = time.Second
 )
 
 var errDialAgain = errors.New("too many agents are signing in")
 
 // gate has agents wait before their handshake costs anything. Without it, a fleet that dials at once
 // keeps a server so busy that their requests time out, and they dial again.
-type gate chan struct{}
+type gate struct {
+	turns chan struct{}
+	// late counts those that have waited for lateAfter, and still do.
+	late atomic.Int64
+}
+
+func newGate() *gate { return &gate{turns: make(chan struct{})} }
+
+func (g *gate) backlogged() bool { return g.late.Load() > 0 }
 
 // run lets agents in once open is closed, until ctx ends.
-func (g gate) run(ctx context.Context, open <-chan struct{}) error {
+func (g *gate) run(ctx context.Context, open <-chan struct{}) error {
 	select {
 	case <-open:
 	case <-ctx.Done():
@@ -41,7 +51,7 @@ func (g gate) run(ctx context.Context, open <-chan struct{}) error {
 		}
 		for range cores {
 			select {
-			case g <- struct{}{}:
+			case g.turns <- struct{}{}:
 			case <-ctx.Done():
 			}
 		}
@@ -51,7 +61,7 @@ func (g gate) run(ctx context.Context, open <-chan struct{}) error {
 }
 
 // admit is a tls.Config's GetConfigForClient.
-func (g gate) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+func (g *gate) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	for _, protocol := range hello.SupportedProtos {
 		var millis uint32
 		if _, err := fmt.Sscanf(protocol, schemas.ProtocolWait+"%d", &millis); err != nil {
@@ -59,11 +69,16 @@ func (g gate) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		}
 		ctx, cancel := context.WithTimeout(hello.Context(), min(time.Duration(millis)*time.Millisecond, longestQueue))
 		defer cancel()
-		select {
-		case <-g:
-			return nil, hello.Conn.SetDeadline(time.Now().Add(headerTimeout))
-		case <-ctx.Done():
-			return nil, errDialAgain
+		for late := time.After(lateAfter); ; {
+			select {
+			case <-g.turns:
+				return nil, hello.Conn.SetDeadline(time.Now().Add(headerTimeout))
+			case <-ctx.Done():
+				return nil, errDialAgain
+			case <-late:
+				g.late.Add(1)
+				defer g.late.Add(-1)
+			}
 		}
 	}
 	return nil, nil

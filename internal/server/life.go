@@ -97,8 +97,10 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 
 	if !l.runs(API) {
 		l.authority, err = identity.TransientAuthority()
-	} else if err = l.findPlace(ctx); err == nil {
-		err = l.openKeys()
+	} else if err = clearTheWay(l.DataDir); err == nil {
+		if err = l.findPlace(ctx); err == nil {
+			err = l.openKeys()
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -117,9 +119,9 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 
 	mux := http.NewServeMux()
 	health.Register(mux, l.metrics, ready)
-	agents := make(gate)
+	agents := newGate()
 	if l.runs(API) {
-		if err := l.openAPI(database); err != nil {
+		if err := l.openAPI(database, agents); err != nil {
 			return nil, err
 		}
 		mux.Handle("/", l.api)
@@ -176,14 +178,14 @@ func (l *life) openPostgres(ctx context.Context) (string, error) {
 	return "", ctx.Err()
 }
 
-func (l *life) openAPI(database string) error {
+func (l *life) openAPI(database string, agents *gate) error {
 	tokens, err := l.writeTokens()
 	if err != nil {
 		return err
 	}
 	config := api.Config{
 		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, RequestsPerSecond: l.RequestsPerSecond,
-		Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
+		Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
 	}
 	if database != "" {
 		if config.SQL, err = postgres.NewReader(database); err != nil {

@@ -27,7 +27,7 @@ const (
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Minute, Interval: 15 * time.Second, Count: 4}
 
 // serve answers on one port by TLS and, to this machine only, by plain HTTP, until ctx ends.
-func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, agents gate, handler http.Handler, log *slog.Logger) error {
+func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, agents *gate, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{
 		Handler: loopbackOrTLS(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },

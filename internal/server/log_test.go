@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/backup"
@@ -114,6 +115,41 @@ func TestAnArchivedLogStartsFromItsSnapshotAndCanBePutTogetherAgain(t *testing.T
 		return n == 3, n
 	})
 	awaitApps(t, servertest.Start(t, restored(t, backUp(t, c, false))), "first", "second")
+}
+
+func TestAnArchiveOfAnAbandonedHistoryIsRefused(t *testing.T) {
+	t.Parallel()
+	c := servertest.Start(t, servertest.Defaults(t))
+	early := backUp(t, c, true)
+	for i := range 30 {
+		c.Deploy(fmt.Sprint("abandoned-", i), "replicas: 0")
+	}
+	abandoned := archive(t, c)
+	c = servertest.Start(t, restored(t, early))
+	archive(t, c)
+	late := backUp(t, c, true)
+	_, err := server.RestoreInto(t.TempDir(), func(w io.Writer) error { return backup.Merge(w, []string{late, abandoned.File}) })
+	servertest.Refused(t, err, "has abandoned")
+}
+
+func TestNodesSignInToABackupThatIsSeveralKeysOld(t *testing.T) {
+	t.Parallel()
+	config := servertest.Defaults(t)
+	config.KeyLife = 3 * time.Second
+	c := servertest.Start(t, config)
+	c.Join("a/1")
+	old := backUp(t, c, true)
+	renewals := func() int { return len(c.History(client.EventFilter{Type: string(schemas.EventNodeRenewed)})) }
+	before := renewals()
+	await.True(t, "the key has changed three times", func() (bool, int) { return renewals() >= before+3, renewals() })
+	c.Stop()
+	_, err := server.RestoreInto(config.DataDir, func(w io.Writer) error { return backup.Merge(w, []string{old}) })
+	must(t, err)
+	c.Config.KeyLife = time.Hour
+	c = servertest.Start(t, c.Config)
+	_, err = c.Resume(t.Context())
+	must(t, err)
+	c.Deploy("web", "replicas: 1")
 }
 
 func TestALogOverItsLimitIsArchived(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/backup"
 	"github.com/skerry-edge/skerry/internal/bus"
@@ -39,6 +41,9 @@ type staged struct {
 	// Actor and Why are of a restore. A move has neither, and stays the same log.
 	Actor string `json:"actor,omitempty"`
 	Why   string `json:"why,omitempty"`
+	// Aside is the folder to which the server's files have yet to be moved. Kept is the last record of the log that has been saved.
+	Aside string `json:"aside,omitempty"`
+	Kept  uint64 `json:"kept,omitempty"`
 
 	contents backup.Contents
 }
@@ -75,9 +80,7 @@ func (s *staged) restored() schemas.Restored {
 	return schemas.Restored{Fleet: s.contents.Fleet, Taken: s.contents.Taken, Last: s.contents.Last}
 }
 
-func setAside(dataDir string) string {
-	return filepath.Join(dataDir, "before-restore-"+time.Now().UTC().Format("20060102-150405.000"))
-}
+func asideName() string { return "before-restore-" + time.Now().UTC().Format("20060102-150405.000") }
 
 // RestoreInto readies the data folder of a server that is not running. What it held is set aside in it.
 func RestoreInto(dataDir string, write func(io.Writer) error) (schemas.Restored, error) {
@@ -86,18 +89,46 @@ func RestoreInto(dataDir string, write func(io.Writer) error) (schemas.Restored,
 		return schemas.Restored{}, err
 	}
 	defer unlock()
-	s, aside := restoring(intent.Server), setAside(dataDir)
-	err = stage(dataDir, s, write, func(backup.Contents) error {
-		for _, name := range []string{singleDir, clusterDir, placeFile, identity.KeyFile, markFile} {
-			if _, err := os.Stat(filepath.Join(dataDir, name)); err == nil {
-				if err := cmp.Or(os.MkdirAll(aside, 0o700), os.Rename(filepath.Join(dataDir, name), filepath.Join(aside, name))); err != nil {
-					return err
-				}
+	s := restoring(intent.Server)
+	s.Aside = asideName()
+	if err := stage(dataDir, s, write, anyBackup); err != nil {
+		return schemas.Restored{}, err
+	}
+	return s.restored(), clearTheWay(dataDir)
+}
+
+// clearTheWay sets aside what a backup that was staged into a stopped server replaces.
+func clearTheWay(dataDir string) error {
+	s, _, err := atomicfile.Load[staged](filepath.Join(dataDir, stagedFile), stagedVersion)
+	if s.Aside == "" {
+		return err
+	}
+	aside := filepath.Join(dataDir, s.Aside)
+	for _, name := range []string{singleDir, clusterDir, placeFile, identity.KeyFile, markFile} {
+		if _, err := os.Stat(filepath.Join(dataDir, name)); err == nil {
+			if err := cmp.Or(os.MkdirAll(aside, 0o700), os.Rename(filepath.Join(dataDir, name), filepath.Join(aside, name))); err != nil {
+				return err
 			}
 		}
-		return nil
-	})
-	return s.restored(), err
+	}
+	s.Aside = ""
+	return atomicfile.Save(filepath.Join(dataDir, stagedFile), stagedVersion, s)
+}
+
+// keepReplaced saves the log, without its history if that is damaged or there is no room for it.
+func (l *life) keepReplaced(ctx context.Context, fleet string) (err error) {
+	for _, history := range []bool{true, false} {
+		err = atomicfile.Fill(l.path(asideName()+".tar.gz"), func(file *os.File) error {
+			if err := l.source(l.view.Log(), fleet).Take(ctx, file, history); err != nil {
+				return err
+			}
+			return l.bus.Room(bus.RoomForChanges)
+		})
+		if err == nil {
+			break
+		}
+	}
+	return err
 }
 
 func (l *life) source(log *eventlog.Log, fleet string) backup.Source {
@@ -105,14 +136,14 @@ func (l *life) source(log *eventlog.Log, fleet string) backup.Source {
 }
 
 // Restore implements api.Keeper. The log that is replaced is kept as a backup.
-func (l *life) Restore(upload io.Reader, actor string) (schemas.Restored, error) {
+func (l *life) Restore(ctx context.Context, upload io.Reader, actor string) (schemas.Restored, error) {
 	if !l.keeping.TryLock() {
 		return schemas.Restored{}, errors.New("this server is busy with an archive or another restore; try again")
 	}
 	var fleet string
 	var several bool
-	l.view.Read(func(s *state.State) { fleet, several = s.Fleet.ID, len(s.Servers) > 1 })
 	s := restoring(actor)
+	l.view.Read(func(now *state.State) { fleet, several, s.Kept = now.Fleet.ID, len(now.Servers) > 1, now.Seq })
 	err := stage(l.DataDir, s, func(w io.Writer) error {
 		_, err := io.Copy(w, upload)
 		return err
@@ -120,9 +151,7 @@ func (l *life) Restore(upload io.Reader, actor string) (schemas.Restored, error)
 		if several && string(c.Key) != string(l.authority.PEM) {
 			return errors.New("the backup has another centre's keys; restore it into one server, and have the others join that")
 		}
-		return atomicfile.Fill(setAside(l.DataDir)+".tar.gz", func(file *os.File) error {
-			return l.source(l.view.Log(), fleet).Take(l.running, file, false)
-		})
+		return cmp.Or(l.keepReplaced(ctx, fleet), ctx.Err())
 	})
 	if err != nil {
 		l.keeping.Unlock()
@@ -190,7 +219,17 @@ func (l *life) load(ctx context.Context) error {
 	if s == nil {
 		return nil
 	}
-	if log, err := l.bus.Stream(ctx, schemas.StreamEvents); err != nil || bus.LoadOf(log) != s.Name {
+	log, err := l.bus.Stream(ctx, schemas.StreamEvents)
+	if err != nil && s.Kept > 0 && !errors.Is(err, bus.ErrLoading) && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	if err != nil || bus.LoadOf(log) != s.Name {
+		// Other servers go on taking changes until the load, however long this one was down before it.
+		if err == nil && s.Kept > 0 && len(l.place.Servers) > 1 && log.CachedInfo().State.LastSeq > s.Kept {
+			if err := l.keepReplaced(ctx, s.contents.Fleet); err != nil {
+				l.Log.Warn("cannot save the latest changes to the log that is replaced", "error", err)
+			}
+		}
 		var intents []state.Event
 		if s.Actor != "" {
 			intents = append(intents, state.Event{

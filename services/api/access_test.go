@@ -217,6 +217,42 @@ func TestAQuotaHoldsAgainstEveryWayToGrow(t *testing.T) {
 	}
 }
 
+func TestAnUpdateThatIsStuckFreesNoQuota(t *testing.T) {
+	c, ctx := servertest.Start(t, servertest.Defaults(t)), t.Context()
+	c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {quota: {resources: {cpu: 1}}}}")
+	c.Join("a/1")
+	c.Deploy("acme/web", "replicas: 2, resources: {cpu: 500m}")
+	if _, err := c.Apply(ctx, servertest.Manifests(t, "acme/web", "replicas: 2, resources: {cpu: 10m}, nodeSelector: {is: nowhere}")); err != nil {
+		t.Fatal(err)
+	}
+	_, err := c.Apply(ctx, servertest.Manifests(t, "acme/more", "resources: {cpu: 500m}"))
+	servertest.Refused(t, err, "its quota is 1")
+	c.Deploy("acme/web", "replicas: 2, resources: {cpu: 10m}")
+	c.Deploy("acme/more", "resources: {cpu: 500m}")
+}
+
+func TestADeployerCannotCrowdOtherTenantsOut(t *testing.T) {
+	c, ctx := servertest.Start(t, servertest.Defaults(t)), t.Context()
+	c.Join("a/1")
+	c.Join("b/1")
+	acme := c.As(schemas.RoleDeployer, "acme")
+	apply := func(app, spec string) error {
+		_, err := acme.Apply(ctx, servertest.Manifests(t, app, spec))
+		return err
+	}
+	shun := func(whom string) string {
+		return "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: skerry/site, labelSelector: {}, " + whom + "}]}}"
+	}
+	servertest.Refused(t, apply("acme/web", shun("namespaceSelector: {}")), "crossTenantAffinity")
+	servertest.Refused(t, apply("acme/web", shun("namespaces: [acme, other]")), "crossTenantAffinity")
+	own := apply("acme/web", "replicas: 9000, "+shun("namespaces: [acme]"))
+	servertest.Refused(t, apply("acme/each", "perSite: 501"), "to 10002 tasks")
+	c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {crossTenantAffinity: true}}")
+	if allowed := apply("acme/web", shun("namespaceSelector: {}")); own != nil || allowed != nil {
+		t.Error(own, allowed)
+	}
+}
+
 func TestATokenThatFloodsIsRefusedAndOthersAreNot(t *testing.T) {
 	config := servertest.Defaults(t)
 	config.RequestsPerSecond = 5
@@ -248,7 +284,8 @@ func TestWhatIsPastALimitIsRefusedAndNothingIsStored(t *testing.T) {
 		"within 64 KiB": head + "spec: {image: x, args: [" + strings.Repeat("x", 1<<20) + "]}",
 		"100000":        head + "spec: {image: x, replicas: 100001}",
 		"64":            head + "  labels: {" + labels + "}\nspec: {image: x}",
-		"nested":        head + "spec: {image: x, args: " + strings.Repeat("[", 1<<20) + "}",
+		"nested":        head + "spec: {image: x, args: " + strings.Repeat("[", 1<<19) + "}",
+		"a million":     head + "spec: {image: x, args: [" + strings.Repeat("a,", 7<<20) + "]}",
 		"too large":     head + "# " + strings.Repeat("x", 16<<20),
 	} {
 		if status, body := c.Plain(http.MethodPost, "/api/v1/apply", c.Server.Admin.Token, text); status/100 != 4 || !strings.Contains(body, want) {

@@ -53,6 +53,8 @@ type Config struct {
 	Keeper Keeper
 	// RequestsPerSecond bounds those of each token.
 	RequestsPerSecond int
+	// Backlogged is as in door.Config.
+	Backlogged func() bool
 	// Tokens are made valid at the start, by their secrets.
 	Tokens map[string]schemas.TokenRequest
 	// SQL is nil if there is no Postgres, for the reason in NoSQL.
@@ -66,7 +68,7 @@ type Config struct {
 type Keeper interface {
 	Archive(ctx context.Context, actor string) (schemas.Archived, error)
 	// Restore checks a backup, and has the server start again with it.
-	Restore(backup io.Reader, actor string) (schemas.Restored, error)
+	Restore(ctx context.Context, backup io.Reader, actor string) (schemas.Restored, error)
 }
 
 // Server is the API. It answers 503 until Run has read the log.
@@ -79,7 +81,7 @@ type Server struct {
 	// providers has the verifier of each issuer and client, as providerKey and *oidc.IDTokenVerifier.
 	providers sync.Map
 	// strangers bounds the work done for those who have shown no valid token.
-	strangers *rate.Limiter
+	strangers, signIns *rate.Limiter
 	// copies has a token for each copy of the fleet that is being worked on.
 	copies                      chan struct{}
 	copying, querying, applying turns
@@ -94,6 +96,7 @@ func New(config Config) *Server {
 	view := config.View
 	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies), serving: make(chan struct{})}
 	s.callers.byActor, s.strangers = map[string]*caller{}, rate.NewLimiter(strangersPerSecond, strangersPerSecond)
+	s.signIns = rate.NewLimiter(strangersPerSecond, strangersPerSecond)
 	view.Watch(s.callers.turnOut)
 	s.latest.Store(&schemas.Position{})
 	view.Watch(func(_ *state.State, applied []state.Applied) {
@@ -115,13 +118,13 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 			s.config.Log.Debug("waiting for the log", "error", err)
 		}
-		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Name: s.config.Self.Name, Log: s.config.Log, Metrics: s.config.Metrics})
+		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Name: s.config.Self.Name, Backlogged: s.config.Backlogged, Log: s.config.Log, Metrics: s.config.Metrics})
 		if err != nil {
 			return err
 		}
 		defer agents.Close()
 		if s.config.Metrics != nil {
-			s.config.Metrics.MustRegister(fleetCollector{s.view})
+			s.config.Metrics.MustRegister(&fleetCollector{view: s.view})
 		}
 		s.routes.Store(s.newRoutes(agents))
 		close(s.serving)

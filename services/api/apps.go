@@ -128,7 +128,7 @@ func (s *Server) listTenants(ctx context.Context, in *appsInput) ([]schemas.Tena
 		for key, app := range st.Apps {
 			if !app.Deleted {
 				of(key.Tenant)[kinds.Apps]++
-				of(key.Tenant).Add(app.Demand())
+				of(key.Tenant).Add(app.Demand(), 1)
 			}
 		}
 		tenants := []schemas.Tenant{}

@@ -28,7 +28,7 @@ const (
 	strangersPerSecond = 20
 	// maxOpen bounds the requests and streams that one token has under way, and maxTenantOpen those of a tenant's token.
 	maxOpen       = 1000
-	maxTenantOpen = 64
+	maxTenantOpen = 128
 	// A request counts once more for so many bytes of its body.
 	bytesPerRequest = 16 << 10
 )
@@ -165,7 +165,9 @@ func (c *callers) enter(token state.Token, perSecond int, bodyBytes int64, cance
 		if bodyBytes < 0 {
 			bodyBytes = manifest.MaxBytes
 		}
-		who.limit.ReserveN(time.Now(), int(min(bodyBytes/bytesPerRequest, int64(burst))))
+		for owed := int(min(bodyBytes, manifest.MaxBytes) / bytesPerRequest); owed > 0; owed -= burst {
+			who.limit.ReserveN(time.Now(), min(owed, burst))
+		}
 	}
 	who.open[cancel] = token.Hash
 	return func() {

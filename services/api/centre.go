@@ -53,7 +53,7 @@ func (u *upload) Resolve(call huma.Context) []error {
 }
 
 func (s *Server) restore(ctx context.Context, in *upload) (schemas.Restored, error) {
-	restored, err := s.config.Keeper.Restore(in.body, actor(ctx))
+	restored, err := s.config.Keeper.Restore(ctx, in.body, actor(ctx))
 	if err != nil {
 		return restored, intent.Refuse(intent.Invalid, "nothing was restored: %v", err)
 	}

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"sync"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -17,15 +19,26 @@ var (
 	recordsMetric = prometheus.NewDesc("skerry_log_records", "Records in the log.", nil, nil)
 )
 
-// fleetCollector counts the state at each scrape.
-type fleetCollector struct{ view *eventlog.View }
+// fleetCollector counts the state at a scrape, if it has changed since the last.
+type fleetCollector struct {
+	view *eventlog.View
 
-func (c fleetCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
+	mu      sync.Mutex
+	status  schemas.Status
+	records uint64
+}
 
-func (c fleetCollector) Collect(out chan<- prometheus.Metric) {
-	var status schemas.Status
-	var records uint64
-	c.view.Read(func(s *state.State) { status, records = count(s), s.Seq })
+func (c *fleetCollector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
+
+func (c *fleetCollector) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	c.view.Read(func(s *state.State) {
+		if s.Seq != c.records {
+			c.status, c.records = count(s), s.Seq
+		}
+	})
+	status, records := c.status, c.records
+	c.mu.Unlock()
 	held := 1.0
 	if status.HeldSince.IsZero() {
 		held = 0

@@ -61,7 +61,9 @@ func (s *Server) verifier(ctx context.Context, spec schemas.IdentityProviderSpec
 }
 
 func (s *Server) signIn(ctx context.Context, request schemas.SignIn) (schemas.Token, error) {
-	if !s.strangers.Allow() {
+	queued, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	if s.signIns.Wait(queued) != nil {
 		return schemas.Token{}, intent.Refuse(intent.Later, "too many are signing in; try again in a moment")
 	}
 	provider, err := read(ctx, s, func(st *state.State) (schemas.Manifest, error) {

@@ -75,6 +75,8 @@ type Agent struct {
 	dropped     string
 	droppedAt   time.Time
 	roundTrip   time.Duration
+	// leaseFailedAt is when leases could last not be stored, if none have been since.
+	leaseFailedAt time.Time
 	// ahead is set while the centre's command is older than the one in force, and unreadable while it is of a later format.
 	ahead      bool
 	unreadable error

@@ -5,10 +5,19 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+// keptSeeds reach four months back, with the usual life of a key.
+const keptSeeds = 12
+
+func (m *membership) useSeed(seed string) {
+	former := slices.DeleteFunc(append([]string{m.Seed}, m.FormerSeeds...), func(other string) bool { return other == seed })
+	m.Seed, m.NextSeed, m.FormerSeeds = seed, "", former[:min(len(former), keptSeeds)]
+}
 
 // renewal has the centre take next in place of seed. With both the same, it only asks whether that is the node's.
 func (a *Agent) renewal(ctx context.Context, url, seed, next string) (schemas.JoinResponse, error) {
@@ -40,7 +49,7 @@ func (a *Agent) renewKey(ctx context.Context, url string) (err error) {
 	if _, err := a.renewal(ctx, url, self.Seed, self.NextSeed); err != nil {
 		return err
 	}
-	self.FormerSeed, self.Seed, self.NextSeed = self.Seed, self.NextSeed, ""
+	self.useSeed(self.NextSeed)
 	a.log.Info("renewed the node's key")
 	return a.saveMembership(self)
 }
@@ -48,7 +57,7 @@ func (a *Agent) renewKey(ctx context.Context, url string) (err error) {
 // findKey is for a key that does not sign in. It takes another of the node's that the centre knows, or else says why there is none.
 func (a *Agent) findKey(ctx context.Context, url string) (first error) {
 	self := a.self
-	for _, seed := range []string{self.Seed, self.NextSeed, self.FormerSeed} {
+	for _, seed := range append([]string{self.Seed, self.NextSeed}, self.FormerSeeds...) {
 		if seed == "" {
 			continue
 		}
@@ -59,7 +68,7 @@ func (a *Agent) findKey(ctx context.Context, url string) (first error) {
 			continue
 		}
 		if seed != self.Seed && (err == nil || refusal != nil && refusal.Status == http.StatusForbidden) {
-			self.Seed, self.NextSeed, self.FormerSeed = seed, "", self.Seed
+			self.useSeed(seed)
 		}
 		self.Join = cmp.Or(joined.Join, self.Join)
 		return cmp.Or(a.saveMembership(self), err)

@@ -128,8 +128,9 @@ func (s *session) renew(ctx context.Context, graces map[string]time.Duration) er
 	}
 	if err != nil {
 		s.complaint.Do(func() { s.log.Error("cannot keep leases, so their tasks will stop", "error", err) })
+		s.change(func() { s.leaseFailedAt = time.Now() })
 		return err
 	}
-	s.change(func() { s.leases = leases })
+	s.change(func() { s.leases, s.leaseFailedAt = leases, time.Time{} })
 	return nil
 }

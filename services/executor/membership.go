@@ -29,11 +29,11 @@ const (
 type membership struct {
 	Node schemas.NodeID `json:"node"`
 	Seed string         `json:"seed"`
-	// NextSeed is set during a renewal. FormerSeed is the one before, which a backup may still have.
-	NextSeed   string   `json:"nextSeed,omitempty"`
-	FormerSeed string   `json:"formerSeed,omitempty"`
-	URLs       []string `json:"urls"`
-	Pin        string   `json:"pin"`
+	// NextSeed is set during a renewal. FormerSeeds are those before, latest first, which a backup may still have.
+	NextSeed    string   `json:"nextSeed,omitempty"`
+	FormerSeeds []string `json:"formerSeeds,omitempty"`
+	URLs        []string `json:"urls"`
+	Pin         string   `json:"pin"`
 	// Runtime is the one that the node's tasks run under.
 	Runtime string `json:"runtime"`
 	// Fleet and Join are set once the centre has registered the key.
@@ -64,8 +64,10 @@ func (a *Agent) establish(ctx context.Context) error {
 	}
 	// The clock lifts the count of a data folder that was put back from a backup above those since.
 	self.Boot = max(self.Boot+1, uint32(min(max(time.Now().Unix(), 0), maxClockBoot)))
-	if err := a.saveMembership(self); err != nil {
+	if err := a.saveMembership(self); err != nil && self.Fleet == "" {
 		return err
+	} else if err != nil {
+		a.log.Warn("cannot write to the data folder; bringing the tasks back all the same", "error", err)
 	}
 	a.log = a.log.With("node", self.Node.String())
 	for attempt := 0; a.self.Fleet == ""; attempt++ {

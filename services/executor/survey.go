@@ -156,6 +156,9 @@ func (a *Agent) resource() *schemas.Resource {
 	for _, port := range a.site.taken {
 		resource.TakenPorts = append(resource.TakenPorts, port.TakenPort)
 	}
+	if time.Since(a.leaseFailedAt) < time.Minute {
+		resource.Trouble = "it cannot store leases, so its stop tasks are suspended; make room in the agent's data folder"
+	}
 	if a.ahead {
 		resource.Trouble, resource.AheadOf = aheadTrouble, a.machine.Command().Log
 	}

@@ -71,7 +71,7 @@ const (
 )
 
 // offersWait is how long a new leader waits for the stored offers, before it places tasks as if loads were unknown.
-const offersWait = 2 * time.Second
+const offersWait = time.Second
 
 // leader is one term of placement.
 type leader struct {

@@ -208,7 +208,10 @@ func (l *leader) conclude(ctx context.Context) error {
 				l.observer.Report(r.node, r.report)
 			}
 			l.answer(s, granted)
-			events = l.observer.Conclude(s, time.Now())
+			// An append would wait for room, and leases with it.
+			if l.Bus.Room(bus.RoomForConclusions) == nil {
+				events = l.observer.Conclude(s, time.Now())
+			}
 		})
 		if err := l.term.Append(ctx, events); err != nil {
 			return err

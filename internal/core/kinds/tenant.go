@@ -25,8 +25,9 @@ const (
 
 // Tenant is an admitted Tenant manifest, decoded.
 type Tenant struct {
-	Quota       Amounts
-	MaxPriority int
+	Quota               Amounts
+	MaxPriority         int
+	CrossTenantAffinity bool
 }
 
 func admitTenant(_ string, spec *schemas.TenantSpec, errs *FieldErrors) {
@@ -60,7 +61,7 @@ func ResolveTenant(m schemas.Manifest) (Tenant, error) {
 	if err := json.Unmarshal(m.Spec, &spec); err != nil {
 		return Tenant{}, err
 	}
-	tenant := Tenant{Quota: Amounts{}, MaxPriority: spec.MaxPriority}
+	tenant := Tenant{Quota: Amounts{}, MaxPriority: spec.MaxPriority, CrossTenantAffinity: spec.CrossTenantAffinity}
 	for name, count := range map[string]*int{Apps: spec.Quota.Apps, Tasks: spec.Quota.Tasks} {
 		if count != nil {
 			tenant.Quota[name] = int64(*count)

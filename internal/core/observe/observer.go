@@ -82,7 +82,15 @@ func (o *Observer) Note(applied []state.Applied) {
 		switch a.Event.Type {
 		case schemas.EventTaskStopping, schemas.EventNodeRemoved, schemas.EventNodeRevoked, schemas.EventNodeRenewed:
 			o.touched[a.Event.NodeID()] = true
-		case schemas.EventSiteHeld, schemas.EventSiteReleased, schemas.EventSiteEvacuated, schemas.EventSiteConfigured:
+		case schemas.EventSiteHeld, schemas.EventSiteReleased, schemas.EventSiteEvacuated:
+			o.due = 0
+		case schemas.EventSiteConfigured:
+			// Its nodes have yet to hear how often they should now offer.
+			for id, h := range o.nodes {
+				if id.Site == a.Event.Site && h.ready {
+					h.since = max(h.since, o.clock)
+				}
+			}
 			o.due = 0
 		default:
 		}

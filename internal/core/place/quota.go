@@ -26,7 +26,7 @@ func (j *job) withinQuota(starts []workload.Start) (allowed []workload.Start, re
 	}
 	used, each, names := j.demands[tenant], kinds.AmountsOf(j.template), slices.Sorted(maps.Keys(quota))
 	for _, start := range starts {
-		if start.Cause == schemas.CauseScale {
+		if start.Cause == schemas.CauseScale || start.Replaces != nil && start.Replaces.Evicted() {
 			if i := slices.IndexFunc(names, func(name string) bool { return each[name] > 0 && each[name] > quota[name]-used[name] }); i >= 0 {
 				reason = fmt.Sprintf("the tenant's quota of %s (%s) is used up", names[i], kinds.Format(names[i], quota[names[i]]))
 				continue

@@ -195,6 +195,19 @@ func TestASiteHasItsOwnTimeouts(t *testing.T) {
 	w.expect("web", "1 2")
 }
 
+func TestShorteningASitesTimeoutsLosesNoNode(t *testing.T) {
+	w := deployed(t, "replicas: 2")
+	w.site(schemas.EventSiteConfigured, "a", schemas.EventData{Timings: new(schemas.NewTimings(time.Minute, 3*time.Minute, 6*time.Minute))})
+	w.cut(true, 0) // it need not offer for a minute
+	w.still(40 * second)
+	w.site(schemas.EventSiteConfigured, "a", schemas.EventData{})
+	w.still(2)
+	w.cut(false, 0)
+	if w.still(10 * second); w.count(schemas.EventNodeLost) > 0 {
+		t.Error("it was lost")
+	}
+}
+
 func TestAStepOfTheCentresClockChangesNoNode(t *testing.T) {
 	w := deployed(t, "replicas: 2, whenDisconnected: stop")
 	for _, step := range []time.Duration{24 * time.Hour, -48 * time.Hour} {

@@ -54,7 +54,7 @@ type Node struct {
 const FlapWindow = time.Hour
 
 // Flapping reports whether the node has been lost more than once of late.
-func (n *Node) Flapping(now time.Time) bool { return n.Losses > 1 && now.Sub(n.LastLapse) < FlapWindow }
+func (n *Node) Flapping(now time.Time) bool { return n.Losses > 1 && now.Sub(n.Since) < FlapWindow }
 
 // LiveNode returns a node unless it is unknown or removed.
 func (s *State) LiveNode(id schemas.NodeID) *Node {
@@ -177,10 +177,12 @@ func (n *Node) setState(to schemas.NodeState, at time.Time) bool {
 		return false
 	}
 	if n.State == schemas.NodeReady {
-		if at.Sub(n.LastLapse) >= FlapWindow {
+		if at.Sub(n.Since) >= FlapWindow {
 			n.Losses = 0
 		}
 		n.LastLapse = at
+	} else if n.State == schemas.NodeLost && to == schemas.NodeSilent {
+		n.Losses-- // a hold has taken the loss back
 	}
 	if n.State, n.Since, n.Awaited = to, at, false; to == schemas.NodeLost {
 		n.Losses++

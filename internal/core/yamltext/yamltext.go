@@ -18,6 +18,19 @@ func LineAt(data []byte, offset int) int {
 	return 1 + bytes.Count(data[:max(offset, 0)], []byte("\n"))
 }
 
+// Exceeds finds the line by which text has more than so many fields and items. It goes by punctuation, also that within strings.
+func Exceeds(data []byte, most int) (line int, over bool) {
+	for i, b := range data {
+		spaced := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] > '~'
+		if b == ',' || b == '[' || b == '{' || spaced && (b == ':' || b == '-' || b == '?') {
+			if most--; most < 0 {
+				return LineAt(data, i), true
+			}
+		}
+	}
+	return 0, false
+}
+
 // notYAMLPattern finds every escape, and the characters that JSON may hold bare and YAML may not.
 var notYAMLPattern = regexp.MustCompile(`\\u[dD][89abAB]..\\u[dD]...|\\.|[\t\x7f-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
 
