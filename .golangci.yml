@@ -58,6 +58,7 @@ linters:
             - "!**/internal/agentcli/**"
             - "!**/internal/cli/**"
             - "!**/internal/server/**"
+            - "!**/e2e/bench/**"
           deny:
             - pkg: github.com/skerry-edge/skerry/services
               desc: services meet on the streams, and only the wiring imports them

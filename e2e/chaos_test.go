@@ -153,9 +153,9 @@ func (f *fleet) awaitPlacement(name string) time.Time {
 		_, err := f.api.Apply(ctx, servertest.Manifests(f.t, name, `command: [sleep, "9999"]`))
 		return err
 	})
-	await.True(f.t, "it is placed", func() (bool, error) {
+	await.True(f.t, "it is placed", func() (bool, string) {
 		tasks, err := f.api.Tasks(ctx, client.TaskFilter{App: name})
-		return len(tasks) > 0, err
+		return len(tasks) > 0, fmt.Sprint(err)
 	})
 	placed := time.Now()
 	_, _ = f.api.Delete(ctx, "apps", schemas.DefaultTenant, name) // one that stays does no harm

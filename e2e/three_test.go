@@ -164,6 +164,7 @@ func TestTwoServersCarryOnThroughTheirOwnRestartsWhileTheThirdIsGoneAndItIsRepla
 	heal0()
 	heal1()
 	f.awaitPlacement("with-two")
+	f.skerry("backup", filepath.Join(t.TempDir(), "backup")) // it reads every record back
 
 	token := f.skerry("token", "create", "--role", "server", "--uses", "1")
 	startMember(t, servers[2].Host, slices.Concat([]string{filepath.Join(bin, "skerry"), "server", "--data-dir", t.TempDir(),

@@ -8,7 +8,7 @@ const (
 	PathRelay = "/agent/v1/relay/" // then an OpenStream's ID; a WebSocket
 )
 
-// ProtocolWait, and then a number of milliseconds, is among the protocols in an agent's TLS hello (ALPN)
+// ProtocolWait goes on with a number of milliseconds, and is among the protocols in an agent's TLS hello (ALPN)
 // when it dials PathNATS. A busy centre may have it wait for so long.
 const ProtocolWait = "skerry-wait-"
 

@@ -85,7 +85,8 @@ func Merge(w io.Writer, paths []string) error {
 		header, err := readHeader(path)
 		if err != nil {
 			return err
-		} else if header.Archive {
+		}
+		if header.Archive {
 			archives = append(archives, file{header, path})
 		} else {
 			backups = append(backups, file{header, path})

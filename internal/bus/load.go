@@ -27,9 +27,10 @@ func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() e
 	configs := b.streamConfigs()
 	final := configs[0]
 	final.FirstSeq, final.Metadata = first, map[string]string{loadedKey: name}
+	// This stays for good, as a replica applies it afresh to each record that it replays.
+	final.SubjectTransform = &jetstream.SubjectTransformConfig{Source: SubjectLoad + ".*", Destination: SubjectEvents + ".{{wildcard(1)}}"}
 	configs[0] = final
 	configs[0].Subjects = []string{SubjectLoad + ".*"}
-	configs[0].SubjectTransform = &jetstream.SubjectTransformConfig{Source: SubjectLoad + ".*", Destination: SubjectEvents + ".{{wildcard(1)}}"}
 	for _, config := range configs {
 		limited, cancel := context.WithTimeout(ctx, AckTimeout)
 		err := b.JS.DeleteStream(limited, config.Name)

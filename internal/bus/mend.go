@@ -40,16 +40,17 @@ func (b *Bus) mend(ctx context.Context, name string, readLog func(context.Contex
 		}
 		limited, cancel := context.WithTimeout(ctx, AckTimeout)
 		stream, err := b.JS.Stream(limited, name)
-		if err != nil || stream.CachedInfo().Config.Storage != jetstream.MemoryStorage {
+		switch {
+		case err != nil || stream.CachedInfo().Config.Storage != jetstream.MemoryStorage || stream.CachedInfo().Cluster == nil:
 			leaderless = time.Time{}
-		} else if info := stream.CachedInfo(); info.Cluster == nil || info.Cluster.Leader != "" {
+		case stream.CachedInfo().Cluster.Leader != "":
 			leaderless = time.Time{}
-			b.widen(limited, info.Config)
-		} else if readLog(limited) != nil {
+			b.widen(limited, stream.CachedInfo().Config)
+		case readLog(limited) != nil:
 			leaderless = time.Time{}
-		} else if leaderless.IsZero() {
+		case leaderless.IsZero():
 			leaderless = time.Now()
-		} else if time.Since(leaderless) >= longestElection {
+		case time.Since(leaderless) >= longestElection:
 			b.Log.Warn("making a stream again, as two servers cannot elect its leader; it held nothing that must last", "stream", name)
 			leaderless = time.Time{}
 			// A deletion may be done and not answered, and whoever next needs the stream makes it.

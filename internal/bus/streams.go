@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -142,7 +143,7 @@ func (b *Bus) Stream(ctx context.Context, name string) (jetstream.Stream, error)
 	}
 	switch {
 	case err != nil:
-	case stream.CachedInfo().Config.SubjectTransform != nil && name == schemas.StreamEvents:
+	case slices.Contains(stream.CachedInfo().Config.Subjects, SubjectLoad+".*"):
 		err = ErrLoading
 	// Without a leader any replica answers, however far behind it is.
 	case stream.CachedInfo().Cluster != nil && stream.CachedInfo().Cluster.Leader == "" && b.Clustered():

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -109,11 +110,15 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 	if err != nil {
 		return nil, err
 	}
-	if err := l.openBus(ctx, certificate); err != nil {
-		return nil, err
+	// After a crash, each has its store to check.
+	var opening errgroup.Group
+	opening.Go(func() error { return l.openBus(ctx, certificate) })
+	database, private := l.openPostgres(ctx)
+	err = opening.Wait()
+	if private != nil {
+		l.closers = append(l.closers, private.Close)
 	}
-	database, err := l.openPostgres(ctx)
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 
@@ -157,7 +162,7 @@ func (l *life) openBus(ctx context.Context, certificate tls.Certificate) (err er
 }
 
 // openPostgres returns a URL, or none. A private server that does not start costs only SQL.
-func (l *life) openPostgres(ctx context.Context) (string, error) {
+func (l *life) openPostgres(ctx context.Context) (string, *postgres.Private) {
 	switch {
 	case l.Postgres == NoPostgres:
 		l.noSQL = errors.New("the server runs with --postgres " + NoPostgres)
@@ -168,14 +173,13 @@ func (l *life) openPostgres(ctx context.Context) (string, error) {
 	default:
 		private, err := postgres.StartPrivate(ctx, l.path("postgres"), l.Log)
 		if err == nil {
-			l.closers = append(l.closers, private.Close)
-			return private.URL(), nil
+			return private.URL(), private
 		}
 		if l.noSQL = err; ctx.Err() == nil && !errors.Is(err, postgres.ErrNotInstalled) {
 			l.Log.Error("going on without SQL", "error", err)
 		}
 	}
-	return "", ctx.Err()
+	return "", nil
 }
 
 func (l *life) openAPI(database string, agents *gate) error {

@@ -190,7 +190,7 @@ func TestADamagedSnapshotFallsBackToReplay(t *testing.T) {
 func TestADamagedLogIsReportedAndShortenedOnlyWhenAsked(t *testing.T) {
 	for name, edit := range map[string]func([]byte) []byte{
 		"a changed byte": func(data []byte) []byte { return bytes.Replace(data, []byte("second"), []byte("sec0nd"), 1) },
-		"a lost end":     func(data []byte) []byte { return data[:bytes.Index(data, []byte("second"))] },
+		"a lost end":     func(data []byte) []byte { return bytes.SplitN(data, []byte("second"), 2)[0] },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

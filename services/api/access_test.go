@@ -139,7 +139,7 @@ func follow(t *testing.T, c *servertest.Centre, token string) (awaitEnd func()) 
 	t.Helper()
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+c.Config.Listen+"/api/v1/events?follow=true", nil)
 	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // the cleanup does
+	response, err := http.DefaultClient.Do(request)
 	if err != nil || response.StatusCode != http.StatusOK {
 		t.Fatal(response, err)
 	}

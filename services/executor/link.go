@@ -43,7 +43,7 @@ func redialDelay(failures int, timings schemas.Timings) time.Duration {
 func (a *Agent) httpClient(protocols ...string) *http.Client {
 	var config *tls.Config
 	a.locked(func() { config = client.PinnedTLS(a.self.Pin) })
-	config.NextProtos = append(protocols, "http/1.1")
+	config.NextProtos = slices.Concat(protocols, []string{"http/1.1"})
 	return &http.Client{Transport: keepingProtocols{&http.Transport{
 		Proxy:           http.ProxyFromEnvironment,
 		DialContext:     (&net.Dialer{Timeout: connectTimeout, KeepAlive: -1}).DialContext,

@@ -17,7 +17,7 @@ import (
 
 func awaitComplaint(t *testing.T, n *servertest.Node, text string) {
 	t.Helper()
-	await.True(t, "the agent says "+text, func() (bool, error) {
+	_ = await.True(t, "the agent says "+text, func() (bool, error) {
 		err := n.Agent.Ready(t.Context())
 		return err != nil && strings.Contains(err.Error(), text), err
 	})

@@ -248,11 +248,12 @@ func (p *planner) fill(group Group, n int) {
 			return
 		}
 		cause := schemas.CauseFailed
-		if ended.Evicted() {
+		switch {
+		case ended.Evicted():
 			cause = ended.StopCause
-		} else if ended.Stopping() {
+		case ended.Stopping():
 			cause = schemas.CauseUpdate
-		} else if ended.Status.State == schemas.TaskLost {
+		case ended.Status.State == schemas.TaskLost:
 			cause = schemas.CauseNodeLost
 		}
 		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})
