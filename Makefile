@@ -41,7 +41,7 @@ fuzz: ## Fuzz the readers of manifests, reports and tokens, for a minute each
 simulate: ## Run 10,000 seeded storms over the core (4 minutes)
 	go test -count=1 -timeout 30m -run Storm ./internal/core/simulation -seeds 10000
 
-chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (as root; 10 minutes)
+chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (as root; 8 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -count=1 -v -timeout 60m -run Chaos ./e2e -chaos.rounds 100
 
