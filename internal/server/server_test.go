@@ -1,12 +1,17 @@
 package server_test
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/server"
@@ -110,5 +115,32 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 		if _, err := server.Start(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestACentreThatIsStillReplayingSendsNoCommand(t *testing.T) {
+	config := servertest.Defaults(t)
+	config.NATS = servertest.NATS(t)
+	c := servertest.Start(t, config)
+	c.Join("a/1")
+	for i := range 200 {
+		c.Deploy(fmt.Sprint("filler-", i), "replicas: 0")
+	}
+	c.Deploy("web", "replicas: 2")
+	c.Stop()
+
+	store, err := nats.Connect(config.NATS)
+	must(t, err)
+	defer store.Close()
+	_, err = store.Request("$JS.API.STREAM.DELETE."+schemas.StreamCommands, nil, time.Minute)
+	must(t, err)
+	commands, err := store.SubscribeSync(schemas.SubjectCommand + ".*.*")
+	must(t, cmp.Or(err, store.Flush()))
+	servertest.Start(t, c.Config)
+	first, err := commands.NextMsg(time.Minute)
+	must(t, err)
+	var command schemas.Command
+	if must(t, json.Unmarshal(first.Data, &command)); len(command.Tasks) != 2 {
+		t.Errorf("its first command is %s", first.Data)
 	}
 }
