@@ -72,24 +72,31 @@ func startFleet(ctx context.Context, f *fleet) error {
 
 func deploy(ctx context.Context, f *fleet) error {
 	heading("Deploying an app that answers HTTP")
-	if err := f.show(ctx, "apply", "-f", "examples/hello.yaml", "--wait"); err != nil {
-		return err
+	// The nodes measure one machine at different moments, so placement may pass over the one that is to fail.
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		if err := f.show(ctx, "apply", "-f", "examples/hello.yaml", "--wait"); err != nil {
+			return err
+		}
+		tasks, err := f.centre.Tasks(ctx, client.TaskFilter{Node: doomed})
+		if err != nil {
+			return err
+		}
+		if len(tasks) > 0 {
+			return showPages(ctx, f, "hello")
+		}
+		fmt.Println(doomed, "looked busy and got no task; trying again, so that it has one to lose.")
+		if err := f.show(ctx, "scale", "hello", "--replicas", "0", "--wait"); err != nil {
+			return err
+		}
 	}
-	return showPages(ctx, f, "hello")
+	return fmt.Errorf("%s got no task, so there is nothing to move", doomed)
 }
 
 func failNode(ctx context.Context, f *fleet) error {
 	heading("A node fails: its agent gets kill -9, and the centre hears no more of it")
-	tasks, err := f.centre.Tasks(ctx, client.TaskFilter{Node: doomed})
-	if err != nil {
-		return err
-	}
-	if len(tasks) == 0 {
-		return fmt.Errorf("%s got no task, so there is nothing to move", doomed)
-	}
 	failedAt := time.Now()
 	f.agent.end(syscall.SIGKILL)
-	err = until(ctx, patience, "the tasks of "+doomed+" have moved", func() bool {
+	err := until(ctx, patience, "the tasks of "+doomed+" have moved", func() bool {
 		left, err := f.centre.Tasks(ctx, client.TaskFilter{Node: doomed})
 		return err == nil && len(left) == 0
 	})
