@@ -26,7 +26,9 @@ const (
 func (b *Bus) Mend(ctx context.Context, readLog func(context.Context) error) error {
 	var all sync.WaitGroup
 	for _, config := range singleConfigs() {
-		all.Go(func() { b.mend(ctx, config.Name, readLog) })
+		if config.Name != schemas.StreamEvents {
+			all.Go(func() { b.mend(ctx, config.Name, readLog) })
+		}
 	}
 	all.Wait()
 	return ctx.Err()
@@ -34,7 +36,7 @@ func (b *Bus) Mend(ctx context.Context, readLog func(context.Context) error) err
 
 func (b *Bus) mend(ctx context.Context, name string, readLog func(context.Context) error) {
 	var leaderless time.Time
-	for name != schemas.StreamEvents && wake.Sleep(ctx, mendEvery) {
+	for wake.Sleep(ctx, mendEvery) {
 		if !b.Clustered() {
 			continue
 		}

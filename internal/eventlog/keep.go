@@ -89,12 +89,16 @@ func (v *View) between(ctx context.Context) (snapshot *state.Snapshot, err error
 	return snapshot, err
 }
 
+func (v *View) appendEmpty(ctx context.Context, writer state.Writer) (uint64, error) {
+	var head uint64
+	v.Read(func(s *state.State) { head = s.Heads[writer] })
+	return v.log.Append(ctx, writer, head, nil)
+}
+
 // mark appends an empty record for each of some writers.
 func (v *View) mark(ctx context.Context, writers []state.Writer) error {
 	for _, writer := range writers {
-		var head uint64
-		v.Read(func(s *state.State) { head = s.Heads[writer] })
-		if _, err := v.log.Append(ctx, writer, head, nil); err != nil && !errors.Is(err, ErrConflict) {
+		if _, err := v.appendEmpty(ctx, writer); err != nil && !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}

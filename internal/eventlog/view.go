@@ -137,10 +137,8 @@ func (v *View) Settle(ctx context.Context) error {
 		if err := v.Sync(ctx); err != nil {
 			return err
 		}
-		var head uint64
-		v.Read(func(s *state.State) { head = s.Heads[state.Intents] })
 		began := time.Now()
-		seq, err := v.log.Append(ctx, state.Intents, head, nil)
+		seq, err := v.appendEmpty(ctx, state.Intents)
 		if err == nil {
 			err = v.Reach(ctx, seq)
 		}

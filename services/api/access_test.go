@@ -281,12 +281,13 @@ func TestWhatIsPastALimitIsRefusedAndNothingIsStored(t *testing.T) {
 		labels += fmt.Sprintf("l%d: v, ", i)
 	}
 	for want, text := range map[string]string{
-		"within 64 KiB": head + "spec: {image: x, args: [" + strings.Repeat("x", 1<<20) + "]}",
-		"100000":        head + "spec: {image: x, replicas: 100001}",
-		"64":            head + "  labels: {" + labels + "}\nspec: {image: x}",
-		"nested":        head + "spec: {image: x, args: " + strings.Repeat("[", 1<<19) + "}",
-		"a million":     head + "spec: {image: x, args: [" + strings.Repeat("a,", 7<<20) + "]}",
-		"too large":     head + "# " + strings.Repeat("x", 16<<20),
+		"within 64 KiB":    head + "spec: {image: x, args: [" + strings.Repeat("x", 1<<20) + "]}",
+		"100000":           head + "spec: {image: x, replicas: 100001}",
+		"64":               head + "  labels: {" + labels + "}\nspec: {image: x}",
+		"nested":           head + "spec: {image: x, args: " + strings.Repeat("[", 1<<19) + "}",
+		"fields and items": head + "spec: {image: x, args: " + strings.Repeat("[", 1<<20) + "}",
+		"a million":        head + "spec: {image: x, args: [" + strings.Repeat("a,", 7<<20) + "]}",
+		"too large":        head + "# " + strings.Repeat("x", 16<<20),
 	} {
 		if status, body := c.Plain(http.MethodPost, "/api/v1/apply", c.Server.Admin.Token, text); status/100 != 4 || !strings.Contains(body, want) {
 			t.Errorf("got %d %.300s, want %q", status, body, want)

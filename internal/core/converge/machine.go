@@ -92,14 +92,14 @@ func (m *Machine) Memory() Memory {
 // Command is the command in force, or nil if there has been none.
 func (m *Machine) Command() *schemas.Command { return m.command }
 
-// Follows reports whether a command may take the place of one that is held: it is newer, or the operator has said so.
-func Follows(command, held *schemas.Command) bool {
+// follows reports whether a command may take the place of one that is held: it is newer, or the operator has said so.
+func follows(command, held *schemas.Command) bool {
 	return held == nil || held.Log == command.Log && held.Revision < command.Revision || slices.Contains(command.Supersedes, held.Log)
 }
 
 // SetCommand puts a command in force, if it follows the last.
 func (m *Machine) SetCommand(command schemas.Command) bool {
-	if !Follows(&command, m.command) {
+	if !follows(&command, m.command) {
 		return false
 	}
 	m.command = &command
