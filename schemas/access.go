@@ -66,6 +66,19 @@ type TenantSpec struct {
 	MaxPriority int `json:"maxPriority,omitempty"`
 	// CrossTenantAffinity lets its deployers write affinity terms about other tenants' tasks, which can keep those off nodes.
 	CrossTenantAffinity bool `json:"crossTenantAffinity,omitempty"`
+	// Allow is what its apps may have of their nodes.
+	Allow HostAccess `json:"allow,omitzero"`
+}
+
+// HostAccess is what lets a task reach beyond its container.
+type HostAccess struct {
+	// HostPaths may be mounted, with all that is under them. Devices are among them.
+	HostPaths   []string `json:"hostPaths,omitempty"`
+	HostNetwork bool     `json:"hostNetwork,omitempty"`
+	// Capabilities may be added, beside those that Docker gives anyway.
+	Capabilities []string `json:"capabilities,omitempty"`
+	// Privileged allows that mode, and so all the rest.
+	Privileged bool `json:"privileged,omitempty"`
 }
 
 // Quota bounds the sum over a tenant's apps. What is left out is not bounded.

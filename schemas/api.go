@@ -22,9 +22,16 @@ type App struct {
 	Reasons []string `json:"reasons,omitempty"`
 	// Converged is set when just the desired tasks exist, all ready on this revision,
 	// unless none is desired because no node is allowed.
-	Converged bool      `json:"converged"`
-	Created   time.Time `json:"created"`
-	Manifest  Manifest  `json:"manifest"`
+	Converged bool         `json:"converged"`
+	Created   time.Time    `json:"created"`
+	Manifest  Manifest     `json:"manifest"`
+	Rollout   RolloutState `json:"rollout"`
+	// Failure is as in a Rollout.
+	Failure *Failure `json:"failure,omitempty"`
+	// Run is set for a job, which is Converged once that has succeeded or while it waits for its schedule.
+	Run *Run `json:"run,omitempty"`
+	// Moving is set while a drain or a rebalance has work left that it can do.
+	Moving bool `json:"moving,omitempty"`
 }
 
 // Task is one replica of an app on one node.
@@ -53,13 +60,14 @@ type Task struct {
 
 // Node is one machine.
 type Node struct {
-	Site   string            `json:"site"`
-	Name   string            `json:"name"`
-	State  NodeState         `json:"state"`
-	Since  time.Time         `json:"since"`
-	Labels map[string]string `json:"labels"`
-	Taints []Taint           `json:"taints,omitempty"`
-	Tasks  int               `json:"tasks"`
+	Site         string            `json:"site"`
+	Name         string            `json:"name"`
+	State        NodeState         `json:"state"`
+	Since        time.Time         `json:"since"`
+	Labels       map[string]string `json:"labels"`
+	Taints       []Taint           `json:"taints,omitempty"`
+	Tasks        int               `json:"tasks"`
+	Availability Availability      `json:"availability,omitempty"`
 	// Flapping is set if it has been lost more than once of late, and Expired if it must join again.
 	Flapping bool `json:"flapping,omitempty"`
 	Expired  bool `json:"expired,omitempty"`
@@ -99,6 +107,8 @@ type Change struct {
 	Name     string  `json:"name"`
 	Outcome  Outcome `json:"outcome"`
 	Revision int     `json:"revision,omitempty"`
+	// Because names the ConfigMap or Secret whose change has changed an app.
+	Because string `json:"because,omitempty"`
 }
 
 // Scale sets an app's number of replicas.

@@ -1,9 +1,6 @@
 package schemas
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
 // CommandVersion is the format of Command.
 const CommandVersion = 1
@@ -31,6 +28,17 @@ type Command struct {
 	Zombies []string `json:"zombies,omitempty"`
 	// Images are to be pulled ahead of need.
 	Images []ImagePull `json:"images,omitempty"`
+
+	// Ahead has the hashes of further Templates, whose images are to be pulled before their tasks come.
+	Ahead []string `json:"ahead,omitempty"`
+	// Digests has what the tags of Templates stand for. A node reports its own finding for a tag that has none.
+	Digests []Digest `json:"digests,omitempty"`
+	// Mirrors is as in the site's settings.
+	Mirrors map[string]string `json:"mirrors,omitempty"`
+	// Keep has tasks that must not run, but whose containers stay for their output.
+	Keep []string `json:"keep,omitempty"`
+	// Drop has the volumes to delete.
+	Drop []VolumeID `json:"drop,omitempty"`
 }
 
 // Held names the command that a node has in force, when it fetches. It is then sent
@@ -59,43 +67,19 @@ type Assignment struct {
 	Template string `json:"template"`
 	// HostPorts has the (first) host port for each of the template's Ports.
 	HostPorts []int `json:"hostPorts,omitempty"`
+	// Slot numbers the app's replicas.
+	Slot int `json:"slot,omitempty"`
+	// Metered asks for the task's use in the node's offers.
+	Metered bool `json:"metered,omitempty"`
 }
 
-// Template is what all tasks of one revision of an app share, with defaults
-// filled in and quantities resolved. A change to it replaces the tasks.
-type Template struct {
-	Tenant    string            `json:"tenant"`
-	App       string            `json:"app"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	Image     string            `json:"image"`
-	Command   []string          `json:"command,omitempty"`
-	Args      []string          `json:"args,omitempty"`
-	Env       map[string]string `json:"env,omitempty"`
-	Resources Resources         `json:"resources,omitzero"`
-	Extended  map[string]int64  `json:"extended,omitempty"`
-	// BandwidthBits is reserved on the line to each of ISPs, or with none on
-	// the node's first line.
-	BandwidthBits    int64              `json:"bandwidthBits,omitempty"`
-	ISPs             []string           `json:"isps,omitempty"`
-	Ports            []Port             `json:"ports,omitempty"`
-	NodeSelector     map[string]string  `json:"nodeSelector,omitempty"`
-	Affinity         Affinity           `json:"affinity,omitzero"`
-	Tolerations      []Toleration       `json:"tolerations,omitempty"`
-	Spread           []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
-	WhenDisconnected Disconnected       `json:"whenDisconnected"`
-	StopGraceSeconds int                `json:"stopGraceSeconds"`
-	// AwayGraceSeconds is the app's disconnectedGracePeriodSeconds.
-	AwayGraceSeconds int `json:"awayGraceSeconds,omitempty"`
+// Digest is what one image of a template, by its hash, stands for.
+type Digest struct {
+	Template string `json:"template"`
+	Image    string `json:"image"`
+	// Digest is the registry's for the tag, such as sha256:…, and so that of the index if there are several architectures.
+	Digest string `json:"digest"`
 }
-
-// Leased reports whether the template's tasks run only under a lease.
-func (t *Template) Leased() bool { return t.WhenDisconnected == DisconnectedStop }
-
-// StopGrace is the time between asking a task to stop and killing it.
-func (t *Template) StopGrace() time.Duration { return time.Duration(t.StopGraceSeconds) * time.Second }
-
-// AwayGrace is how long a task is left on its node after that is lost.
-func (t *Template) AwayGrace() time.Duration { return time.Duration(t.AwayGraceSeconds) * time.Second }
 
 // Leases is the reconciler's answer to a node that asks. Each runs from the time at which the node asked.
 type Leases struct {

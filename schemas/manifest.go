@@ -27,7 +27,10 @@ type Metadata struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
-// AppSpec declares a long-running service. It sets one of Replicas, PerSite
+// AnnotationSource names the set of files that an object was applied from, for pruning.
+const AnnotationSource = "skerry/source"
+
+// AppSpec declares a long-running service or, with Job, work that ends. It sets one of Replicas, PerSite
 // and EveryNode; with none, it has one replica.
 type AppSpec struct {
 	Image     string `json:"image"`
@@ -54,6 +57,52 @@ type AppSpec struct {
 	// DisconnectedGracePeriodSeconds is how long a task is left on its node after that is lost.
 	DisconnectedGracePeriodSeconds int  `json:"disconnectedGracePeriodSeconds,omitempty"`
 	TerminationGracePeriodSeconds  *int `json:"terminationGracePeriodSeconds,omitempty"`
+
+	// These are the main container's, as in a ContainerSpec.
+	ImagePullPolicy PullPolicy           `json:"imagePullPolicy,omitempty"`
+	WorkingDir      string               `json:"workingDir,omitempty"`
+	EnvValueFrom    map[string]EnvSource `json:"envValueFrom,omitempty"`
+	EnvFrom         []EnvFrom            `json:"envFrom,omitempty"`
+	Limits          *Limits              `json:"limits,omitempty"`
+	VolumeMounts    []VolumeMount        `json:"volumeMounts,omitempty"`
+	Devices         []Device             `json:"devices,omitempty"`
+	SecurityContext SecurityContext      `json:"securityContext,omitzero"`
+	ReadinessProbe  *Probe               `json:"readinessProbe,omitempty"`
+	LivenessProbe   *Probe               `json:"livenessProbe,omitempty"`
+	StartupProbe    *Probe               `json:"startupProbe,omitempty"`
+	Lifecycle       Lifecycle            `json:"lifecycle,omitzero"`
+
+	InitContainers   []ContainerSpec `json:"initContainers,omitempty"`
+	Sidecars         []ContainerSpec `json:"sidecars,omitempty"`
+	Volumes          []VolumeSpec    `json:"volumes,omitempty"`
+	ImagePullSecrets []NameRef       `json:"imagePullSecrets,omitempty"`
+	HostNetwork      bool            `json:"hostNetwork,omitempty"`
+	Hostname         string          `json:"hostname,omitempty"`
+
+	Strategy                Strategy   `json:"strategy,omitzero"`
+	MinReadySeconds         int        `json:"minReadySeconds,omitempty"`
+	ProgressDeadlineSeconds int        `json:"progressDeadlineSeconds,omitempty"`
+	Overrides               []Override `json:"overrides,omitempty"`
+	Autoscale               *Autoscale `json:"autoscale,omitempty"`
+	Job                     *JobSpec   `json:"job,omitempty"`
+}
+
+// Main has the fields of the main container.
+func (s *AppSpec) Main() ContainerSpec {
+	return ContainerSpec{
+		Image: s.Image, ImagePullPolicy: s.ImagePullPolicy, Command: s.Command, Args: s.Args, WorkingDir: s.WorkingDir,
+		Env: s.Env, EnvValueFrom: s.EnvValueFrom, EnvFrom: s.EnvFrom, Resources: s.Resources, Limits: s.Limits,
+		VolumeMounts: s.VolumeMounts, Devices: s.Devices, SecurityContext: s.SecurityContext,
+		ReadinessProbe: s.ReadinessProbe, LivenessProbe: s.LivenessProbe, StartupProbe: s.StartupProbe, Lifecycle: s.Lifecycle,
+	}
+}
+
+// SetMain is the reverse of Main. The main container has no name.
+func (s *AppSpec) SetMain(c ContainerSpec) {
+	s.Image, s.ImagePullPolicy, s.Command, s.Args, s.WorkingDir = c.Image, c.ImagePullPolicy, c.Command, c.Args, c.WorkingDir
+	s.Env, s.EnvValueFrom, s.EnvFrom, s.Resources, s.Limits = c.Env, c.EnvValueFrom, c.EnvFrom, c.Resources, c.Limits
+	s.VolumeMounts, s.Devices, s.SecurityContext = c.VolumeMounts, c.Devices, c.SecurityContext
+	s.ReadinessProbe, s.LivenessProbe, s.StartupProbe, s.Lifecycle = c.ReadinessProbe, c.LivenessProbe, c.StartupProbe, c.Lifecycle
 }
 
 // Protocol is the transport of a port.

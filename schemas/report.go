@@ -84,6 +84,11 @@ type Resource struct {
 	NeedsCommand bool `json:"needsCommand,omitempty"`
 	// MaxTaskPorts bounds the host ports of one task; 0 is no bound.
 	MaxTaskPorts int `json:"maxTaskPorts,omitempty"`
+	// Lacks has what its runtime cannot do.
+	Lacks []Feature `json:"lacks,omitempty"`
+	// PullsAhead is set if it answers a command's Ahead, and PinsTags if its runtime has any use for Digests.
+	PullsAhead bool `json:"pullsAhead,omitempty"`
+	PinsTags   bool `json:"pinsTags,omitempty"`
 }
 
 // Line is a node's connection to one ISP.
@@ -126,6 +131,16 @@ type Offer struct {
 	RoundTripMicros int64 `json:"rtt,omitempty"`
 	// Traffic has an entry for each of the node's lines, in their order.
 	Traffic []Traffic `json:"net,omitempty"`
+	// Apps has the use of the ready tasks that are Metered, by TENANT/APP.
+	Apps map[string]Use `json:"apps,omitempty"`
+}
+
+// Use is the sum over some tasks.
+type Use struct {
+	Tasks     int   `json:"n"`
+	CPUMillis int64 `json:"cpu"`
+	// Bits is a second's traffic, in each task's busier direction.
+	Bits int64 `json:"net"`
 }
 
 // Traffic is the use of one line, in bits a second.
@@ -161,6 +176,8 @@ type Containers struct {
 	Revision   uint64      `json:"revision"`
 	Hash       string      `json:"hash"`
 	Containers []Container `json:"containers"`
+	// Dropped has those of the command's Drop that are gone.
+	Dropped []VolumeID `json:"dropped,omitempty"`
 }
 
 // Container is a task that the agent is responsible for, with or without a
@@ -175,6 +192,16 @@ type Container struct {
 // Images is what a node holds and what it is pulling.
 type Images struct {
 	Images []ImageStatus `json:"images"`
+	// Ahead has those of the command's whose pulls have ended, for now if they failed.
+	Ahead []Pulled `json:"ahead,omitempty"`
+	// Digests has what the node found for the tags to which the command gives none.
+	Digests []Digest `json:"digests,omitempty"`
+}
+
+// Pulled says that a node holds all the images of a template, by its hash, or why it does not.
+type Pulled struct {
+	Template string `json:"template"`
+	Error    string `json:"error,omitempty"`
 }
 
 // ImageState is how far a node is with an image.

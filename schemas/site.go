@@ -18,6 +18,7 @@ type Site struct {
 	RoundTripMillis float64     `json:"roundTripMillis,omitempty"`
 	Reconnects      int         `json:"reconnects"`
 	LastDisconnect  *Disconnect `json:"lastDisconnect,omitempty"`
+	SiteSettings
 }
 
 // Disconnect is the end of one node's connection.

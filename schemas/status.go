@@ -25,9 +25,10 @@ const (
 	TaskMissing    TaskState = "missing"    // its container vanished, and is being made again
 	TaskSuspended  TaskState = "suspended"  // its lease ran out; it starts again if that is renewed
 	TaskStopping   TaskState = "stopping"
-	TaskStopped    TaskState = "stopped" // ended as asked
-	TaskFailed     TaskState = "failed"  // ended because it cannot run as placed
-	TaskLost       TaskState = "lost"    // on a lost node; it ends so once replaced
+	TaskStopped    TaskState = "stopped"   // ended as asked
+	TaskFailed     TaskState = "failed"    // ended because it cannot run as placed or, of a job, by an exit other than 0
+	TaskCompleted  TaskState = "completed" // of a job, and exited with 0
+	TaskLost       TaskState = "lost"      // on a lost node; it ends so once replaced
 )
 
 // Reasons that agents give for a status.
@@ -39,12 +40,15 @@ const (
 	ReasonPortTaken   = "port-taken"
 	ReasonVanished    = "vanished"
 	ReasonLeaseOver   = "lease-over"
+	ReasonInitFailed  = "init-failed" // an init container exited other than with 0
+	ReasonUnhealthy   = "unhealthy"   // it was stopped for failing its liveness or start-up probe
+	ReasonUnready     = "unready"     // it runs, but fails its readiness probe or lacks a sidecar
 )
 
 // TaskStatus is what a node says of one task.
 type TaskStatus struct {
 	State TaskState `json:"state"`
-	// Ready is set once a running task has stayed up for a moment.
+	// Ready is set once a running task has stayed up for a moment, while its probes pass.
 	Ready bool `json:"ready,omitempty"`
 	// RuntimeID is a container's ID or a process's.
 	RuntimeID string `json:"runtimeId,omitempty"`

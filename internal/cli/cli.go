@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -71,9 +72,9 @@ func (c *cli) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.whoami(), c.token()}},
-		{"Run apps:", []*cobra.Command{c.plan(), c.apply(), c.scale(), c.delete()}},
-		{"Look:", []*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}},
-		{"Operate:", []*cobra.Command{c.policy(), c.image(), c.node(), c.site()}},
+		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.apply(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
+		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
+		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})

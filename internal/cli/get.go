@@ -15,7 +15,8 @@ import (
 )
 
 func (c *cli) get() *cobra.Command {
-	return group("get", "List apps, tasks, nodes, sites, tenants or MetricLabels", c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getTenants(), c.getMetricLabels())
+	return group("get", "List apps, tasks, nodes, sites and other objects",
+		append(c.configGetters(), c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getTenants(), c.getMetricLabels())...)
 }
 
 func (c *cli) noneOf(plural string) string {

@@ -24,8 +24,21 @@ func touchOf(key state.ObjectKey) string {
 	return key.Kind + " " + key.Name
 }
 
-// Apply stores admitted manifests, all or none.
-func (w *Writer) Apply(ctx context.Context, by state.Token, manifests []schemas.Manifest) ([]schemas.Change, error) {
+// Batch is one apply.
+type Batch struct {
+	// Manifests are admitted, and their secrets sealed.
+	Manifests []schemas.Manifest
+	// Digests has what the centre found the tags of some apps to stand for.
+	Digests map[state.AppKey]map[string]string
+	// Prune, if set, is a source. Its objects that are not among Manifests are deleted, in the tenants of those.
+	Prune string
+	// DryRun stores nothing.
+	DryRun bool
+}
+
+// Apply stores a batch, all or none. Its changes are those of the manifests in order, and then of other objects.
+func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) ([]schemas.Change, error) {
+	manifests := batch.Manifests
 	if err := Permit(by, manifests); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,9 @@ func (s *Set) ReadPath(path string) {
 		s.failf("%v", err)
 	}
 	for _, name := range files {
+		if s.Skip != nil && name != path && s.Skip(name) {
+			continue
+		}
 		file, err := os.Open(name)
 		if err != nil {
 			s.failf("%v", err)

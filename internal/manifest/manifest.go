@@ -43,10 +43,13 @@ type Set struct {
 	Usual string
 	// Pods lets in Kubernetes Pods, as apps that are only to be planned.
 	Pods bool
+	// Skip, if set, is asked about each file under a folder, and passes over those that it is true of.
+	Skip func(name string) bool
 
 	manifests []schemas.Manifest
 	declared  map[state.ObjectKey]string
 	errs      []string
+	warnings  []string
 	bytes     int
 }
 

@@ -16,3 +16,8 @@ func ShortName(image string) string {
 	}
 	return reference.FamiliarString(named)
 }
+
+// Login is the credentials for one registry.
+type Login struct {
+	Username, Password, IdentityToken string
+}

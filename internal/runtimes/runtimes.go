@@ -22,6 +22,7 @@ const (
 // Runtime runs containers, or something that passes for them. Its methods may
 // be called concurrently, but never two of Start and Remove for one task.
 type Runtime interface {
+	Inspector
 	// Info describes the runtime and the machine that it runs tasks on.
 	Info(ctx context.Context) (Info, error)
 	// List returns all of the owner's containers, running or not. After an

@@ -25,6 +25,8 @@ func (p ObjectPath) app() state.AppKey { return state.AppKey{Tenant: p.Tenant, N
 
 type applyInput struct {
 	Tenant  string `query:"tenant" doc:"The tenant of manifests that name none"`
+	Prune   string `query:"prune" doc:"A source, whose other objects in these tenants are deleted"`
+	DryRun  bool   `query:"dryRun" doc:"Say what would change, and change nothing"`
 	RawBody []byte `contentType:"application/yaml"`
 }
 
@@ -40,7 +42,7 @@ func (s *Server) apply(ctx context.Context, in *applyInput) ([]schemas.Change, e
 	if err != nil {
 		return nil, intent.Refuse(intent.Invalid, "%v", err)
 	}
-	return s.intents.Apply(ctx, by(ctx), manifests)
+	return s.store(ctx, intent.Batch{Manifests: manifests, Prune: in.Prune, DryRun: in.DryRun})
 }
 
 func (s *Server) deleter(kind kinds.Kind) func(context.Context, *ObjectPath) (schemas.Change, error) {

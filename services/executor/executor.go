@@ -59,6 +59,8 @@ type Agent struct {
 	// work wakes the converging loop, look the survey, tell the reporter, and ask the loop that renews leases.
 	work, look, tell, ask wake.Signal
 	steps                 sync.WaitGroup
+	vault                 vault
+	use                   use
 
 	mu      sync.Mutex
 	self    membership
@@ -153,6 +155,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	loops.Go(func() { a.runtime.Watch(ctx, func() { a.change(func() { a.listWanted = true }) }) })
 	loops.Go(func() { a.survey(ctx) })
 	loops.Go(func() { a.stayLinked(ctx) })
+	loops.Go(func() { a.meterTasks(ctx) })
+	loops.Go(func() { a.tidyImages(ctx) })
 	a.converge(ctx, memory)
 	loops.Wait()
 	a.steps.Wait()

@@ -34,7 +34,9 @@ type session struct {
 	// fetch asks for the command to be fetched; retime and reping for an offer and a ping, now and at new intervals.
 	fetch, retime, reping wake.Signal
 	// rekey asks for the node's key to be renewed.
-	rekey     wake.Signal
+	rekey wake.Signal
+	// commanded tells keepSecrets of a new command.
+	commanded wake.Signal
 	complaint rate.Sometimes
 }
 
@@ -42,7 +44,7 @@ type session struct {
 func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) error {
 	defer conn.Close()
 	group, ctx := errgroup.WithContext(ctx)
-	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New(), reping: wake.New(), rekey: wake.New()}
+	s := &session{Agent: a, conn: conn, node: a.self.Node, url: url, fetch: wake.New(), retime: wake.New(), reping: wake.New(), rekey: wake.New(), commanded: wake.New()}
 	s.complaint.Interval = time.Minute
 	closed := conn.StatusChanged(nats.CLOSED)
 	if _, err := conn.Subscribe(s.node.Subject(schemas.SubjectNode)+".*", func(m *nats.Msg) { s.signal(ctx, m) }); err != nil {
@@ -54,6 +56,7 @@ func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) erro
 	group.Go(func() error { return s.sendOffers(ctx) })
 	group.Go(func() error { return s.ping(ctx) })
 	group.Go(func() error { return s.renewLeases(ctx) })
+	group.Go(func() error { return s.keepSecrets(ctx) })
 	group.Go(func() error {
 		for renewed := (time.Time{}); ; {
 			select {
@@ -174,7 +177,10 @@ func (s *session) accept(data []byte, before *schemas.Command, fetched bool) err
 		if fetched || !ahead {
 			s.ahead, s.unreadable = ahead, nil
 		}
-		if !ahead && s.machine.SetCommand(command) && (held == nil || held.Timings != command.Timings) {
+		if ahead || !s.machine.SetCommand(command) {
+			return
+		}
+		if s.commanded.Send(); held == nil || held.Timings != command.Timings {
 			s.retime.Send()
 			s.reping.Send()
 			s.look.Send()
@@ -220,7 +226,7 @@ func (s *session) sendOffers(ctx context.Context) error {
 			offer = host.measure(ctx, info.DataPath, site.lines)
 		}
 		offer.Version, offer.ListHash, offer.RoundTripMicros = schemas.ReportVersion, listHash, min(roundTrip, time.Minute).Microseconds()
-		if command != nil {
+		if offer.Apps = s.appUse(); command != nil {
 			offer.Revision = command.Revision
 		}
 		data, _ := json.Marshal(offer) // numbers always encode

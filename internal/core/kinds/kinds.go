@@ -17,6 +17,8 @@ import (
 
 var registry = []Kind{
 	define(Kind{Name: schemas.KindApp, Plural: "apps", Tenanted: true}, admitApp),
+	define(Kind{Name: schemas.KindConfigMap, Plural: "configmaps", Tenanted: true}, admitConfigMap),
+	define(Kind{Name: schemas.KindSecret, Plural: "secrets", Tenanted: true}, admitSecret),
 	define(Kind{Name: schemas.KindMetricLabel, Plural: "metriclabels"}, admitMetricLabel),
 	define(Kind{Name: schemas.KindTenant, Plural: "tenants", Grants: true}, admitTenant),
 	define(Kind{Name: schemas.KindIdentityProvider, Plural: "identityproviders", Grants: true}, admitProvider),

@@ -13,6 +13,11 @@ import (
 type App struct {
 	Spec     schemas.AppSpec
 	Template schemas.Template
+	// Sites has the templates of the sites that have overrides. Sites with the same overrides share one.
+	Sites map[string]*schemas.Template
+	// PerSite has the replicas of the sites that override them, and TargetBits is that of its Autoscale.
+	PerSite    map[string]int
+	TargetBits int64
 }
 
 // ResolveApp decodes an admitted App and resolves its quantities. It validates

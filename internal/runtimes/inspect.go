@@ -1,0 +1,4 @@
+package runtimes
+
+// Inspector reaches into containers, and looks after the machine.
+type Inspector interface{}
