@@ -14,10 +14,12 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// maxCost bounds one object once its aliases are expanded, in about the bytes of its JSON.
 const (
-	maxCost  = 4 * kinds.MaxObjectBytes
-	nodeCost = 4
+	// An object may cost so many times its limit once its aliases are expanded, in about the bytes of its JSON.
+	costFactor = 4
+	nodeCost   = 4
+	// maxConfigBytes bounds a ConfigMap or Secret, as JSON.
+	maxConfigBytes = 512 << 10
 )
 
 var null = json.RawMessage("null")
@@ -28,8 +30,13 @@ type converter struct {
 	spec  reflect.Type
 	lines map[kinds.Path]int
 	errs  kinds.FieldErrors
-	spent int
+	// limit bounds the object as JSON, and spent is its cost so far.
+	limit, spent int
+	// secret keeps values out of the errors.
+	secret bool
 }
+
+func (c *converter) tooLarge() bool { return c.spent > costFactor*c.limit }
 
 func (c *converter) fail(path kinds.Path, problem, remedy string) {
 	c.errs = append(c.errs, kinds.FieldError{Path: path, Problem: problem, Remedy: remedy})
@@ -47,13 +54,13 @@ func (c *converter) lineOf(path kinds.Path) int {
 
 // afford counts a node, and is false once the object is too large.
 func (c *converter) afford(path kinds.Path, node *yaml.Node) bool {
-	if c.spent > maxCost {
+	if c.tooLarge() {
 		return false
 	}
-	if c.spent += nodeCost + len(node.Value); c.spent > maxCost {
-		c.fail(path, "the manifest is too large", fmt.Sprintf("keep it within %d KiB, and put large data in the image", kinds.MaxObjectBytes>>10))
+	if c.spent += nodeCost + len(node.Value); c.tooLarge() {
+		c.fail(path, "the manifest is too large", fmt.Sprintf("keep it within %d KiB, and put large data in the image", c.limit>>10))
 	}
-	return c.spent <= maxCost
+	return !c.tooLarge()
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
@@ -80,6 +87,9 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 	case reflect.Slice:
 		return c.list(path, node, t.Elem())
 	case reflect.String:
+		if t == reflect.TypeFor[schemas.IntOrString]() && node.ShortTag() != "!!str" {
+			return c.number(path, node, "a whole number or text")
+		}
 		if t == reflect.TypeFor[schemas.Quantity]() || node.ShortTag() == "!!str" {
 			return c.text(path, node)
 		}
@@ -91,10 +101,21 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 		}
 		return json.RawMessage(strconv.FormatBool(value))
 	}
+	if t == reflect.TypeFor[schemas.FileMode]() {
+		mode, err := strconv.ParseInt(node.Value, 0, 32)
+		if err != nil || node.ShortTag() != "!!int" {
+			return c.mismatch(path, node, "a file mode", "write it in octal and without quotes, such as 0644")
+		}
+		return json.RawMessage(strconv.FormatInt(mode, 10))
+	}
+	return c.number(path, node, "a whole number")
+}
+
+func (c *converter) number(path kinds.Path, node *yaml.Node, wanted string) json.RawMessage {
 	// YAML would read 010 as eight, so only decimal digits will do.
 	value, err := strconv.ParseInt(node.Value, 10, 32)
 	if tag := node.ShortTag(); err != nil || tag != "!!int" && tag != "!!float" {
-		return c.mismatch(path, node, "a whole number", "write up to nine digits, without quotes")
+		return c.mismatch(path, node, wanted, "write digits without quotes, up to 2147483647")
 	}
 	return json.RawMessage(strconv.FormatInt(value, 10))
 }
@@ -127,6 +148,8 @@ func (c *converter) mismatch(path kinds.Path, node *yaml.Node, wanted, remedy st
 		found = "a list"
 	case tag == "!!null":
 		found = "empty"
+	case c.secret:
+		found = "a value of another type"
 	case tag == "!!str":
 		found = fmt.Sprintf("the text %.40q", node.Value)
 	case node.Style&yaml.TaggedStyle != 0:
@@ -141,7 +164,7 @@ func (c *converter) list(path kinds.Path, node *yaml.Node, of reflect.Type) json
 		return c.mismatch(path, node, "a list", "write [first, second], or each item on a line after a dash")
 	}
 	var items []json.RawMessage
-	for i := 0; i < len(node.Content) && c.spent <= maxCost; i++ {
+	for i := 0; i < len(node.Content) && !c.tooLarge(); i++ {
 		c.lines[path.Index(i)] = node.Content[i].Line
 		items = append(items, c.element(path.Index(i), node.Content[i], of))
 	}
@@ -153,7 +176,9 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 	encoded := []byte{'{'}
 	for _, entry := range c.entries(path, node) {
 		var value json.RawMessage
-		if t.Kind() == reflect.Map {
+		if t.Kind() == reflect.Struct && isNull(entry.value) && isMarker(t, entry.key) {
+			value = json.RawMessage("{}")
+		} else if t.Kind() == reflect.Map {
 			value = c.element(entry.path, entry.value, t.Elem())
 		} else if field, ok := fieldOf(t, entry.key); ok {
 			value = c.convert(entry.path, entry.value, field)
@@ -166,6 +191,11 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 		encoded = append(append(append(appendQuoted(encoded, entry.key), ':'), value...), ',')
 	}
 	return append(bytes.TrimSuffix(encoded, []byte(",")), '}')
+}
+
+// isMarker reports whether a field means something by being there, so that "local:" is "local: {}".
+func isMarker(t reflect.Type, name string) bool {
+	return t == reflect.TypeFor[schemas.VolumeSpec]() && (name == "local" || name == "emptyDir")
 }
 
 func appendQuoted(to []byte, text string) []byte {
@@ -201,6 +231,10 @@ func (c *converter) entries(path kinds.Path, node *yaml.Node) []entry {
 				return nil
 			case key.Kind != yaml.ScalarNode:
 				c.fail(path, "has a list or mapping as a key", "if this is a template, fill in its {{ }} first")
+			case c.secret && path != "" && !path.Within("metadata") && strings.ContainsAny(key.Value, ":= "):
+				// Most likely a key and its value have run together.
+				c.lines[path] = key.Line
+				c.fail(path, "has a key with a colon, an equals sign or a space in it", "write KEY: VALUE, with a space after the colon")
 			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 				sources = append(sources, value.Content...)
 			case key.ShortTag() == "!!merge":

@@ -164,7 +164,7 @@ func (s *Set) read(object *yaml.Node) (r reading) {
 		return r
 	}
 	const usualFields = 16
-	c := converter{lines: make(map[kinds.Path]int, usualFields)}
+	c := converter{limit: kinds.MaxObjectBytes, lines: make(map[kinds.Path]int, usualFields)}
 	c.lines[""] = object.Line
 	r.manifest, r.errs = s.admit(&c, object)
 	r.lineOf = c.lineOf
@@ -200,15 +200,22 @@ func (s *Set) add(name string, r reading) {
 func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.FieldErrors) {
 	// The kind comes first, as the fields of an unknown one would all be news.
 	var apiVersion, kindName string
+	var services bool
 	for _, entry := range c.entries("", object) {
 		switch entry.key {
 		case "apiVersion":
 			apiVersion = entry.value.Value
 		case "kind":
 			kindName = entry.value.Value
+		case "services":
+			services = true
 		}
 	}
 	if len(c.errs) > 0 {
+		return schemas.Manifest{}, c.errs
+	}
+	if services && apiVersion == "" && kindName == "" {
+		c.fail("services", "this is a Compose file, which is read only from its own folder", "give its path to skerry apply -f, or send what skerry convert makes of it")
 		return schemas.Manifest{}, c.errs
 	}
 	kind, errs := kinds.Identify(apiVersion, kindName)
@@ -216,7 +223,10 @@ func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.Fi
 		return schemas.Manifest{}, errs
 	}
 
-	c.spec = kind.Spec
+	c.spec, c.secret = kind.Spec, kind.Name == schemas.KindSecret
+	if c.secret || kind.Name == schemas.KindConfigMap {
+		c.limit = maxConfigBytes
+	}
 	var m schemas.Manifest
 	_ = json.Unmarshal(c.convert("", object, reflect.TypeFor[schemas.Manifest]()), &m) // convert writes only what fits
 	if kind.Tenanted && s.Tenant != "" {
@@ -227,7 +237,7 @@ func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.Fi
 	if kind.Tenanted {
 		m.Metadata.Namespace = cmp.Or(m.Metadata.Namespace, s.Usual)
 	}
-	if c.spent > maxCost {
+	if c.tooLarge() {
 		return schemas.Manifest{}, c.errs
 	}
 	m, err := kinds.Admit(m)

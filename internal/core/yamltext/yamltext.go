@@ -60,7 +60,8 @@ func SyntaxError(name string, data []byte, err error) error {
 	line, problem := "1", err.Error()
 	if match := yamlErrorPattern.FindStringSubmatch(problem); match != nil && match[2] != "" {
 		line = strconv.Itoa(LineAt(data, bytes.Index(data, []byte("*"+match[2]))))
-		problem = strings.TrimPrefix(problem, "yaml: ")
+		// The name is left out, as it may be a password that begins with a star.
+		return fmt.Errorf("%s:%s: not valid YAML: unknown anchor; define it further up with &NAME, or put quotes around a value that begins with *", name, line)
 	} else if match != nil {
 		line, problem = cmp.Or(match[1], line), problem[len(match[0]):]
 	}
