@@ -35,6 +35,9 @@ type Runtime interface {
 	// returns once the container's ports are free, with the exit code if that is
 	// known. A container that is already gone is no error.
 	Remove(ctx context.Context, id string, grace time.Duration) (exitCode *int, err error)
+	// Part returns the ID, for Logs and the Inspector, of a sidecar or init container
+	// of the task whose main container is id, or ErrNoContainer if it has not been made.
+	Part(ctx context.Context, id, name string) (string, error)
 	// Watch calls changed whenever a container may have exited or vanished, until
 	// ctx ends. These are hints to List again; some may be missed.
 	Watch(ctx context.Context, changed func())

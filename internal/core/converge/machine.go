@@ -195,3 +195,9 @@ func (m *Machine) ContainerOf(task string) (string, bool) {
 	}
 	return "", false
 }
+
+// Ready reports whether a task is.
+func (m *Machine) Ready(task string) bool {
+	t := m.tasks[task]
+	return t != nil && t.status.Ready
+}

@@ -13,7 +13,9 @@ const (
 	maxPort  = 65535
 	maxInt32 = 1<<31 - 1
 	// maxAmount can be multiplied by 100 without overflow.
-	maxAmount   = 1 << 56
+	maxAmount = 1 << 56
+	// maxUseBits can be summed over a fleet without overflow.
+	maxUseBits  = 1 << 44
 	maxRevision = 1 << 53
 )
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,10 +17,14 @@ import (
 // Limits on what a node may report.
 const (
 	MaxBytes      = 768 << 10
-	MaxOfferBytes = 2 << 10
+	MaxOfferBytes = 48 << 10
 	MaxContainers = 2000
 	MaxUpdates    = 500
 	MaxImages     = 500
+	MaxApps       = 200
+	MaxAhead      = 200
+	MaxDigests    = 200
+	MaxDropped    = 500
 	MaxLines      = 16
 	MaxLabels     = 64
 	MaxPortRanges = 64
@@ -91,6 +96,14 @@ func DecodeOffer(data []byte) (schemas.Offer, error) {
 		c.within("net.in", traffic.InBits, 0, maxAmount)
 		c.within("net.out", traffic.OutBits, 0, maxAmount)
 	}
+	c.count("apps", len(o.Apps), MaxApps)
+	for name, use := range o.Apps {
+		tenant, app, _ := strings.Cut(name, "/")
+		c.fail("apps", errors.Join(schemas.CheckName(tenant), schemas.CheckName(app)))
+		c.within("apps.n", int64(use.Tasks), 0, MaxContainers)
+		c.within("apps.cpu", use.CPUMillis, 0, maxInt32)
+		c.within("apps.net", use.Bits, 0, maxUseBits)
+	}
 	if c.err != nil {
 		return schemas.Offer{}, c.err
 	}
@@ -122,6 +135,7 @@ func Text(s string, limit int) string {
 var agentStates = []schemas.TaskState{
 	schemas.TaskPulling, schemas.TaskStarting, schemas.TaskRunning, schemas.TaskRestarting, schemas.TaskCrashing,
 	schemas.TaskBlocked, schemas.TaskMissing, schemas.TaskSuspended, schemas.TaskStopping, schemas.TaskStopped, schemas.TaskFailed,
+	schemas.TaskCompleted,
 }
 
 func (c *checker) status(task string, s schemas.TaskStatus) {
@@ -156,6 +170,11 @@ func checkContainers(list *schemas.Containers) error {
 		c.status(container.Task, container.TaskStatus)
 		c.require(!container.Stray || container.RuntimeID != "", "runtimeId", "is missing on a stray container")
 	}
+	c.count("dropped", len(list.Dropped), MaxDropped)
+	for _, volume := range list.Dropped {
+		c.text("dropped.tenant", volume.Tenant, MaxIDBytes)
+		c.text("dropped.name", volume.Name, MaxTextBytes)
+	}
 	return c.err
 }
 
@@ -169,6 +188,11 @@ func checkLink(link *schemas.Link) error {
 
 var imageStates = []schemas.ImageState{schemas.ImageWaiting, schemas.ImagePulling, schemas.ImagePresent, schemas.ImageFailed}
 
+var digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// IsDigest reports whether a report may give s as an image's digest.
+func IsDigest(s string) bool { return digestPattern.MatchString(s) }
+
 func checkImages(list *schemas.Images) error {
 	var c checker
 	c.count("images", len(list.Images), MaxImages)
@@ -180,6 +204,17 @@ func checkImages(list *schemas.Images) error {
 		c.within("sizeBytes", image.SizeBytes, 0, maxAmount)
 		c.within("doneBytes", image.DoneBytes, 0, maxAmount)
 		c.within("totalBytes", image.TotalBytes, 0, maxAmount)
+	}
+	c.count("ahead", len(list.Ahead), MaxAhead)
+	for _, pulled := range list.Ahead {
+		c.text("ahead.template", pulled.Template, MaxIDBytes)
+		c.text("ahead.error", pulled.Error, MaxTextBytes)
+	}
+	c.count("digests", len(list.Digests), MaxDigests)
+	for _, digest := range list.Digests {
+		c.text("digests.template", digest.Template, MaxIDBytes)
+		c.text("digests.image", digest.Image, MaxTextBytes)
+		c.require(IsDigest(digest.Digest), "digests.digest", "is not sha256: and 64 hexadecimal digits")
 	}
 	return c.err
 }

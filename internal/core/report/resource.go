@@ -21,6 +21,11 @@ func CheckResource(r *schemas.Resource) error {
 
 	c.fail("extended", CheckExtended(r.Extended))
 
+	c.count("lacks", len(r.Lacks), MaxLabels)
+	for _, feature := range r.Lacks {
+		c.text("lacks", string(feature), MaxIDBytes)
+	}
+
 	c.count("labels", len(r.Labels), MaxLabels)
 	for key, value := range r.Labels {
 		c.fail("labels", schemas.CheckLabel(key, value))
