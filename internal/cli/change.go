@@ -5,29 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/kinds"
-	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
-
-const fileHelp = "a YAML or JSON file, a folder of them, or - for standard input; may be repeated"
-
-func readManifests(set manifest.Set, paths []string) ([]schemas.Manifest, error) {
-	for _, path := range paths {
-		if path == "-" {
-			set.Read("stdin", os.Stdin)
-		} else {
-			set.ReadPath(path)
-		}
-	}
-	return set.Manifests()
-}
 
 // changer makes a change, and returns what of it was made even if it then failed.
 type changer func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error)

@@ -31,6 +31,11 @@ const requestTimeout = time.Minute
 // interrupted is the exit code after Ctrl-C.
 const interrupted = 130
 
+// exitCode is an error that ends the program with that status, and no message.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
 // cli is one run of the command line.
 type cli struct {
 	out, messages io.Writer
@@ -45,9 +50,12 @@ func Main() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	c := &cli{out: os.Stdout, messages: os.Stderr}
-	switch err := c.root().ExecuteContext(ctx); {
+	err := c.root().ExecuteContext(ctx)
+	switch code, silent := errors.AsType[exitCode](err); {
 	case err == nil:
 		return 0
+	case silent:
+		return int(code)
 	case ctx.Err() != nil:
 		return interrupted
 	case errors.Is(err, client.ErrUnreachable) && !errors.Is(err, client.ErrWrongCentre):
@@ -62,7 +70,7 @@ func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use: "skerry", Short: "Run containers across many small sites, over links that fail",
 		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return c.checkFlags() },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return c.checkFlags(command) },
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
@@ -72,7 +80,7 @@ func (c *cli) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.whoami(), c.token()}},
-		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.apply(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
+		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
 		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
 		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
@@ -87,9 +95,12 @@ func (c *cli) root() *cobra.Command {
 	return root
 }
 
-func (c *cli) checkFlags() error {
-	if c.format != "" && c.format != formatJSON && c.format != formatText {
-		return fmt.Errorf("-o is %q; use %s or %s", c.format, formatJSON, formatText)
+func (c *cli) checkFlags(command *cobra.Command) error {
+	if !slices.Contains([]string{"", formatJSON, formatText, formatYAML}, c.format) {
+		return fmt.Errorf("-o is %q; use %s or %s, or %s for manifests", c.format, formatJSON, formatText, formatYAML)
+	}
+	if c.format == formatYAML && command.Flags().Lookup("follow") != nil {
+		return fmt.Errorf("%s prints a line at a time, which YAML cannot; use -o %s", command.Name(), formatJSON)
 	}
 	if c.namespace == "" {
 		return nil
@@ -135,7 +146,7 @@ type action func(ctx context.Context, centre *client.Client, args []string) erro
 
 // local completes a command that prints data, and needs no centre or finds one itself.
 func (c *cli) local(command *cobra.Command, act func(ctx context.Context, args []string) error) *cobra.Command {
-	command.Flags().StringVarP(&c.format, "output", "o", "", "json or text")
+	command.Flags().StringVarP(&c.format, "output", "o", "", "json, yaml or text")
 	command.RunE = func(command *cobra.Command, args []string) error { return act(command.Context(), args) }
 	return command
 }

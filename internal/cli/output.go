@@ -19,6 +19,7 @@ import (
 const (
 	formatJSON = "json"
 	formatText = "text"
+	formatYAML = "yaml"
 )
 
 // sayf writes a line for the person, apart from the data.
@@ -29,13 +30,20 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// show prints data as JSON if that was asked for, and else as text lays it out.
+// show prints data as JSON or YAML if that was asked for, and else as text lays it out.
 func show[T any](c *cli, data T, text func(*page)) error {
 	if c.format == formatJSON {
 		encoder := json.NewEncoder(c.out)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(data)
+	}
+	if c.format == formatYAML {
+		document, err := yamlOf(data)
+		if err != nil {
+			return err
+		}
+		return writeYAML(c.out, document)
 	}
 	p := &page{tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)}
 	text(p)
