@@ -8,6 +8,12 @@ const (
 	KindSecret    = "Secret"
 )
 
+// The bounds of one ConfigMap or Secret: the size of its values together, and their number.
+const (
+	MaxConfigBytes = 256 << 10
+	MaxConfigKeys  = 256
+)
+
 // ConfigMapSpec has values by key.
 type ConfigMapSpec struct {
 	Data map[string]string `json:"data,omitempty"`
