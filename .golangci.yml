@@ -48,6 +48,7 @@ linters:
             - github.com/skerry-edge/skerry/schemas
             - github.com/distribution/reference
             - github.com/open-policy-agent/opa
+            - github.com/robfig/cron/v3
             - go.yaml.in/yaml/v3
             - k8s.io/apimachinery
         services-and-below:

@@ -8,11 +8,17 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// MaxObjectBytes bounds one admitted manifest, as JSON.
-const MaxObjectBytes = 64 << 10
+// The bounds on one admitted manifest, as JSON.
+const (
+	MaxObjectBytes     = 64 << 10
+	MaxOverriddenBytes = 256 << 10 // an App with overrides
+	MaxConfigBytes     = 512 << 10 // a ConfigMap or Secret
+)
 
 const (
 	maxLabels          = 64
@@ -73,6 +79,8 @@ func kindNames() string {
 func admitMetadata(kind Kind, meta *schemas.Metadata, errs *FieldErrors) {
 	if meta.Name == "" {
 		errs.add("metadata.name", "is required", "give the "+kind.Name+" a name, such as web")
+	} else if holdsConfig(kind.Name) {
+		errs.check("metadata.name", CheckConfigName(meta.Name))
 	} else {
 		errs.check("metadata.name", schemas.CheckName(meta.Name))
 	}
@@ -90,6 +98,18 @@ func admitMetadata(kind Kind, meta *schemas.Metadata, errs *FieldErrors) {
 	if len(meta.Annotations) == 0 {
 		meta.Annotations = nil
 	}
+}
+
+func holdsConfig(kind string) bool {
+	return kind == schemas.KindConfigMap || kind == schemas.KindSecret
+}
+
+// CheckConfigName says why name is not that of a ConfigMap or Secret.
+func CheckConfigName(name string) error {
+	if validation.IsDNS1123Subdomain(name) != nil {
+		return fmt.Errorf("%.80q is not a valid name; use up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end and beside each dot", name)
+	}
+	return nil
 }
 
 func checkLabels(path Path, labels map[string]string, errs *FieldErrors) {
@@ -122,14 +142,20 @@ func checkSize(m schemas.Manifest, errs *FieldErrors) {
 		return
 	}
 	encoded, _ := json.Marshal(m) // its spec has just been encoded
-	if len(encoded) > MaxObjectBytes {
+	most := MaxObjectBytes
+	if holdsConfig(m.Kind) {
+		most = MaxConfigBytes
+	} else if app := new(schemas.AppSpec); m.Kind == schemas.KindApp && json.Unmarshal(m.Spec, app) == nil && len(app.Overrides) > 0 {
+		most = MaxOverriddenBytes
+	}
+	if len(encoded) > most {
 		errs.add("spec", fmt.Sprintf("the %s comes to %d bytes as JSON", m.Kind, len(encoded)),
-			fmt.Sprintf("keep it within %d KiB, and put large data in the image", MaxObjectBytes>>10))
+			fmt.Sprintf("keep it within %d KiB, and put large data in the image", most>>10))
 	}
 }
 
 // sortedKeys makes the order of errors the same on every run.
-func sortedKeys[V ~string](m map[string]V) []string {
+func sortedKeys[V any](m map[string]V) []string {
 	if len(m) == 0 {
 		return nil
 	}

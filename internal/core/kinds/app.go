@@ -20,7 +20,7 @@ const (
 )
 
 // agentVariables are set for every task, beside one for each port.
-var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_TASK"}
+var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_TASK", "SKERRY_REPLICA"}
 
 func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))

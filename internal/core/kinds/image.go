@@ -5,9 +5,12 @@ import (
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
+
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 // maxImageLength is more than the longest valid name, tag and digest together.
@@ -28,4 +31,35 @@ func CheckImage(ref string) error {
 		return fmt.Errorf("%.160q is not a valid image reference; %s", ref, remedy)
 	}
 	return nil
+}
+
+// CheckMirror says what is wrong with a mirror, or else returns it in canonical form.
+func CheckMirror(m schemas.Mirror) (schemas.Mirror, error) {
+	m.Registry = strings.ToLower(m.Registry)
+	if slices.Contains([]string{"index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, m.Registry) {
+		m.Registry = "docker.io"
+	}
+	if strings.Contains(m.Registry, "/") || !beginsWithRegistry(m.Registry) {
+		return m, fmt.Errorf("%.80q is not a registry; write HOST[:PORT] as images name it, such as docker.io or ghcr.io", m.Registry)
+	}
+	if m.Mirror == "" {
+		return m, nil
+	}
+	given := m.Mirror
+	host, path, _ := strings.Cut(m.Mirror, "/")
+	m.Mirror = strings.TrimSuffix(strings.ToLower(host)+"/"+path, "/")
+	switch {
+	case !beginsWithRegistry(m.Mirror):
+		return m, fmt.Errorf("%.80q is not a mirror; write HOST[:PORT][/PATH] with a dot or a port in the host and no https://, such as cache.example:5000", given)
+	case m.Mirror == m.Registry:
+		return m, fmt.Errorf("%s cannot be its own mirror; name another host", m.Registry)
+	}
+	return m, nil
+}
+
+// beginsWithRegistry reports whether Docker would take the start of prefix/NAME for a registry's host.
+func beginsWithRegistry(prefix string) bool {
+	host, _, _ := strings.Cut(prefix, "/")
+	named, err := reference.ParseNormalizedNamed(prefix + "/a/b")
+	return err == nil && reference.Domain(named) == host
 }

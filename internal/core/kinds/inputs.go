@@ -1,6 +1,26 @@
 package kinds
 
-import "github.com/skerry-edge/skerry/schemas"
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	// maxTemplateBytes bounds one template as JSON, and maxTemplatesBytes all those of one app.
+	maxTemplateBytes  = 512 << 10
+	maxTemplatesBytes = 32 << 20
+	// maxVariableBytes is Linux's bound on NAME=VALUE and its closing NUL.
+	maxVariableBytes = 128 << 10
+	// plannedVersion is that of a Secret that is only planned, and so not sealed.
+	plannedVersion = "planned"
+)
 
 // Inputs is all that an app's templates depend on beside its manifest. It is stored with each revision.
 type Inputs struct {
@@ -15,11 +35,144 @@ type Inputs struct {
 // Gather finds what an admitted app uses of its tenant's ConfigMaps and Secrets. find returns nil for
 // one that does not exist. What is missing, unless it is optional, is an error and is left out.
 func Gather(spec *schemas.AppSpec, find func(kind, name string) *schemas.Manifest) (Inputs, FieldErrors) {
-	return Inputs{}, nil
+	var inputs Inputs
+	var errs FieldErrors
+	opened := map[[2]string]*source{}
+	for _, use := range usesOf(spec) {
+		id := [2]string{use.kind, use.name}
+		if _, done := opened[id]; !done {
+			opened[id] = openSource(find(use.kind, use.name))
+		}
+		switch from := opened[id]; {
+		case from == nil && use.optional:
+		case from == nil:
+			errs.add(use.path, fmt.Sprintf("there is no %s %q in the app's tenant", use.kind, use.name), "apply it before the app or with it, or add optional: true")
+		case use.pull && from.secretType != schemas.SecretRegistry:
+			errs.add(use.path, fmt.Sprintf("the Secret %q is not of the type %s", use.name, schemas.SecretRegistry), "name one that holds a registry's credentials")
+		default:
+			inputs.take(spec, use, from, &errs)
+		}
+	}
+	if errs == nil && len(inputs.ConfigMaps)+len(inputs.Secrets)+len(spec.Overrides) > 0 {
+		checkTemplates(spec, inputs, &errs)
+	}
+	return inputs, errs
 }
 
-// Uses reports whether an app names a ConfigMap or Secret, even as optional.
-func Uses(spec *schemas.AppSpec, kind, name string) bool { return false }
+// source is a ConfigMap or Secret, decoded. Its keys are sorted, and a Secret has no values.
+type source struct {
+	keys                []string
+	values              map[string][]byte
+	version, secretType string
+}
 
-// Resolve is ResolveApp with the app's inputs.
-func Resolve(m schemas.Manifest, inputs Inputs) (App, error) { return ResolveApp(m) }
+// openSource passes over errors, as the manifest was admitted.
+func openSource(m *schemas.Manifest) *source {
+	if m == nil {
+		return nil
+	}
+	if m.Kind == schemas.KindSecret {
+		var spec schemas.SecretSpec
+		_ = json.Unmarshal(m.Spec, &spec)
+		sealed := spec.Sealed
+		if sealed == nil {
+			sealed = &schemas.Sealed{Version: plannedVersion, Keys: append(sortedKeys(spec.Data), sortedKeys(spec.StringData)...)}
+		}
+		slices.Sort(sealed.Keys)
+		return &source{keys: slices.Compact(sealed.Keys), version: sealed.Version, secretType: spec.Type}
+	}
+	var spec schemas.ConfigMapSpec
+	_ = json.Unmarshal(m.Spec, &spec)
+	values := map[string][]byte{}
+	for key, text := range spec.Data {
+		values[key] = []byte(text)
+	}
+	for key, text := range spec.BinaryData {
+		values[key], _ = base64.StdEncoding.DecodeString(text)
+	}
+	return &source{keys: sortedKeys(values), values: values}
+}
+
+// take adds what one use needs of its source.
+func (in *Inputs) take(spec *schemas.AppSpec, use use, from *source, errs *FieldErrors) {
+	keys := use.keys
+	if keys == nil {
+		keys = from.keys
+	}
+	for _, key := range keys {
+		if _, found := slices.BinarySearch(from.keys, key); !found {
+			if !use.optional {
+				errs.add(use.path, fmt.Sprintf("the %s %q has no key %q", use.kind, use.name, key), "add it there, name another, or add optional: true")
+			}
+			continue
+		}
+		if use.variable != nil {
+			if problem, remedy := unfitVariable(spec, use.variable(key), from.values[key]); problem != "" {
+				errs.add(use.path, fmt.Sprintf("the key %q of the %s %q %s", key, use.kind, use.name, problem), remedy)
+				continue
+			}
+		}
+		if use.kind == schemas.KindSecret {
+			put(&in.Secrets, use.name, schemas.Sealed{Version: from.version, Keys: from.keys})
+		} else {
+			values := in.ConfigMaps[use.name]
+			put(&values, key, from.values[key])
+			put(&in.ConfigMaps, use.name, values)
+		}
+	}
+}
+
+func unfitVariable(spec *schemas.AppSpec, name string, value []byte) (problem, remedy string) {
+	switch {
+	case reservedVariable(spec.Ports, name):
+		return "would be " + name + ", which Skerry sets for each task", "rename it, or give a prefix"
+	case !utf8.Valid(value) || slices.Contains(value, 0):
+		return "is not text, so it cannot be a variable", "mount it as a file"
+	case len(name)+len(value)+2 > maxVariableBytes:
+		return fmt.Sprintf("is over the %d KiB that a variable can hold", maxVariableBytes>>10), "mount it as a file"
+	}
+	return "", ""
+}
+
+func reservedVariable(ports []schemas.Port, name string) bool {
+	return slices.Contains(agentVariables, name) ||
+		strings.HasPrefix(name, "PORT_") && slices.ContainsFunc(ports, func(port schemas.Port) bool { return port.Variable() == name })
+}
+
+// checkTemplates stops at the first that is too large, so that the work is bounded too.
+func checkTemplates(spec *schemas.AppSpec, inputs Inputs, errs *FieldErrors) {
+	const remedy = "use fewer or smaller values of ConfigMaps, and put large data in the image"
+	r, total := resolver{inputs: inputs}, 0
+	for _, group := range append([]siteGroup{{}}, groupSites(spec.Overrides)...) {
+		encoded, _ := json.Marshal(r.template(schemas.Metadata{}, group.apply(spec))) // it has only plain data
+		if total += len(encoded); len(encoded) > maxTemplateBytes {
+			where := ""
+			if len(group.sites) > 0 {
+				where = " in the site " + group.sites[0]
+			}
+			errs.add("spec", fmt.Sprintf("with its config a task%s comes to %d KiB as JSON, and the limit is %d KiB", where, len(encoded)>>10, maxTemplateBytes>>10), remedy)
+			return
+		}
+		if total > maxTemplatesBytes {
+			errs.add("spec.overrides", fmt.Sprintf("with their config the sites' variants come to over %d MiB", maxTemplatesBytes>>20), remedy)
+			return
+		}
+	}
+}
+
+// put sets a key of a map that may be nil, so that one with no keys stays nil.
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
+// merged is a copy of base, with the keys of over in place of its own.
+func merged[V any](base, over map[string]V) map[string]V {
+	result := maps.Clone(base)
+	for key, value := range over {
+		put(&result, key, value)
+	}
+	return result
+}

@@ -76,18 +76,6 @@ func extendedMeasure(name string) measure {
 	return measure{name: name, examples: "1 or 4", most: 1 << 50}
 }
 
-func resolveExtended(requests map[string]schemas.Quantity) (amounts map[string]int64, err error) {
-	for name, quantity := range requests {
-		if amounts == nil {
-			amounts = map[string]int64{}
-		}
-		if amounts[name], err = extendedMeasure(name).resolve(quantity); err != nil {
-			return nil, err
-		}
-	}
-	return amounts, nil
-}
-
 // admit checks a quantity and rewrites it in canonical form.
 func (m measure) admit(parent Path, q *schemas.Quantity, errs *FieldErrors) {
 	text := string(*q)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
@@ -20,46 +22,125 @@ type App struct {
 	TargetBits int64
 }
 
-// ResolveApp decodes an admitted App and resolves its quantities. It validates
-// nothing and ignores unknown fields, because replay must open every manifest
-// that any version admitted. The result shares its labels with m.
-func ResolveApp(m schemas.Manifest) (App, error) {
-	var spec schemas.AppSpec
-	decodeErr := json.Unmarshal(m.Spec, &spec)
-	cpu, cpuErr := cpuMeasure.resolve(spec.Resources.CPU)
-	memory, memoryErr := memoryMeasure.resolve(spec.Resources.Memory)
-	disk, diskErr := diskMeasure.resolve(spec.Resources.Disk)
-	bandwidth, bandwidthErr := bandwidthMeasure.resolve(spec.Resources.Bandwidth)
-	extended, extendedErr := resolveExtended(spec.Resources.Extended)
-	if err := cmp.Or(decodeErr, cpuErr, memoryErr, diskErr, bandwidthErr, extendedErr); err != nil {
-		return App{}, fmt.Errorf("resolve app %s/%s: %w", m.Metadata.Namespace, m.Metadata.Name, err)
-	}
+// ResolveApp is Resolve with no inputs.
+func ResolveApp(m schemas.Manifest) (App, error) { return Resolve(m, Inputs{}) }
 
-	grace := defaultGraceSeconds
-	if spec.TerminationGracePeriodSeconds != nil {
-		grace = *spec.TerminationGracePeriodSeconds
+// Resolve decodes an admitted App and resolves its quantities and config. It validates nothing, ignores
+// unknown fields and passes over what inputs lack, because replay must open every manifest that any
+// version admitted. The result shares its labels with m, and the bytes of its files with inputs.
+func Resolve(m schemas.Manifest, inputs Inputs) (App, error) {
+	var app App
+	r := resolver{inputs: inputs, err: json.Unmarshal(m.Spec, &app.Spec)}
+	app.Template = r.template(m.Metadata, &app.Spec)
+	for _, group := range groupSites(app.Spec.Overrides) {
+		spec := group.apply(&app.Spec)
+		template := r.template(m.Metadata, spec)
+		differs := !reflect.DeepEqual(&template, &app.Template)
+		for _, site := range group.sites {
+			if differs {
+				put(&app.Sites, site, &template)
+			}
+			if spec.PerSite != app.Spec.PerSite {
+				put(&app.PerSite, site, *spec.PerSite)
+			}
+		}
 	}
-	return App{Spec: spec, Template: schemas.Template{
-		Tenant:           m.Metadata.Namespace,
-		App:              m.Metadata.Name,
-		Labels:           m.Metadata.Labels,
-		Image:            spec.Image,
-		Command:          spec.Command,
-		Args:             spec.Args,
-		Env:              spec.Env,
-		Resources:        schemas.Resources{CPUMillis: cpu, MemoryBytes: memory, DiskBytes: disk},
-		Extended:         extended,
-		BandwidthBits:    bandwidth,
+	if app.Spec.Autoscale != nil {
+		app.TargetBits = r.amount(bandwidthMeasure, app.Spec.Autoscale.TargetBandwidth)
+	}
+	if r.err != nil {
+		return App{}, fmt.Errorf("resolve app %s/%s: %w", m.Metadata.Namespace, m.Metadata.Name, r.err)
+	}
+	return app, nil
+}
+
+// resolver makes templates, and keeps the first error.
+type resolver struct {
+	inputs Inputs
+	err    error
+}
+
+func (r *resolver) amount(m measure, q schemas.Quantity) int64 {
+	amount, err := m.resolve(q)
+	r.err = cmp.Or(r.err, err)
+	return amount
+}
+
+// template must go on giving the same bytes for the same spec, as their hash is stored.
+func (r *resolver) template(meta schemas.Metadata, spec *schemas.AppSpec) schemas.Template {
+	main := r.container(spec.Main(), spec.Volumes)
+	t := schemas.Template{
+		Tenant:           meta.Namespace,
+		App:              meta.Name,
+		Labels:           meta.Labels,
+		Image:            main.Image,
+		Command:          main.Command,
+		Args:             main.Args,
+		Env:              main.Env,
+		BandwidthBits:    r.amount(bandwidthMeasure, spec.Resources.Bandwidth),
 		ISPs:             spec.ISPs,
-		Ports:            spec.Ports,
+		Ports:            resolvePorts(spec),
 		NodeSelector:     spec.NodeSelector,
 		Affinity:         spec.Affinity,
 		Tolerations:      spec.Tolerations,
 		Spread:           spec.Spread,
 		WhenDisconnected: cmp.Or(spec.WhenDisconnected, schemas.DisconnectedReplace),
-		StopGraceSeconds: grace,
+		StopGraceSeconds: *cmp.Or(spec.TerminationGracePeriodSeconds, new(defaultGraceSeconds)),
 		AwayGraceSeconds: spec.DisconnectedGracePeriodSeconds,
-	}}, nil
+		HostNetwork:      spec.HostNetwork,
+		Hostname:         spec.Hostname,
+		Job:              spec.Job != nil,
+		Restarted:        r.inputs.Restarted,
+	}
+	sum, larger := func(a, b int64) int64 { return a + b }, func(a, b int64) int64 { return max(a, b) }
+	r.reserve(&t, spec.Resources, sum)
+	for _, c := range spec.Sidecars {
+		t.Sidecars = append(t.Sidecars, r.container(c, spec.Volumes))
+		r.reserve(&t, c.Resources, sum)
+	}
+	for _, c := range spec.InitContainers {
+		t.Init = append(t.Init, r.container(c, spec.Volumes))
+		r.reserve(&t, c.Resources, larger)
+	}
+	if main.Limits.CPUMillis == t.Resources.CPUMillis && main.Limits.MemoryBytes == t.Resources.MemoryBytes {
+		main.Limits = nil
+	}
+	if !reflect.ValueOf(main.Setup).IsZero() {
+		t.Setup = new(main.Setup)
+	}
+	for _, volume := range spec.Volumes {
+		if mounted(spec, volume.Name) {
+			t.Volumes = append(t.Volumes, r.volume(volume))
+		}
+	}
+	for _, ref := range spec.ImagePullSecrets {
+		if _, secret, found := r.value(use{kind: schemas.KindSecret, name: ref.Name}, schemas.KeyRegistry); found {
+			t.PullSecrets = append(t.PullSecrets, *secret)
+		}
+	}
+	return t
+}
+
+// reserve joins what one container asks for with what the template has so far.
+func (r *resolver) reserve(t *schemas.Template, asked schemas.Requests, join func(a, b int64) int64) {
+	t.Resources.CPUMillis = join(t.Resources.CPUMillis, r.amount(cpuMeasure, asked.CPU))
+	t.Resources.MemoryBytes = join(t.Resources.MemoryBytes, r.amount(memoryMeasure, asked.Memory))
+	t.Resources.DiskBytes = join(t.Resources.DiskBytes, r.amount(diskMeasure, asked.Disk))
+	for name, quantity := range asked.Extended {
+		put(&t.Extended, name, join(t.Extended[name], r.amount(extendedMeasure(name), quantity)))
+	}
+}
+
+// resolvePorts gives a port on the host's network the same number inside and out.
+func resolvePorts(spec *schemas.AppSpec) []schemas.Port {
+	if !spec.HostNetwork {
+		return spec.Ports
+	}
+	ports := slices.Clone(spec.Ports)
+	for i, port := range ports {
+		ports[i].HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+	}
+	return ports
 }
 
 // DescribeScale says how many tasks an admitted app wants.

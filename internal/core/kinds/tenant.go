@@ -28,6 +28,7 @@ type Tenant struct {
 	Quota               Amounts
 	MaxPriority         int
 	CrossTenantAffinity bool
+	Allow               schemas.HostAccess
 }
 
 func admitTenant(_ string, spec *schemas.TenantSpec, errs *FieldErrors) {
@@ -61,7 +62,7 @@ func ResolveTenant(m schemas.Manifest) (Tenant, error) {
 	if err := json.Unmarshal(m.Spec, &spec); err != nil {
 		return Tenant{}, err
 	}
-	tenant := Tenant{Quota: Amounts{}, MaxPriority: spec.MaxPriority, CrossTenantAffinity: spec.CrossTenantAffinity}
+	tenant := Tenant{Quota: Amounts{}, MaxPriority: spec.MaxPriority, CrossTenantAffinity: spec.CrossTenantAffinity, Allow: spec.Allow}
 	for name, count := range map[string]*int{Apps: spec.Quota.Apps, Tasks: spec.Quota.Tasks} {
 		if count != nil {
 			tenant.Quota[name] = int64(*count)
@@ -93,11 +94,30 @@ func Format(name string, amount int64) string {
 	return string(measureOf(name).format(amount))
 }
 
-// AmountsOf is what one task counts for.
+// AmountsOf is what one task counts for: the larger of what it reserves and what it may use.
+// Its cpu or memory is 0 if any of its containers has no limit on that.
 func AmountsOf(t *schemas.Template) Amounts {
 	each := Amounts{Tasks: 1, CPU: t.Resources.CPUMillis, Memory: t.Resources.MemoryBytes, Disk: t.Resources.DiskBytes, Bandwidth: t.BandwidthBits}
 	maps.Copy(each, t.Extended)
+	if t.Setup != nil || len(t.Sidecars)+len(t.Init) > 0 {
+		each[CPU] = mostUsed(t, func(r *schemas.Resources) int64 { return r.CPUMillis })
+		each[Memory] = mostUsed(t, func(r *schemas.Resources) int64 { return r.MemoryBytes })
+	}
 	return each
+}
+
+func mostUsed(t *schemas.Template, of func(*schemas.Resources) int64) (most int64) {
+	for i, c := range t.Containers() {
+		switch {
+		case c.Limits == nil || of(c.Limits) == 0:
+			return 0
+		case i <= len(t.Sidecars):
+			most += of(c.Limits)
+		default:
+			most = max(most, of(c.Limits))
+		}
+	}
+	return max(most, of(&t.Resources))
 }
 
 // Add counts some tasks. A sum too large to hold stays at the largest that can be.
