@@ -1,4 +1,77 @@
 package runtimes
 
-// Inspector reaches into containers, and looks after the machine.
-type Inspector interface{}
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+)
+
+// Inspector reaches into containers, and looks after the machine. The methods that take a
+// container's ID fail with ErrNoContainer unless it is the owner's, and with ErrNotRunning unless it runs.
+type Inspector interface {
+	// Exec runs a command with the container's variables, user and folder, and returns once that has ended and its
+	// output is written. A command that cannot start gives an error or a code that is not 0. If ctx ends, so does the command.
+	Exec(ctx context.Context, id string, e Exec) (exitCode int, err error)
+	// Dial connects to a TCP port as the container sees it. One that shares the
+	// node's network has only the ports that its task declares: see ErrNotItsPort.
+	Dial(ctx context.Context, id string, port int) (net.Conn, error)
+	// Usage says what a container uses. It may take a second.
+	Usage(ctx context.Context, id string) (Usage, error)
+	// RemoveImage removes one of an image's names, and with the last the image. One that is already gone is no
+	// error. It fails with ErrImageInUse if any container has the image, whoever owns that and whether or not it runs.
+	RemoveImage(ctx context.Context, name string) error
+}
+
+// Exec is a command to run in a container. Any of its streams may be nil.
+type Exec struct {
+	Command []string
+	// Stdin may still be being read when Exec returns.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// TTY gives the command a terminal, all of whose output goes to Stdout. It has Size at first, and then each of Resizes.
+	TTY     bool
+	Size    TerminalSize
+	Resizes <-chan TerminalSize
+}
+
+// TerminalVariable is set for a command with a terminal.
+const TerminalVariable = "TERM=xterm"
+
+// TerminalSize is in characters. The zero value is unknown.
+type TerminalSize struct {
+	Columns, Rows uint16
+}
+
+// FollowResizes calls resize with each of e.Resizes until ctx ends.
+func (e *Exec) FollowResizes(ctx context.Context, resize func(TerminalSize)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case size, open := <-e.Resizes:
+			if !open {
+				return
+			}
+			resize(size)
+		}
+	}
+}
+
+// Usage is a reading of a container's meters. The counters may start again, as when it does.
+type Usage struct {
+	At          time.Time
+	CPU         time.Duration
+	MemoryBytes int64
+	// InBytes and OutBytes are 0 unless the container has a network of its own, so those of a task's containers add up.
+	InBytes, OutBytes int64
+}
+
+// The refusals of an Inspector.
+var (
+	ErrNotRunning = errors.New("the container is not running")
+	ErrNotItsPort = errors.New("the task shares its node's network, so only the TCP ports that its app declares can be reached")
+	ErrImageInUse = errors.New("a container uses the image")
+	ErrNoCommand  = errors.New("no command was given")
+)

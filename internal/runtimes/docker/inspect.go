@@ -1,0 +1,90 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/image"
+
+	"github.com/skerry-edge/skerry/internal/runtimes"
+)
+
+// running inspects a container that is the owner's and runs.
+func (r *Runtime) running(ctx context.Context, id string) (*container.InspectResponse, error) {
+	details, err := r.inspect(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case details == nil:
+		return nil, runtimes.ErrNoContainer
+	case !details.State.Running:
+		return nil, runtimes.ErrNotRunning
+	}
+	return details, nil
+}
+
+// Usage implements runtimes.Inspector.
+func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) {
+	details, err := r.running(ctx, id)
+	if err != nil {
+		return runtimes.Usage{}, err
+	}
+	var stats container.StatsResponse
+	answer, err := r.engine.ContainerStatsOneShot(ctx, details.ID)
+	if err == nil {
+		defer func() { _ = answer.Body.Close() }()
+		err = json.NewDecoder(answer.Body).Decode(&stats)
+	}
+	if err != nil {
+		return runtimes.Usage{}, fmt.Errorf("ask what container %s uses: %w", id, plain(err))
+	}
+	if stats.Read.IsZero() {
+		return runtimes.Usage{}, runtimes.ErrNotRunning
+	}
+	// Cache that the kernel can take back is left out, under its name in either version of cgroups.
+	memory := stats.MemoryStats
+	cache := min(memory.Usage, cmp.Or(memory.Stats["total_inactive_file"], memory.Stats["inactive_file"]))
+	usage := runtimes.Usage{At: stats.Read, CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), MemoryBytes: int64(memory.Usage - cache)}
+	if mode := details.HostConfig.NetworkMode; !mode.IsContainer() && !mode.IsHost() {
+		for _, network := range stats.Networks {
+			usage.InBytes += int64(network.RxBytes)
+			usage.OutBytes += int64(network.TxBytes)
+		}
+	}
+	return usage, nil
+}
+
+// RemoveImage implements runtimes.Inspector.
+func (r *Runtime) RemoveImage(ctx context.Context, name string) error {
+	err := r.removeImage(ctx, runtimes.ShortName(name))
+	switch {
+	case err == nil, errdefs.IsNotFound(err):
+		return nil
+	case errdefs.IsConflict(err):
+		err = runtimes.ErrImageInUse
+	}
+	return fmt.Errorf("remove image %s: %w", name, plain(err))
+}
+
+func (r *Runtime) removeImage(ctx context.Context, name string) error {
+	held, err := r.engine.ImageInspect(ctx, name)
+	if err != nil {
+		return err
+	}
+	// The engine guards only the last name of an image that is in use.
+	users, err := r.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("ancestor", held.ID))})
+	if err != nil {
+		return err
+	}
+	if len(users) > 0 {
+		return runtimes.ErrImageInUse
+	}
+	_, err = r.engine.ImageRemove(ctx, name, image.RemoveOptions{PruneChildren: true})
+	return err
+}
