@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/skerry-edge/skerry/internal/compose"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -20,13 +21,7 @@ func readManifests(set manifest.Set, paths []string) ([]schemas.Manifest, error)
 	if len(paths) == 0 {
 		return nil, errors.New("-f is missing; name a file, as in -f app.yaml")
 	}
-	for _, path := range paths {
-		if path == "-" {
-			set.Read("stdin", os.Stdin)
-		} else {
-			set.ReadPath(path)
-		}
-	}
+	compose.Read(&set, paths, os.Stdin, os.Environ())
 	manifests, err := set.Manifests()
 	for _, warning := range set.Warnings() {
 		_, _ = fmt.Fprintln(os.Stderr, "warning:", printable(warning))
