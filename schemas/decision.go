@@ -137,6 +137,8 @@ type PlannedApp struct {
 	Stranded []PlannedTask `json:"stranded"`
 	Refusals []Refusal     `json:"refusals,omitempty"`
 	Nearest  *Candidate    `json:"nearest,omitempty"`
+	// Note says why an update would not finish, or what it would wait for.
+	Note string `json:"note,omitempty"`
 	// Candidates has every node's verdict for the app's first replica.
 	Candidates []Candidate `json:"candidates,omitzero"`
 }

@@ -34,14 +34,30 @@ const (
 	EventFleetRestored  EventType = "fleet.restored"
 	EventFleetResumed   EventType = "fleet.resumed"
 	EventLogArchived    EventType = "log.archived"
+	EventAppPaused      EventType = "app.paused"
+	EventAppResumed     EventType = "app.resumed"
+	EventAppRebalancing EventType = "app.rebalancing"
+	EventNodeCordoned   EventType = "node.cordoned" // its Reason is an Availability
+	EventNodeUncordoned EventType = "node.uncordoned"
+	EventSiteSet        EventType = "site.set"
+	EventVolumeDeleted  EventType = "volume.deleted"
 )
 
 // What placement decides.
 const (
-	EventTaskPlaced   EventType = "task.placed"
-	EventTaskStopping EventType = "task.stopping"
-	EventAppPending   EventType = "app.pending" // also when nothing is pending any more
-	EventAppCounted   EventType = "app.counted" // what perSite or everyNode comes to
+	EventTaskPlaced       EventType = "task.placed"
+	EventTaskStopping     EventType = "task.stopping"
+	EventAppPending       EventType = "app.pending"    // also when nothing is pending any more
+	EventAppCounted       EventType = "app.counted"    // what perSite or everyNode comes to
+	EventAppScaled        EventType = "app.scaled"     // by its autoscale, in one Site or in the fleet
+	EventAppRolledOut     EventType = "app.rolled-out" // but for sites that are deferred
+	EventAppRolledBack    EventType = "app.rolled-back"
+	EventAppHalted        EventType = "app.halted"
+	EventAppRebalanced    EventType = "app.rebalanced"     // also when an operator cancels that
+	EventTaskPullingAhead EventType = "task.pulling-ahead" // its node is to fetch the images of its successor
+	EventJobStarted       EventType = "job.started"
+	EventJobSucceeded     EventType = "job.succeeded"
+	EventJobFailed        EventType = "job.failed"
 )
 
 // What the reconciler concludes.
@@ -68,6 +84,10 @@ const (
 	EventTaskEnded       EventType = "task.ended"
 	EventZombieFound     EventType = "zombie.found"
 	EventZombieRemoved   EventType = "zombie.removed"
+	EventTaskUnready     EventType = "task.unready"
+	EventTaskPulledAhead EventType = "task.pulled-ahead" // or, with a Reason, it has failed to
+	EventAppResolved     EventType = "app.resolved"      // a node has found what a tag stands for
+	EventVolumeRemoved   EventType = "volume.removed"
 )
 
 // What the labeller finds. Neither is repeated while nothing changes.
@@ -91,6 +111,9 @@ const (
 	CauseUnfit     = "unfit"     // the task keeps failing on its node, and may work on another
 	CauseTainted   = "tainted"   // the node has a NoExecute taint
 	CausePreempted = "preempted" // an app of higher priority needs the room
+	CauseDrain     = "drain"
+	CauseRebalance = "rebalance"
+	CauseJob       = "job" // a run has begun, or is over
 )
 
 // CloudEventPrefix stands before the EventType in a CloudEvent's type.
@@ -160,11 +183,14 @@ type EventData struct {
 	// Values has those that changed, by SITE/HOST; an empty one has expired: metriclabel.measured.
 	Values map[string]string `json:"values,omitempty"`
 
-	Placement *Placement  `json:"placement,omitempty"` // task.placed
-	Pending   *Pending    `json:"pending,omitempty"`   // app.pending
-	Status    *TaskStatus `json:"status,omitempty"`    // the reconciler's task.*
-	Resource  *Resource   `json:"resource,omitempty"`  // node.described
-	Timings   *Timings    `json:"timings,omitempty"`   // fleet.configured, site.configured
+	Placement *Placement    `json:"placement,omitempty"` // task.placed
+	Digest    string        `json:"digest,omitempty"`    // app.resolved
+	Failure   *Failure      `json:"failure,omitempty"`   // app.rolled-back, app.halted
+	Settings  *SiteSettings `json:"settings,omitempty"`  // site.set
+	Pending   *Pending      `json:"pending,omitempty"`   // app.pending
+	Status    *TaskStatus   `json:"status,omitempty"`    // the reconciler's task.*
+	Resource  *Resource     `json:"resource,omitempty"`  // node.described
+	Timings   *Timings      `json:"timings,omitempty"`   // fleet.configured, site.configured
 }
 
 // NodeID is the node that the event is about.

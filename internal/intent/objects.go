@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"reflect"
 	"slices"
 	"strings"
@@ -25,53 +26,54 @@ func touchOf(key state.ObjectKey) string {
 }
 
 // Batch is one apply.
-type Batch struct {
-	// Manifests are admitted, and their secrets sealed.
-	Manifests []schemas.Manifest
-	// Digests has what the centre found the tags of some apps to stand for.
-	Digests map[state.AppKey]map[string]string
-	// Prune, if set, is a source. Its objects that are not among Manifests are deleted, in the tenants of those.
-	Prune string
-	// DryRun stores nothing.
-	DryRun bool
-}
+type Batch = state.Batch
 
-// Apply stores a batch, all or none. Its changes are those of the manifests in order, and then of other objects.
-func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) ([]schemas.Change, error) {
-	manifests := batch.Manifests
-	if err := Permit(by, manifests); err != nil {
+// Apply stores a batch, all or none.
+func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (changes []schemas.Change, err error) {
+	if err := Permit(by, batch.Manifests); err != nil {
 		return nil, err
 	}
 	var touches []string
-	for _, m := range manifests {
+	for _, m := range batch.Manifests {
+		var secret schemas.SecretSpec
+		if m.Kind == schemas.KindSecret && !batch.DryRun && (json.Unmarshal(m.Spec, &secret) != nil || secret.Sealed == nil || len(secret.Data)+len(secret.StringData) > 0) {
+			return nil, Refuse(Invalid, "the secret %s was not sealed", m.Metadata.Name)
+		}
 		touches = append(touches, touchOf(state.KeyOf(m)))
 	}
 	touches = slices.Compact(touches)
-	changes := make([]schemas.Change, len(manifests))
-	asked := func(*state.State) []schemas.Manifest { return manifests }
-	return changes, w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, by.Actor(), touches, func(s *state.State) ([]state.Event, error) {
+	asked := func(*state.State) []schemas.Manifest { return batch.Manifests }
+	err = w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
+		return w.submit(ctx, by.Actor(), touches, func(s *state.State) (events []state.Event, err error) {
 			if err := stillAdmitted(s); err != nil {
 				return nil, err
 			}
-			events, metrics := make([]state.Event, 0, len(manifests)), len(s.Metrics)
-			for i, m := range manifests {
-				event, change, err := s.Put(m)
-				if err != nil {
-					return nil, Refuse(Invalid, "%v", err)
-				}
-				if changes[i] = change; change.Outcome != schemas.OutcomeUnchanged {
-					events = append(events, event)
-				}
-				if m.Kind == schemas.KindMetricLabel && change.Outcome == schemas.OutcomeCreated {
-					if metrics++; metrics > maxMetrics {
-						return nil, Refuse(Conflict, "a fleet takes up to %d MetricLabels; delete one first", maxMetrics)
-					}
-				}
+			if events, changes, err = Weigh(s, by, batch); batch.DryRun {
+				events = nil
 			}
-			return events, withinQuota(s, by, events)
+			return events, err
 		})
 	})
+	return changes, err
+}
+
+// Weigh is what a batch comes to, or the refusal that it meets apart from the policy's.
+func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schemas.Change, error) {
+	events, changes, err := s.PutAll(batch)
+	if _, inUse := errors.AsType[*state.InUseError](err); inUse {
+		return nil, nil, Refuse(Conflict, "%v", err)
+	} else if err != nil {
+		return nil, nil, Refuse(Invalid, "%v", err)
+	}
+	metrics := len(s.Metrics)
+	for _, change := range changes {
+		if change.Kind == schemas.KindMetricLabel && change.Outcome == schemas.OutcomeCreated {
+			if metrics++; metrics > maxMetrics {
+				return nil, nil, Refuse(Conflict, "a fleet takes up to %d MetricLabels; delete one first", maxMetrics)
+			}
+		}
+	}
+	return events, changes, withinQuota(s, by, events)
 }
 
 // Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.
@@ -101,7 +103,8 @@ func (w *Writer) Delete(ctx context.Context, by state.Token, key state.ObjectKey
 		if s.Objects[key] == nil {
 			return nil, Missing(s, by, key)
 		}
-		return []state.Event{state.Deletion(key)}, nil
+		events, _, err := Weigh(s, by, Batch{Deletes: []state.ObjectKey{key}})
+		return events, err
 	})
 }
 
@@ -147,6 +150,9 @@ func scaled(s *state.State, by state.Token, key state.AppKey, replicas int) (sch
 	m, spec := s.Objects[key.Object()].Manifest, *app.Spec
 	if spec.Replicas == nil {
 		return m, Refuse(Conflict, "app %s runs %s, and has no replicas to set; change its manifest and apply that", key, kinds.DescribeScale(app.Spec))
+	}
+	if spec.Autoscale != nil {
+		return m, Refuse(Conflict, "app %s scales by itself; change the bounds of its autoscale, and apply that", key)
 	}
 	spec.Replicas = &replicas
 	m.Spec, _ = json.Marshal(spec) // it was decoded from JSON

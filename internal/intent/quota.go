@@ -1,8 +1,10 @@
 package intent
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -11,6 +13,8 @@ import (
 
 // deployerQuota bounds what a tenant's own quota does not, for its deployers.
 var deployerQuota = kinds.Amounts{kinds.Apps: 1000, kinds.Tasks: 10_000}
+
+const maxConfigs = 1000
 
 // Permit refuses the manifests that a token may not apply, whatever they would come to.
 func Permit(by state.Token, manifests []schemas.Manifest) error {
@@ -30,39 +34,42 @@ func mayChange(by state.Token, key state.ObjectKey) error {
 	case !kind.Tenanted:
 		return Refuse(Forbidden, "forbidden: %s belong to the whole fleet, and this token is for the tenant %s", kind.Plural, by.Tenant)
 	case key.Tenant != by.Tenant:
-		return Refuse(Forbidden, "forbidden: the app %.80s is in the tenant %.80s, and this token is for %s; change its metadata.namespace", key.Name, key.Tenant, by.Tenant)
+		return Refuse(Forbidden, "forbidden: the %s %.80s is in the tenant %.80s, and this token is for %s; change its metadata.namespace", strings.ToLower(key.Kind), key.Name, key.Tenant, by.Tenant)
 	}
 	return nil
-}
-
-// WithinQuota is the refusal that an apply would meet for its tenants' quotas, if any.
-func WithinQuota(s *state.State, by state.Token, manifests []schemas.Manifest) error {
-	var changes []state.Event
-	for _, m := range manifests {
-		if event, change, err := s.Put(m); err == nil && change.Outcome != schemas.OutcomeUnchanged {
-			changes = append(changes, event)
-		}
-	}
-	return withinQuota(s, by, changes)
 }
 
 // withinQuota refuses changes that would take a tenant over its quota. One that is over already may still shrink.
 func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 	tenants, changed := map[string]kinds.Tenant{}, map[string]map[state.AppKey]*state.App{}
 	for _, e := range changes {
-		if m := e.Object.Manifest; m.Kind == schemas.KindTenant {
+		if m := e.Object.Manifest; m != nil && m.Kind == schemas.KindTenant {
 			tenants[m.Metadata.Name], _ = kinds.ResolveTenant(*m) // it was admitted
 		}
 	}
+	given, configs := maps.Clone(tenants), map[string]int{}
 	for i := range changes {
 		e := &changes[i]
-		if _, here := tenants[e.Tenant]; !here {
-			tenants[e.Tenant] = s.Tenants[e.Tenant]
+		tenant, declared := given[e.Tenant]
+		if !declared {
+			tenant, declared = s.Tenants[e.Tenant]
 		}
-		if e.App == "" || by.Tenant == "" && len(tenants[e.Tenant].Quota) == 0 {
+		if tenants[e.Tenant] = tenant; e.App == "" && e.Tenant != "" && e.Reason == string(schemas.OutcomeCreated) {
+			configs[e.Tenant]++
+		}
+		if e.App == "" || e.Object.Manifest == nil {
 			continue
 		}
 		app, old := e.Object.App(), s.LiveApp(e.AppKey())
+		// An app that the tenant is no longer allowed may still shrink.
+		if (declared || by.Tenant != "") && (old == nil || !old.Revision.Same(app.Revision) || grows(old, app)) {
+			if err := withinAccess(e.AppKey(), app, tenant); err != nil {
+				return err
+			}
+		}
+		if by.Tenant == "" && len(tenant.Quota) == 0 {
+			continue
+		}
 		if most := tenants[e.Tenant].MaxPriority; by.Tenant != "" && app.Spec.Priority > most && (old == nil || app.Spec.Priority > old.Spec.Priority) {
 			return Refuse(Forbidden, "app %s: spec.priority: %d is over the tenant's maxPriority of %d; lower it, or ask an admin to raise that", e.AppKey(), app.Spec.Priority, most)
 		}
@@ -77,6 +84,9 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 			changed[e.Tenant] = map[state.AppKey]*state.App{}
 		}
 		changed[e.Tenant][e.AppKey()] = app
+	}
+	if added := configs[by.Tenant]; added > 0 && countConfigs(s, by.Tenant)+added > maxConfigs {
+		return Refuse(Forbidden, "a tenant's deployers may give it %d ConfigMaps and Secrets; delete some first", maxConfigs)
 	}
 	for _, tenant := range slices.Sorted(maps.Keys(changed)) {
 		quota := kinds.Amounts{}
@@ -96,6 +106,19 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 		}
 	}
 	return nil
+}
+
+func grows(old, app *state.App) bool {
+	return old.Spec.Replicas == nil || app.Spec.Replicas == nil || app.Wants("") > old.Wants("")
+}
+
+func countConfigs(s *state.State, tenant string) (count int) {
+	for key := range s.Objects {
+		if key.Tenant == tenant && key.Kind != schemas.KindApp {
+			count++
+		}
+	}
+	return count
 }
 
 func crossesTenants(app *state.App) bool {
@@ -120,11 +143,20 @@ func crossesTenants(app *state.App) bool {
 func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.App) int64 {
 	var fixed, perSite, perNode int64
 	count := func(spec *schemas.AppSpec) {
+		for _, override := range spec.Overrides {
+			if override.Replicas != nil {
+				fixed += int64(*override.Replicas * len(override.Sites))
+			}
+		}
+		most := cmp.Or(spec.Replicas, spec.PerSite)
+		if spec.Autoscale != nil {
+			most = &spec.Autoscale.MaxReplicas
+		}
 		switch {
 		case spec.Replicas != nil:
-			fixed += int64(*spec.Replicas)
+			fixed += int64(*most)
 		case spec.PerSite != nil:
-			perSite += int64(*spec.PerSite)
+			perSite += int64(*most)
 		default:
 			perNode++
 		}
@@ -149,13 +181,15 @@ func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.Ap
 func checkQuota(s *state.State, tenant string, quota kinds.Amounts, changed map[state.AppKey]*state.App) error {
 	before, after := s.Demands(tenant, nil), s.Demands(tenant, func(key state.AppKey) bool { return changed[key] != nil })
 	for _, key := range slices.SortedFunc(maps.Keys(changed), state.AppKey.Compare) {
-		each := kinds.AmountsOf(&changed[key].Revision.Template)
+		revision := changed[key].Revision
 		after[kinds.Apps]++
 		after.Add(changed[key].Demand(), 1)
 		// Without an amount, a task has no limit.
 		for _, name := range []string{kinds.CPU, kinds.Memory} {
 			old := s.LiveApp(key)
-			if _, bounded := quota[name]; bounded && each[name] == 0 && (old == nil || old.Revision.Hash != changed[key].Revision.Hash) {
+			unlimited := func(r *state.Revision) bool { return kinds.AmountsOf(&r.Template)[name] == 0 }
+			if _, bounded := quota[name]; bounded && (old == nil || !old.Revision.Same(revision)) &&
+				(unlimited(revision) || slices.ContainsFunc(slices.Collect(maps.Values(revision.Sites)), unlimited)) {
 				return Refuse(Forbidden, "app %s: spec.resources.%s: is required, as the tenant has a quota of it; say how much each task needs", key, name)
 			}
 		}

@@ -76,7 +76,7 @@ func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schem
 		return schemas.Plan{}, err
 	}
 	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (planned schemas.Plan, err error) {
-		if err := intent.WithinQuota(fleet.State, by(ctx), request.Manifests); err != nil {
+		if _, _, err := intent.Weigh(fleet.State, by(ctx), intent.Batch{Manifests: request.Manifests}); err != nil {
 			return planned, err
 		}
 		if verdicts := len(request.Manifests) * len(fleet.State.Nodes); request.Explain && verdicts > maxCandidates {

@@ -56,6 +56,10 @@ func (c *commands) note(s *state.State, applied []state.Applied) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, a := range applied {
+		for _, node := range a.Commanded {
+			c.changed[node.ID] = true
+			c.work.Send()
+		}
 		id := a.Event.NodeID()
 		switch node := s.Nodes[id]; {
 		case id.Host != "" && (node == nil || node.Revision == s.Seq):

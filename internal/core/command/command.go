@@ -18,18 +18,48 @@ func For(s *state.State, node *state.Node) schemas.Command {
 		Templates: map[string]schemas.Template{},
 		Zombies:   slices.Sorted(maps.Keys(node.Zombies)),
 		Images:    Pulls(s, node.ID.Site),
+		Mirrors:   s.SiteSettings[node.ID.Site].Mirrors,
+		Keep:      slices.Sorted(maps.Keys(node.Kept)),
+		Drop:      node.Drop,
 	}
 	if s.Fleet.Resumed {
 		command.Supersedes = s.Fleet.Former
 	}
-	for _, task := range state.SortedTasks(node.Tasks) {
-		if task.Stopping() {
-			continue
+	describe := func(app *state.App, revision *state.Revision) {
+		if _, described := command.Templates[revision.Hash]; !described {
+			command.Templates[revision.Hash] = revision.Template
+			command.Digests = append(command.Digests, digests(app, revision)...)
 		}
-		command.Tasks = append(command.Tasks, schemas.Assignment{Task: task.ID, Template: task.Revision.Hash, HostPorts: task.Placement.HostPorts})
-		command.Templates[task.Revision.Hash] = task.Revision.Template
+	}
+	for _, task := range state.SortedTasks(node.Tasks) {
+		app := s.Apps[task.App]
+		if next := s.Next(task); next != nil && !slices.Contains(command.Ahead, next.Hash) {
+			command.Ahead = append(command.Ahead, next.Hash)
+			describe(app, next)
+		}
+		if !task.Stopping() {
+			command.Tasks = append(command.Tasks, schemas.Assignment{
+				Task: task.ID, Template: task.Revision.Hash, HostPorts: task.Placement.HostPorts, Slot: task.Placement.Slot, Metered: app.Spec.Autoscale != nil,
+			})
+			describe(app, task.Revision)
+		} else if task.Keep {
+			command.Keep = append(command.Keep, task.ID)
+		}
 	}
 	return command
+}
+
+func digests(app *state.App, revision *state.Revision) (found []schemas.Digest) {
+	version := app.Numbered(revision.Number)
+	if version == nil || len(version.Digests) == 0 {
+		return nil
+	}
+	for _, c := range revision.Template.Containers() {
+		if d := (schemas.Digest{Template: revision.Hash, Image: c.Image, Digest: version.Digests[c.Image]}); d.Digest != "" && !slices.Contains(found, d) {
+			found = append(found, d)
+		}
+	}
+	return found
 }
 
 // Pulls lists the images that the nodes of a site should hold, each with its latest request.

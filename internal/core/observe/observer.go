@@ -24,6 +24,8 @@ type Observer struct {
 	// holding is set while over half of the fleet is silent.
 	holding bool
 	keyLife time.Duration
+	// resolved has the tags that the present call of Conclude has a digest for.
+	resolved map[resolving]bool
 }
 
 // lookEvery bounds the time between two looks at every node.
@@ -34,6 +36,8 @@ type heard struct {
 	liveness
 	stamp    schemas.Stamp
 	resource *schemas.Resource
+	// images has the latest of its pulls ahead and digests, if it has any.
+	images *schemas.Images
 	// unread has the updates and lists that Conclude has yet to see, in order.
 	unread []schemas.Report
 	// listHash is that of the latest list, and doubted an offer's hash that differed from it.
@@ -45,7 +49,7 @@ type heard struct {
 
 // New returns an Observer that has heard nothing. keyLife is how long a node's key lasts unless it is renewed.
 func New(keyLife time.Duration) *Observer {
-	return &Observer{keyLife: keyLife, nodes: map[schemas.NodeID]*heard{}, touched: map[schemas.NodeID]bool{}}
+	return &Observer{keyLife: keyLife, nodes: map[schemas.NodeID]*heard{}, touched: map[schemas.NodeID]bool{}, resolved: map[resolving]bool{}}
 }
 
 func (o *Observer) node(id schemas.NodeID) *heard {
@@ -70,6 +74,10 @@ func (o *Observer) Report(id schemas.NodeID, report schemas.Report) {
 	case report.Containers != nil:
 		h.listHash = report.Containers.Hash
 		h.unread = append(h.unread, report)
+	case report.Images != nil:
+		if h.images = nil; len(report.Images.Ahead)+len(report.Images.Digests) > 0 {
+			h.images = &schemas.Images{Ahead: report.Images.Ahead, Digests: report.Images.Digests}
+		}
 	case report.Update != nil:
 		h.unread = append(h.unread, report)
 	}
@@ -80,7 +88,7 @@ func (o *Observer) Report(id schemas.NodeID, report schemas.Report) {
 func (o *Observer) Note(applied []state.Applied) {
 	for _, a := range applied {
 		switch a.Event.Type {
-		case schemas.EventTaskStopping, schemas.EventNodeRemoved, schemas.EventNodeRevoked, schemas.EventNodeRenewed:
+		case schemas.EventTaskStopping, schemas.EventTaskPullingAhead, schemas.EventNodeRemoved, schemas.EventNodeRevoked, schemas.EventNodeRenewed:
 			o.touched[a.Event.NodeID()] = true
 		case schemas.EventSiteHeld, schemas.EventSiteReleased, schemas.EventSiteEvacuated:
 			o.due = 0
@@ -132,6 +140,7 @@ func (o *Observer) Conclude(s *state.State, now time.Time) []state.Event {
 		}
 	}
 	clear(o.touched)
+	clear(o.resolved)
 	return append(events, o.awaitNeighbours(s, back)...)
 }
 
@@ -172,6 +181,7 @@ func (c *conclusion) conclude() {
 			c.aboutLiveness(next)
 		}
 		c.judgeKey(next)
+		c.readImages()
 		c.readReports(unread)
 	}
 	if next == schemas.NodeLost {
@@ -193,6 +203,9 @@ func normalised(r *schemas.Resource) *schemas.Resource {
 	}
 	if len(clone.Extended) == 0 {
 		clone.Extended = nil
+	}
+	if len(clone.Lacks) == 0 {
+		clone.Lacks = nil
 	}
 	if len(clone.TakenPorts) == 0 {
 		clone.TakenPorts = nil

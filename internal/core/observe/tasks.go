@@ -32,6 +32,7 @@ func (c *conclusion) readReports(reports []schemas.Report) {
 	if latest != nil && latest.Containers.Revision == c.node.Revision {
 		c.findAbsent(latest.Containers, latest.Stamp)
 		c.findZombies(latest.Containers)
+		c.findDropped(latest.Containers)
 	}
 }
 
@@ -43,7 +44,7 @@ func (c *conclusion) statusOf(task *state.Task) schemas.TaskStatus {
 }
 
 func ended(status schemas.TaskStatus) bool {
-	return status.State == schemas.TaskStopped || status.State == schemas.TaskFailed || status.State == schemas.TaskLost
+	return status.State == schemas.TaskStopped || status.State == schemas.TaskFailed || status.State == schemas.TaskLost || status.State == schemas.TaskCompleted
 }
 
 // status turns a node's word about one of its own tasks into an event, if it changes a conclusion.
@@ -55,12 +56,15 @@ func (c *conclusion) status(id string, next schemas.TaskStatus, stamp schemas.St
 	old := c.statusOf(task)
 	switch {
 	case ended(old):
-	case next.State == schemas.TaskFailed, next.State == schemas.TaskStopped && task.Stopping():
+	case next.State == schemas.TaskCompleted && !task.Revision.Template.Job:
+	case next.State == schemas.TaskFailed, next.State == schemas.TaskCompleted, next.State == schemas.TaskStopped && task.Stopping():
 		c.aboutTask(task, schemas.EventTaskEnded, next, stamp)
 	case task.Stopping():
 	case old.State == next.State && next.State == schemas.TaskCrashing:
 	case old.State == next.State && old.Ready == next.Ready && old.RuntimeID == next.RuntimeID &&
-		(next.State != schemas.TaskBlocked || old.Reason == next.Reason):
+		(next.State != schemas.TaskBlocked && next.Reason != schemas.ReasonUnready || old.Reason == next.Reason):
+	case next.State == schemas.TaskRunning && next.Reason == schemas.ReasonUnready && !next.Ready:
+		c.aboutTask(task, schemas.EventTaskUnready, next, stamp)
 	case next.Ready:
 		c.aboutTask(task, schemas.EventTaskReady, next, stamp)
 	case eventOf[next.State] != "":
@@ -82,7 +86,7 @@ func (c *conclusion) aboutTask(task *state.Task, kind schemas.EventType, status 
 	event := task.Event(kind, state.Reconciler)
 	event.Status, event.Stamp = &status, stamp
 	// A running task's status still tells of its last exit, which is not this event's news.
-	if status.State != schemas.TaskRunning {
+	if status.State != schemas.TaskRunning || kind == schemas.EventTaskUnready {
 		event.Reason, event.Message = cmp.Or(status.Reason, task.StopCause), status.Message
 	}
 	c.events = append(c.events, event)

@@ -14,28 +14,44 @@ import (
 type ObjectChange struct {
 	Key      ObjectKey         `json:"key"`
 	Manifest *schemas.Manifest `json:"manifest,omitempty"`
+	// Inputs, Digests and Cause are those of an app's Version.
+	Inputs  *kinds.Inputs     `json:"inputs,omitempty"`
+	Digests map[string]string `json:"digests,omitempty"`
+	Cause   string            `json:"cause,omitempty"`
 
 	// The folds of one process share a change, and so the work of resolving an app.
 	resolving sync.Once
 	spec      *schemas.AppSpec
 	revision  *Revision
+	scale     Scale
 	err       error
 }
 
 // resolve decodes an app. Its revision gets the number that the first caller gives it.
-func (c *ObjectChange) resolve(number func(hash string) int) error {
+func (c *ObjectChange) resolve(number func(*Revision) int) error {
 	c.resolving.Do(func() {
 		var app kinds.App
-		if app, c.err = kinds.ResolveApp(*c.Manifest); c.err == nil {
-			c.spec, c.revision = new(app.Spec), NewRevision(0, app.Template)
-			c.revision.Number = number(c.revision.Hash)
+		if app, c.err = kinds.Resolve(*c.Manifest, inputsOr(c.Inputs)); c.err != nil {
+			return
+		}
+		c.spec, c.revision, c.scale = new(app.Spec), revisionOf(&app), Scale{PerSite: app.PerSite, TargetBits: app.TargetBits}
+		c.revision.Number = number(c.revision)
+		for _, own := range c.revision.Sites {
+			own.Number = c.revision.Number
 		}
 	})
 	return c.err
 }
 
+func inputsOr(inputs *kinds.Inputs) kinds.Inputs {
+	if inputs == nil {
+		return kinds.Inputs{}
+	}
+	return *inputs
+}
+
 // App is the app that a change from Put would make, without its tasks.
-func (c *ObjectChange) App() *App { return &App{Spec: c.spec, Revision: c.revision} }
+func (c *ObjectChange) App() *App { return &App{Spec: c.spec, Revision: c.revision, Scale: c.scale} }
 
 func objectEvent(key ObjectKey, verb string) Event {
 	event := Event{Type: schemas.EventType(strings.ToLower(key.Kind) + "." + verb), Object: &ObjectChange{Key: key}}
@@ -50,37 +66,54 @@ func objectEvent(key ObjectKey, verb string) Event {
 // Deletion is the event that removes an object.
 func Deletion(key ObjectKey) Event { return objectEvent(key, "deleted") }
 
-// Put returns the event that would store an admitted manifest, and what that would change.
+// Put returns the event that would store an admitted manifest, and what that would change. An app keeps the inputs that it has.
 func (s *State) Put(m schemas.Manifest) (Event, schemas.Change, error) {
-	key := KeyOf(m)
+	version := Version{Manifest: &m}
+	if app := s.LiveApp(AppKey{Tenant: m.Metadata.Namespace, Name: m.Metadata.Name}); app != nil && m.Kind == schemas.KindApp {
+		version.Inputs = app.Version().Inputs
+	}
+	return s.Revise(version)
+}
+
+// Revise is Put for a Version. If that has a Revision, the app goes back to that number.
+func (s *State) Revise(v Version) (Event, schemas.Change, error) {
+	key := KeyOf(*v.Manifest)
 	change := schemas.Change{Kind: key.Kind, Tenant: key.Tenant, Name: key.Name, Outcome: schemas.OutcomeConfigured}
 	if old := s.Objects[key]; old == nil {
 		change.Outcome = schemas.OutcomeCreated
-	} else if reflect.DeepEqual(old.Manifest, m) {
+	} else if reflect.DeepEqual(old.Manifest, *v.Manifest) {
 		change.Outcome = schemas.OutcomeUnchanged
 	}
 	event := objectEvent(key, "applied")
-	event.Object.Manifest, event.Reason = &m, string(change.Outcome)
+	event.Object.Manifest, event.Reason = v.Manifest, string(change.Outcome)
 	if key.Kind != schemas.KindApp {
 		return event, change, nil
 	}
 
-	err := event.Object.resolve(func(hash string) int {
-		switch app := s.LiveApp(event.AppKey()); {
+	app := s.LiveApp(event.AppKey())
+	event.Object.Inputs, event.Object.Digests, event.Object.Cause = v.Inputs, v.Digests, v.Cause
+	err := event.Object.resolve(func(next *Revision) int {
+		switch {
 		case app == nil:
 			return 1
-		case app.Revision.Hash == hash:
+		case v.Revision != nil:
+			return v.Revision.Number
+		case app.Revision.Same(next):
 			return app.Revision.Number
-		default:
-			return app.Revision.Number + 1
 		}
+		return app.latest() + 1
 	})
 	if err != nil {
 		return event, change, err
 	}
 	spec := event.Object.spec
-	change.Revision = event.Object.revision.Number
-	event.Revision, event.Image = change.Revision, spec.Image
+	if change.Revision = event.Object.revision.Number; app != nil && change.Revision != app.Revision.Number {
+		change.Outcome = schemas.OutcomeConfigured
+	}
+	event.Revision, event.Image, event.Reason = change.Revision, spec.Image, string(change.Outcome)
 	event.Message = fmt.Sprintf("revision %d, %s, %s", change.Revision, spec.Image, kinds.DescribeScale(spec))
+	if v.Cause != "" {
+		event.Message += " (" + v.Cause + ")"
+	}
 	return event, change, nil
 }

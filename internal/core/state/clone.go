@@ -13,6 +13,7 @@ func (s *State) Clone() *State {
 	c.Heads, c.Epochs, c.Tokens, c.Pulls = maps.Clone(s.Heads), maps.Clone(s.Epochs), maps.Clone(s.Tokens), maps.Clone(s.Pulls)
 	c.SiteLabels, c.Policies, c.Pending = maps.Clone(s.SiteLabels), slices.Clone(s.Policies), maps.Clone(s.Pending)
 	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
+	c.Rebalancing, c.Volumes, c.SiteSettings = maps.Clone(s.Rebalancing), maps.Clone(s.Volumes), maps.Clone(s.SiteSettings)
 	c.Ended, c.parts, c.void = nil, Parts{}, nil
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
@@ -20,12 +21,13 @@ func (s *State) Clone() *State {
 	c.NodeKeys = make(map[string]*Node, len(s.NodeKeys))
 	c.Nodes = cloneEach(s.Nodes, func(n *Node) {
 		n.Tasks, n.Usage, n.Zombies = make(map[string]*Task, len(n.Tasks)), *n.Usage.Clone(), maps.Clone(n.Zombies)
-		if !n.Removed {
+		if n.Kept = maps.Clone(n.Kept); !n.Removed {
 			c.NodeKeys[n.Key] = n
 		}
 	})
 	c.Apps = cloneEach(s.Apps, func(app *App) {
 		app.Tasks, app.Failed = make(map[string]*Task, len(app.Tasks)), maps.Clone(app.Failed)
+		app.History, app.Run = slices.Clone(app.History), app.Run.clone()
 		app.Vacated = cloneEach(app.Vacated, func(t *Task) { t.Node = &Node{ID: t.Node.ID, State: schemas.NodeLost} })
 	})
 	c.Tasks = cloneEach(s.Tasks, func(t *Task) {

@@ -35,9 +35,13 @@ type Node struct {
 	// Resource is nil until the node has described itself.
 	Resource *schemas.Resource `json:"resource,omitzero"`
 	// Labels has those from every source, and OwnLabels those that the operator gave this node.
-	Labels    map[string]string `json:"labels,omitzero"`
-	OwnLabels map[string]string `json:"ownLabels,omitzero"`
-	Taints    []schemas.Taint   `json:"taints,omitzero"`
+	Labels       map[string]string    `json:"labels,omitzero"`
+	OwnLabels    map[string]string    `json:"ownLabels,omitzero"`
+	Taints       []schemas.Taint      `json:"taints,omitzero"`
+	Availability schemas.Availability `json:"availability,omitzero"`
+	// Kept has the ended tasks whose output it still holds, and Drop the volumes that it is to delete.
+	Kept map[string]*Task   `json:"-"`
+	Drop []schemas.VolumeID `json:"drop,omitzero"`
 	// Cordoned and MaxTasks are set only in a fleet that was read from a file.
 	Cordoned bool `json:"-"`
 	MaxTasks *int `json:"-"`
@@ -56,6 +60,11 @@ const FlapWindow = time.Hour
 // Flapping reports whether the node has been lost more than once of late.
 func (n *Node) Flapping(now time.Time) bool { return n.Losses > 1 && now.Sub(n.Since) < FlapWindow }
 
+// Draining reports whether the node's tasks are to leave it.
+func (n *Node) Draining() bool {
+	return n.Availability == schemas.Draining || n.Availability == schemas.Emptying
+}
+
 // LiveNode returns a node unless it is unknown or removed.
 func (s *State) LiveNode(id schemas.NodeID) *Node {
 	if node := s.Nodes[id]; node != nil && !node.Removed {
@@ -69,7 +78,7 @@ func (n *Node) View(now time.Time) schemas.Node {
 	return schemas.Node{
 		Site: n.ID.Site, Name: n.ID.Host, State: n.State, Since: n.Since, Labels: n.Labels, Taints: n.Taints,
 		Tasks: len(n.Tasks), Reserved: n.Usage.Resources, ReservedExtended: maps.Clone(n.Usage.Extended), Resource: n.Resource,
-		Flapping: n.Flapping(now), Expired: n.Expired,
+		Flapping: n.Flapping(now), Expired: n.Expired, Availability: n.Availability,
 	}
 }
 
@@ -112,6 +121,10 @@ func (s *State) applyNode(a *Applied) bool {
 		}
 		delete(s.NodeKeys, node.Key)
 		node.Removed, node.Key, node.OwnLabels, node.Taints, s.Members = true, "", nil, nil, s.Seq
+		for _, volume := range node.Drop {
+			s.forgetVolume(volume, node.ID)
+		}
+		node.Availability, node.Kept, node.Drop = "", nil, nil
 		for _, metric := range s.Metrics {
 			delete(metric.Readings, node.ID)
 		}
@@ -128,6 +141,8 @@ func (s *State) applyNode(a *Applied) bool {
 		s.relabel(node)
 	case schemas.EventNodeTainted:
 		node.Taints = e.Taints
+	case schemas.EventNodeCordoned, schemas.EventNodeUncordoned:
+		node.Availability = schemas.Availability(e.Reason)
 	case schemas.EventNodeReady:
 		return node.setState(schemas.NodeReady, a.Time)
 	case schemas.EventNodeSilent:

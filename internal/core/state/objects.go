@@ -2,9 +2,7 @@ package state
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
+	"maps"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
@@ -59,6 +57,15 @@ type App struct {
 	Spec       *schemas.AppSpec `json:"spec,omitzero"`
 	Revision   *Revision        `json:"-"`
 	Tasks      map[string]*Task `json:"-"`
+	// History ends with the version of Revision.
+	History []Version `json:"history,omitzero"`
+	Rollout Rollout   `json:"rollout,omitzero"`
+	Scale   Scale     `json:"scale,omitzero"`
+	// Run is set for a job.
+	Run         *Run `json:"run,omitzero"`
+	Rebalancing bool `json:"rebalancing,omitzero"`
+	// Kept is set if a node may keep one of its tasks.
+	Kept bool `json:"kept,omitzero"`
 
 	// Desired is how many tasks should run, and Pending those of them that fit nowhere.
 	Desired int             `json:"desired,omitzero"`
@@ -72,20 +79,28 @@ type App struct {
 	Failed map[schemas.NodeID]time.Time `json:"-"`
 }
 
-// Revision is one numbered template of an app. It never changes.
-type Revision struct {
-	Number   int
-	Template schemas.Template
-	Hash     string
-	// Bytes is the template's size in a command.
-	Bytes int
+// Scale is how many tasks an app wants, beside what its spec says plainly. Its maps are replaced, never changed.
+type Scale struct {
+	PerSite    map[string]int `json:"perSite,omitzero"`
+	TargetBits int64          `json:"targetBits,omitzero"`
+	// Auto has what autoscaling has come to, by site or, for the fleet, under "".
+	Auto map[string]int `json:"auto,omitzero"`
 }
 
-// NewRevision numbers and hashes a template.
-func NewRevision(number int, template schemas.Template) *Revision {
-	encoded, _ := json.Marshal(template) // strings and numbers always encode
-	sum := sha256.Sum256(encoded)
-	return &Revision{Number: number, Template: template, Hash: hex.EncodeToString(sum[:12]), Bytes: len(encoded)}
+// Wants is the app's replicas: in the fleet, in a site, or on a node.
+func (a *App) Wants(site string) int {
+	count := 1
+	if a.Spec.Replicas != nil {
+		count, site = *a.Spec.Replicas, ""
+	} else if own, overridden := a.Scale.PerSite[site]; overridden {
+		count = own
+	} else if a.Spec.PerSite != nil {
+		count = *a.Spec.PerSite
+	}
+	if auto := a.Spec.Autoscale; auto != nil {
+		count = min(max(cmp.Or(a.Scale.Auto[site], count), auto.MinReplicas, 1), auto.MaxReplicas)
+	}
+	return count
 }
 
 // LiveApp returns an app unless it is unknown or deleted.
@@ -119,7 +134,7 @@ func (s *State) applyObject(a *Applied) bool {
 func (s *State) applyKind(a *Applied) bool {
 	switch change := a.Event.Object; change.Key.Kind {
 	case schemas.KindApp:
-		return s.applyApp(a.Event)
+		return s.applyApp(a)
 	case schemas.KindMetricLabel:
 		return s.applyMetric(a)
 	case schemas.KindTenant:
@@ -132,40 +147,53 @@ func (s *State) applyKind(a *Applied) bool {
 	return true
 }
 
-func (s *State) applyApp(e *Event) bool {
-	key := e.AppKey()
+func (s *State) applyApp(a *Applied) bool {
+	e := a.Event
+	key, change := e.AppKey(), e.Object
 	app := s.Apps[key]
-	if e.Object.Manifest == nil {
-		app.Deleted, app.Generation, app.Desired, app.Pending, app.Vacated = true, s.Seq, 0, schemas.Pending{}, nil
-		delete(s.Pending, key)
-		for _, task := range app.Tasks {
-			task.Orphan = true
-		}
-		s.forgetIfDone(app)
+	if change.Manifest == nil {
+		s.deleteApp(app, a)
 		return true
 	}
-
-	if e.Object.resolve(func(string) int { return e.Revision }) != nil {
+	if e.Failure != nil && s.decidedApp(e) == nil || change.resolve(func(*Revision) int { return e.Revision }) != nil {
 		return false
 	}
 	if app == nil {
 		app = &App{Key: key, Tasks: map[string]*Task{}}
 		s.Apps[key] = app
+	} else if app.Deleted {
+		*app = App{Key: key, Tasks: app.Tasks}
+	} else if (app.Spec.Autoscale == nil) != (change.spec.Autoscale == nil) {
+		s.commandAll(a, app)
 	}
-	if app.Revision == nil || app.Deleted || app.Revision.Number != e.Revision {
-		app.Revision, app.Failed = e.Object.revision, nil
-		// Going back to an earlier template keeps the tasks that still run it.
-		for _, task := range app.Tasks {
-			if !task.Orphan && task.Revision.Hash == app.Revision.Hash {
-				task.Revision = app.Revision
-			}
-		}
+	followJob(app, change, a.Time)
+	if app.Revision == nil || app.Revision.Number != e.Revision {
+		s.revise(app, a)
 	}
-	app.Deleted, app.Generation, app.Spec, app.Vacated = false, s.Seq, e.Object.spec, nil
-	if replicas := app.Spec.Replicas; replicas != nil {
-		app.Desired, app.Counted = *replicas, s.Seq
+	scale := change.scale
+	if change.spec.Autoscale != nil {
+		scale.Auto = app.Scale.Auto
+	}
+	app.Version().Manifest, app.Version().Inputs = change.Manifest, change.Inputs
+	app.Generation, app.Spec, app.Scale = s.Seq, change.spec, scale
+	// A slot that an update has emptied counts against the budget until it is filled.
+	maps.DeleteFunc(app.Vacated, func(_ int, task *Task) bool { return task.StopCause != schemas.CauseMakeRoom })
+	if app.Spec.Replicas != nil && app.Run == nil {
+		app.Desired, app.Counted = app.Wants(""), s.Seq
 	}
 	return true
+}
+
+func (s *State) deleteApp(app *App, a *Applied) {
+	app.Deleted, app.Generation, app.Desired, app.Pending, app.Vacated, app.Run = true, s.Seq, 0, schemas.Pending{}, nil, nil
+	app.History = app.History[len(app.History)-1:]
+	delete(s.Pending, app.Key)
+	s.setRebalancing(app, false)
+	s.release(a, app)
+	for _, task := range app.Tasks {
+		task.Orphan, task.Keep = true, false
+	}
+	s.forgetIfDone(app)
 }
 
 func (s *State) forgetIfDone(app *App) {

@@ -2,35 +2,41 @@ package state
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 )
 
-// Demand is what an app counts for in its tenant's quota. One whose number follows the fleet counts the replicas that
-// it has, as placement gives it no more than the quota allows. A replica counts for no less than the task that it still runs.
+// Demand is what an app counts for in its tenant's quota. One whose number follows the fleet counts the replicas that it has,
+// as placement gives it no more than the quota allows, and one that scales by itself the most that it may have.
+// A replica counts for no less than the task that it still runs.
 func (a *App) Demand() kinds.Amounts {
-	each, slots, outdated := kinds.AmountsOf(&a.Revision.Template), map[int]bool{}, map[int]bool{}
-	largest, seen := maps.Clone(each), map[*Revision]bool{}
-	for _, task := range a.Tasks {
-		if task.Orphan || task.Stopping() {
-			continue
-		}
-		if slots[task.Placement.Slot] = true; task.Revision.Hash == a.Revision.Hash {
-			continue
-		}
-		if outdated[task.Placement.Slot] = true; !seen[task.Revision] {
-			seen[task.Revision] = true
-			for name, amount := range kinds.AmountsOf(&task.Revision.Template) {
-				largest[name] = max(largest[name], amount)
-			}
+	// Each slot has the revision that it should have, and one that it still runs.
+	slots, sizes := map[int][2]*Revision{}, map[[2]*Revision]int{}
+	for _, task := range SortedTasks(a.Tasks) {
+		if !task.Orphan && !task.Stopping() && slots[task.Placement.Slot][1] == nil {
+			slots[task.Placement.Slot] = [2]*Revision{a.Revision.At(task.Node.ID.Site), task.Revision}
 		}
 	}
 	replicas, sum := len(slots), kinds.Amounts{}
 	if a.Spec.Replicas != nil {
-		replicas = *a.Spec.Replicas
+		if replicas = *a.Spec.Replicas; a.Spec.Autoscale != nil {
+			replicas = a.Spec.Autoscale.MaxReplicas
+		}
 	}
-	sum.Add(largest, min(len(outdated), replicas))
-	sum.Add(each, max(replicas-len(outdated), 0))
+	for _, slot := range slices.Sorted(maps.Keys(slots)) {
+		if pair := slots[slot]; replicas > 0 && (pair[0].Hash != pair[1].Hash || a.Spec.Replicas == nil) {
+			sizes[pair], replicas = sizes[pair]+1, replicas-1
+		}
+	}
+	for pair, count := range sizes {
+		larger := kinds.AmountsOf(&pair[0].Template)
+		for name, amount := range kinds.AmountsOf(&pair[1].Template) {
+			larger[name] = max(larger[name], amount)
+		}
+		sum.Add(larger, count)
+	}
+	sum.Add(kinds.AmountsOf(&a.Revision.Template), replicas)
 	return sum
 }
 

@@ -104,6 +104,8 @@ type Applied struct {
 	Task *Task
 	// Nodes has those that the event changed without naming one.
 	Nodes []*Node
+	// Commanded has those whose commands alone it changed, unless another event of its record had already.
+	Commanded []*Node
 }
 
 // CloudEvent is the event as the feed shows it.

@@ -41,6 +41,11 @@ func (s *State) applySite(a *Applied) bool {
 			s.SiteTimings[e.Site] = *e.Timings
 		}
 		s.retime(e.Site)
+	case schemas.EventSiteSet:
+		if s.SiteSettings[e.Site] = *e.Settings; e.Settings.Window == nil && len(e.Settings.Mirrors) == 0 {
+			delete(s.SiteSettings, e.Site)
+		}
+		s.reviseSite(e.Site)
 	case schemas.EventSiteHeld:
 		s.SiteHolds[e.Site] = e.Until
 	case schemas.EventSiteReleased:

@@ -57,8 +57,11 @@ type storedHead struct {
 	Void        []voided                     `json:"void"`
 	// Changes has Members, Relabelled and NodesChanged.
 	Changes [3]uint64 `json:"changes"`
-	// Ended has indexes of tasks.
-	Ended []int `json:"ended"`
+	// Ended and Kept have indexes of tasks.
+	Ended        []int                           `json:"ended"`
+	Kept         []int                           `json:"kept"`
+	Volumes      []Volume                        `json:"volumes"`
+	SiteSettings map[string]schemas.SiteSettings `json:"siteSettings"`
 }
 
 type storedPull struct {
@@ -79,6 +82,8 @@ type storedRevision struct {
 	Hash     string           `json:"hash"`
 	Bytes    int              `json:"bytes"`
 	Template schemas.Template `json:"template"`
+	// SitesAt has indexes of earlier lines.
+	SitesAt map[string]int `json:"sites,omitempty"`
 }
 
 type storedNode struct {
@@ -92,6 +97,8 @@ type storedApp struct {
 	RevisionAt int                  `json:"revision"`
 	VacatedAt  map[int]int          `json:"vacated,omitempty"`
 	FailedOn   map[string]time.Time `json:"failed,omitempty"`
+	// HistoryAt has the revision of each version. The last one's manifest is that of the app's object.
+	HistoryAt []int `json:"historyAt,omitempty"`
 }
 
 type storedTask struct {
@@ -150,6 +157,10 @@ func (s *State) Snapshot() *Snapshot {
 		Metrics: map[string]storedMetric{}, SiteLabels: maps.Clone(s.SiteLabels), SiteTimings: maps.Clone(s.SiteTimings), SiteHolds: maps.Clone(s.SiteHolds),
 		Revoked: byNodeName(s.Revoked), Void: slices.Clone(s.void), Changes: [3]uint64{s.Members, s.Relabelled, s.NodesChanged},
 	}}
+	p.head.SiteSettings = maps.Clone(s.SiteSettings)
+	for _, nodes := range s.Volumes {
+		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
+	}
 	for request, seq := range s.Pulls {
 		p.head.Pulls = append(p.head.Pulls, storedPull{request, seq})
 	}
@@ -160,12 +171,17 @@ func (s *State) Snapshot() *Snapshot {
 		p.objects = append(p.objects, *object)
 	}
 
-	revisions := numbering[Revision, storedRevision]{map[*Revision]int{}, &p.revisions, func(r *Revision) storedRevision {
-		return storedRevision{r.Number, r.Hash, r.Bytes, r.Template}
+	var revisions numbering[Revision, storedRevision]
+	revisions = numbering[Revision, storedRevision]{map[*Revision]int{}, &p.revisions, func(r *Revision) storedRevision {
+		stored := storedRevision{Number: r.Number, Hash: r.Hash, Bytes: r.Bytes, Template: r.Template, SitesAt: map[string]int{}}
+		for site, own := range r.Sites {
+			stored.SitesAt[site] = revisions.of(own)
+		}
+		return stored
 	}}
 	nodes := numbering[Node, storedNode]{map[*Node]int{}, &p.nodes, func(n *Node) storedNode {
 		stored := storedNode{Node: *n, Gone: s.Nodes[n.ID] != n}
-		stored.Tasks, stored.Usage, stored.Zombies = nil, Usage{}, maps.Clone(n.Zombies)
+		stored.Tasks, stored.Kept, stored.Usage, stored.Zombies = nil, nil, Usage{}, maps.Clone(n.Zombies)
 		return stored
 	}}
 	tasks := numbering[Task, storedTask]{make(map[*Task]int, cap(p.tasks)), &p.tasks, func(t *Task) storedTask {
@@ -173,9 +189,19 @@ func (s *State) Snapshot() *Snapshot {
 	}}
 	for _, node := range s.Nodes {
 		nodes.of(node)
+		for _, task := range node.Kept {
+			p.head.Kept = append(p.head.Kept, tasks.of(task))
+		}
 	}
 	for _, app := range s.Apps {
 		stored := storedApp{App: *app, RevisionAt: revisions.of(app.Revision), VacatedAt: map[int]int{}, FailedOn: byNodeName(app.Failed)}
+		stored.History, stored.Run = slices.Clone(app.History), app.Run.clone()
+		for _, version := range app.History {
+			stored.HistoryAt = append(stored.HistoryAt, revisions.of(version.Revision))
+		}
+		if !app.Deleted {
+			stored.Version().Manifest = nil
+		}
 		for _, task := range app.Tasks {
 			tasks.of(task)
 		}
@@ -252,12 +278,20 @@ func (p *Snapshot) check() error {
 		sound = sound && at >= 0 && at < count
 		return sound
 	}
-	for _, at := range p.head.Ended {
+	for _, at := range slices.Concat(p.head.Ended, p.head.Kept) {
 		within(at, len(p.tasks))
+	}
+	for i := range p.revisions {
+		for _, at := range p.revisions[i].SitesAt {
+			within(at, i)
+		}
 	}
 	for i := range p.apps {
 		app := &p.apps[i]
-		apps[app.Key], sound = true, within(app.RevisionAt, len(p.revisions)) && app.Spec != nil
+		apps[app.Key], sound = true, within(app.RevisionAt, len(p.revisions)) && app.Spec != nil && len(app.HistoryAt) == len(app.History)
+		for _, at := range app.HistoryAt {
+			within(at, len(p.revisions))
+		}
 		for _, at := range app.VacatedAt {
 			within(at, len(p.tasks))
 		}
@@ -287,6 +321,13 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.SiteLabels, h.SiteLabels)
 	maps.Copy(s.SiteTimings, h.SiteTimings)
 	maps.Copy(s.SiteHolds, h.SiteHolds)
+	maps.Copy(s.SiteSettings, h.SiteSettings)
+	for _, volume := range h.Volumes {
+		if s.Volumes[volume.VolumeID] == nil {
+			s.Volumes[volume.VolumeID] = map[schemas.NodeID]Volume{}
+		}
+		s.Volumes[volume.VolumeID][volume.Node] = volume
+	}
 	for _, pull := range h.Pulls {
 		s.Pulls[pull.ImageRequest] = pull.Seq
 	}
@@ -310,6 +351,12 @@ func (p *Snapshot) restoreTasks(s *State) {
 	revisions, nodes, tasks := make([]*Revision, len(p.revisions)), make([]*Node, len(p.nodes)), make([]*Task, len(p.tasks))
 	for i, r := range p.revisions {
 		revisions[i] = &Revision{Number: r.Number, Template: r.Template, Hash: r.Hash, Bytes: r.Bytes}
+		for site, at := range r.SitesAt {
+			if revisions[i].Sites == nil {
+				revisions[i].Sites = map[string]*Revision{}
+			}
+			revisions[i].Sites[site] = revisions[at]
+		}
 	}
 	for i := range p.nodes {
 		node := new(p.nodes[i].Node)
@@ -330,6 +377,17 @@ func (p *Snapshot) restoreTasks(s *State) {
 		for slot, at := range stored.VacatedAt {
 			app.Vacated[slot] = tasks[at]
 		}
+		app.History, app.Run = slices.Clone(app.History), app.Run.clone()
+		for i, at := range stored.HistoryAt {
+			app.History[i].Revision = revisions[at]
+		}
+		if len(app.History) == 0 {
+			app.History = []Version{{Revision: app.Revision}}
+		}
+		if object := s.Objects[app.Key.Object()]; object != nil {
+			app.Version().Manifest = new(object.Manifest)
+		}
+		s.setRebalancing(app, app.Rebalancing)
 		if s.Apps[app.Key] = app; app.Pending.Count > 0 {
 			s.Pending[app.Key] = true
 		}
@@ -342,5 +400,8 @@ func (p *Snapshot) restoreTasks(s *State) {
 	}
 	for _, at := range p.head.Ended {
 		s.Ended = append(s.Ended, tasks[at])
+	}
+	for _, at := range p.head.Kept {
+		tasks[at].Node.keep(tasks[at])
 	}
 }

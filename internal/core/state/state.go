@@ -44,10 +44,14 @@ type State struct {
 	Objects map[ObjectKey]*Object
 	Apps    map[AppKey]*App
 	// Pending has the apps with pending replicas.
-	Pending    map[AppKey]bool
-	Metrics    map[string]*Metric
-	Tenants    map[string]kinds.Tenant
-	SiteLabels map[string]map[string]string
+	Pending     map[AppKey]bool
+	Rebalancing map[AppKey]bool
+	// Volumes is by name, and then by node.
+	Volumes      map[schemas.VolumeID]map[schemas.NodeID]Volume
+	SiteSettings map[string]schemas.SiteSettings
+	Metrics      map[string]*Metric
+	Tenants      map[string]kinds.Tenant
+	SiteLabels   map[string]map[string]string
 	// SiteTimings has those that are not the fleet's, and SiteHolds the end of each hold.
 	SiteTimings map[string]schemas.Timings
 	SiteHolds   map[string]time.Time
@@ -73,24 +77,27 @@ type State struct {
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
-		Tenants:     map[string]kinds.Tenant{},
-		SiteTimings: map[string]schemas.Timings{},
-		SiteHolds:   map[string]time.Time{},
-		Revoked:     map[schemas.NodeID]string{},
-		Heads:       map[Writer]uint64{},
-		Epochs:      map[Writer]uint64{},
-		Timings:     schemas.DefaultTimings(),
-		Tokens:      map[string]Token{},
-		Pulls:       map[schemas.ImageRequest]uint64{},
-		Objects:     map[ObjectKey]*Object{},
-		Apps:        map[AppKey]*App{},
-		Pending:     map[AppKey]bool{},
-		Metrics:     map[string]*Metric{},
-		SiteLabels:  map[string]map[string]string{},
-		Nodes:       map[schemas.NodeID]*Node{},
-		NodeKeys:    map[string]*Node{},
-		Tasks:       map[string]*Task{},
-		parts:       Parts{},
+		Rebalancing:  map[AppKey]bool{},
+		Volumes:      map[schemas.VolumeID]map[schemas.NodeID]Volume{},
+		SiteSettings: map[string]schemas.SiteSettings{},
+		Tenants:      map[string]kinds.Tenant{},
+		SiteTimings:  map[string]schemas.Timings{},
+		SiteHolds:    map[string]time.Time{},
+		Revoked:      map[schemas.NodeID]string{},
+		Heads:        map[Writer]uint64{},
+		Epochs:       map[Writer]uint64{},
+		Timings:      schemas.DefaultTimings(),
+		Tokens:       map[string]Token{},
+		Pulls:        map[schemas.ImageRequest]uint64{},
+		Objects:      map[ObjectKey]*Object{},
+		Apps:         map[AppKey]*App{},
+		Pending:      map[AppKey]bool{},
+		Metrics:      map[string]*Metric{},
+		SiteLabels:   map[string]map[string]string{},
+		Nodes:        map[schemas.NodeID]*Node{},
+		NodeKeys:     map[string]*Node{},
+		Tasks:        map[string]*Task{},
+		parts:        Parts{},
 	}
 }
 
@@ -152,6 +159,14 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 		return s.measure(a)
 	case e.Type == schemas.EventTaskOverdue:
 		return s.markOverdue(a)
+	case e.Type == schemas.EventTaskPullingAhead, e.Type == schemas.EventTaskPulledAhead:
+		return s.pullAhead(a)
+	case e.Type == "task.entered", e.Type == "task.forwarded":
+		return true
+	case strings.HasPrefix(string(e.Type), "app."), strings.HasPrefix(string(e.Type), "job."):
+		return s.steer(a)
+	case strings.HasPrefix(string(e.Type), "volume."):
+		return s.applyVolume(a)
 	case strings.HasPrefix(string(e.Type), "site."):
 		return s.applySite(a)
 	case e.Status != nil:

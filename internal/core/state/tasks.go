@@ -31,6 +31,11 @@ type Task struct {
 	Stamp schemas.Stamp `json:"stamp,omitzero"`
 	// Troubled is since when the task has been blocked or crashing, or zero.
 	Troubled time.Time `json:"troubled,omitzero"`
+	// ReadySince is when it last became ready, or zero if it never has.
+	ReadySince time.Time `json:"readySince,omitzero"`
+	Ahead      *Ahead    `json:"ahead,omitzero"`
+	// Keep is set if its output is to outlast it.
+	Keep bool `json:"keep,omitzero"`
 	// Fled is the node on which the task's predecessor kept failing, if that is why it was placed.
 	Fled *schemas.NodeID `json:"fled,omitzero"`
 	// StopCause is set once the task is to stop, and StopFor is the app that preempted it.
@@ -64,6 +69,10 @@ func (t *Task) Evicted() bool {
 	return t.StopCause == schemas.CauseTainted || t.StopCause == schemas.CausePreempted
 }
 
+func (t *Task) compareAge(other *Task) int {
+	return cmp.Or(cmp.Compare(t.Placed, other.Placed), cmp.Compare(t.ID, other.ID))
+}
+
 // Serving reports whether the task is ready, as far as the centre can tell.
 func (t *Task) Serving() bool {
 	return t.Status.Ready && !t.Stopping() && t.Node.State != schemas.NodeLost
@@ -91,6 +100,8 @@ func (t *Task) State() schemas.TaskState {
 // KeptBecause says why the task may not be replaced while its node is lost, or is "".
 func (t *Task) KeptBecause() string {
 	switch template := &t.Revision.Template; {
+	case template.Pinned() && !t.Node.Removed:
+		return "its node is lost; it stays there with its volume"
 	case template.Leased():
 		return "its node is lost; it is replaced once its lease has surely run out"
 	case t.Node.Removed:
@@ -149,7 +160,7 @@ func SortedTasks(tasks map[string]*Task) []*Task {
 		case a.slot != b.slot:
 			return a.slot - b.slot
 		}
-		return cmp.Or(cmp.Compare(a.task.Placed, b.task.Placed), cmp.Compare(a.task.ID, b.task.ID))
+		return a.task.compareAge(b.task)
 	})
 	sorted := make([]*Task, len(keys))
 	for i := range keys {
@@ -161,13 +172,20 @@ func SortedTasks(tasks map[string]*Task) []*Task {
 func (s *State) placeTask(a *Applied) bool {
 	e := a.Event
 	app, node := s.decidedApp(e), s.LiveNode(e.NodeID())
-	if app == nil || app.Deleted || node == nil || s.Tasks[e.Task] != nil ||
-		e.Placement == nil || len(e.Placement.HostPorts) != len(app.Revision.Template.Ports) {
+	if app == nil || app.Deleted || node == nil || s.Tasks[e.Task] != nil || e.Placement == nil {
+		return false
+	}
+	// A site that an update has yet to reach gets the revision that it had.
+	version := app.Numbered(cmp.Or(e.Revision, app.Revision.Number))
+	if version == nil || len(e.Placement.HostPorts) != len(version.Revision.Template.Ports) {
 		return false
 	}
 	task := &Task{
-		ID: e.Task, App: app.Key, Node: node, Revision: app.Revision, Placement: e.Placement,
+		ID: e.Task, App: app.Key, Node: node, Revision: version.Revision.At(node.ID.Site), Placement: e.Placement, Keep: app.Run != nil,
 		Placed: s.Seq, Cause: e.Reason, Created: a.Time, Status: schemas.TaskStatus{State: schemas.TaskAssigned},
+	}
+	if !s.makeVolumes(task) {
+		return false
 	}
 	if old := s.Tasks[e.Placement.Replaces]; old != nil && e.Reason == schemas.CauseUnfit {
 		task.Fled = new(old.Node.ID)
@@ -203,6 +221,10 @@ func (s *State) stopTask(a *Applied) bool {
 	if task.Evicted() {
 		s.vacate(task)
 	}
+	// A move that has failed would be tried again and again.
+	if task.Cause == schemas.CauseRebalance && task.StopCause == schemas.CauseUnfit {
+		s.setRebalancing(s.Apps[task.App], false)
+	}
 	a.Task = task
 	return true
 }
@@ -211,6 +233,9 @@ func (s *State) setStatus(a *Applied) bool {
 	task := s.Tasks[a.Event.Task]
 	if task == nil {
 		return false
+	}
+	if a.Event.Status.Ready && !task.Status.Ready {
+		task.ReadySince = a.Time
 	}
 	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
 	s.touch(task.Node)
@@ -224,7 +249,7 @@ func (s *State) setStatus(a *Applied) bool {
 // noteHealth remembers where tasks fail, so that placement can avoid those nodes.
 func (s *State) noteHealth(task *Task, at time.Time) {
 	app, node := s.Apps[task.App], task.Node
-	current := !task.Orphan && task.Revision.Hash == app.Revision.Hash
+	current := app.Current(task)
 	switch state := task.Status.State; {
 	case task.Status.Ready:
 		task.Troubled, node.Faults = time.Time{}, 0
@@ -267,10 +292,17 @@ func (s *State) endTask(task *Task, at time.Time) {
 	delete(app.Tasks, task.ID)
 	delete(node.Tasks, task.ID)
 	node.Usage.Remove(task.Revision, task.Placement.HostPorts)
-	if !task.Stopping() {
+	if !task.Stopping() || task.Keep || task.Ahead != nil {
 		node.Revision = s.Seq
 	}
-	if !task.Stopping() || task.StopCause == schemas.CauseMakeRoom {
+	if task.Keep && !node.Removed {
+		node.keep(task)
+		app.Kept = true
+	}
+	if app.Run.Owns(task) {
+		app.Run.count(task)
+	}
+	if task.Status.State != schemas.TaskCompleted && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
 		s.vacate(task)
 	}
 	s.forgetIfDone(app)
