@@ -140,16 +140,19 @@ func (w *Writer) Renew(ctx context.Context, request schemas.Renewal) (schemas.Jo
 	return w.standing(request.NextKey), err
 }
 
-// RemoveNode forgets a node that is out of touch or revoked, and its key. Its tasks are replaced.
-func (w *Writer) RemoveNode(ctx context.Context, actor string, id schemas.NodeID) error {
+// RemoveNode forgets a node that is out of touch, revoked, or drained and empty, and its key. Its tasks are replaced.
+func (w *Writer) RemoveNode(ctx context.Context, actor string, id schemas.NodeID, dryRun bool) error {
 	return w.submit(ctx, actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
 		_, revoked := s.Revoked[id]
 		switch node := s.LiveNode(id); {
 		case revoked:
 		case node == nil:
 			return nil, missingNode(id)
-		case node.State == schemas.NodeReady:
-			return nil, Refuse(Conflict, "node %s is ready; stop its agent, and remove it once it is silent, or shut it out now with skerry node revoke", id)
+		case node.State == schemas.NodeReady && (!node.Draining() || len(node.Tasks) > 0):
+			return nil, Refuse(Conflict, "node %s is ready; drain it of all its tasks first, or shut it out now with skerry node revoke", id)
+		}
+		if dryRun {
+			return nil, nil
 		}
 		return []state.Event{aboutNode(schemas.EventNodeRemoved, id)}, nil
 	})

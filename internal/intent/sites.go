@@ -1,9 +1,13 @@
 package intent
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"reflect"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
@@ -61,7 +65,7 @@ func (w *Writer) EvacuateSite(ctx context.Context, actor, site string) error {
 			}
 		}
 		if away == 0 {
-			return "", schemas.EventData{}, Refuse(Conflict, "every node of %s is ready, and only those out of touch are evacuated; to empty one that works, give it a NoExecute taint", site)
+			return "", schemas.EventData{}, Refuse(Conflict, "every node of %s is ready, and only those out of touch are evacuated; to empty one that works, run skerry site drain %[1]s", site)
 		}
 		return schemas.EventSiteEvacuated, schemas.EventData{Message: "the tasks of " + units.Count(away, "node") + " are replaced now"}, nil
 	})
@@ -82,5 +86,48 @@ func (w *Writer) TimeSite(ctx context.Context, actor, site string, timings *sche
 			kind = schemas.EventSiteConfigured
 		}
 		return kind, schemas.EventData{Timings: timings, Message: message}, nil
+	})
+}
+
+const maxMirrors = 16
+
+// setSite changes a copy of a site's settings.
+func (w *Writer) setSite(ctx context.Context, actor, site, message string, change func(*schemas.SiteSettings)) error {
+	return w.onSite(ctx, actor, site, func(s *state.State) (kind schemas.EventType, _ schemas.EventData, _ error) {
+		old := s.SiteSettings[site]
+		next := schemas.SiteSettings{Window: old.Window, Mirrors: map[string]string{}}
+		maps.Copy(next.Mirrors, old.Mirrors)
+		if change(&next); len(next.Mirrors) > maxMirrors {
+			return "", schemas.EventData{}, Refuse(Conflict, "a site takes up to %d mirrors; remove one first", maxMirrors)
+		}
+		if !reflect.DeepEqual(next.Window, old.Window) || !maps.Equal(next.Mirrors, old.Mirrors) {
+			kind = schemas.EventSiteSet
+		}
+		return kind, schemas.EventData{Settings: &next, Message: message}, nil
+	})
+}
+
+// SetWindow says when updates may restart a site's tasks; with nil, at any time.
+func (w *Writer) SetWindow(ctx context.Context, actor, site string, window *schemas.Window) error {
+	message := "it is updated at any time"
+	if window != nil {
+		if err := kinds.CheckWindow(window); err != nil {
+			return Refuse(Invalid, "%v", err)
+		}
+		message = "it is updated from " + window.From + " to " + window.To
+	}
+	return w.setSite(ctx, actor, site, message, func(s *schemas.SiteSettings) { s.Window = window })
+}
+
+// SetMirror says where a site's nodes look first for the images of a registry.
+func (w *Writer) SetMirror(ctx context.Context, actor, site string, mirror schemas.Mirror) error {
+	mirror, err := kinds.CheckMirror(mirror)
+	if err != nil {
+		return Refuse(Invalid, "%v", err)
+	}
+	return w.setSite(ctx, actor, site, "it pulls "+mirror.Registry+" from "+cmp.Or(mirror.Mirror, "there"), func(s *schemas.SiteSettings) {
+		if s.Mirrors[mirror.Registry] = mirror.Mirror; mirror.Mirror == "" {
+			delete(s.Mirrors, mirror.Registry)
+		}
 	})
 }

@@ -3,9 +3,9 @@ package api
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -79,7 +79,7 @@ func (s *Server) listApps(ctx context.Context, in *appsInput) ([]schemas.App, er
 		apps := []schemas.App{}
 		for _, key := range slices.SortedFunc(maps.Keys(st.Apps), state.AppKey.Compare) {
 			if app := st.LiveApp(key); app != nil && matches(within(ctx, in.Tenant), key.Tenant) {
-				apps = append(apps, progress(ctx, app, st.Objects[key.Object()]))
+				apps = append(apps, progress(ctx, st, app))
 			}
 		}
 		return apps, nil
@@ -89,28 +89,24 @@ func (s *Server) listApps(ctx context.Context, in *appsInput) ([]schemas.App, er
 // matches reports whether a value passes a filter, which when empty passes all.
 func matches(filter, value string) bool { return filter == "" || filter == value }
 
-func readApp[T any](ctx context.Context, s *Server, key state.AppKey, answer func(*state.App, *state.Object) T) (T, error) {
+func readApp[T any](ctx context.Context, s *Server, key state.AppKey, answer func(*state.State, *state.App) T) (T, error) {
 	return read(ctx, s, func(st *state.State) (result T, err error) {
 		if app := st.LiveApp(key); app != nil {
-			return answer(app, st.Objects[key.Object()]), nil
+			return answer(st, app), nil
 		}
 		return result, intent.Missing(st, by(ctx), key.Object())
 	})
 }
 
 func (s *Server) getApp(ctx context.Context, in *ObjectPath) (schemas.App, error) {
-	return readApp(ctx, s, in.app(), func(app *state.App, object *state.Object) schemas.App { return progress(ctx, app, object) })
+	return readApp(ctx, s, in.app(), func(st *state.State, app *state.App) schemas.App { return progress(ctx, st, app) })
 }
 
 // progress hides the values of variables, which often hold passwords, from one who could not set them.
-func progress(ctx context.Context, app *state.App, object *state.Object) schemas.App {
-	view := workload.Progress(app, object)
-	if spec := *app.Spec; len(spec.Env) > 0 && !may(by(ctx), schemas.RoleDeployer) {
-		spec.Env = map[string]string{}
-		for name := range app.Spec.Env {
-			spec.Env[name] = "(hidden)"
-		}
-		view.Manifest.Spec, _ = json.Marshal(spec) // it was decoded from JSON
+func progress(ctx context.Context, st *state.State, app *state.App) schemas.App {
+	view := workload.Describe(st, app, time.Now())
+	if !may(by(ctx), schemas.RoleDeployer) {
+		view.Manifest.Spec = workload.WithoutValues(view.Manifest.Spec, "(hidden)")
 	}
 	return view
 }

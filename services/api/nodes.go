@@ -87,8 +87,13 @@ type NodePath struct {
 
 func (p NodePath) id() schemas.NodeID { return schemas.NodeID{Site: p.Site, Host: p.Host} }
 
-func (s *Server) removeNode(ctx context.Context, in *NodePath) (schemas.NodeID, error) {
-	return in.id(), s.intents.RemoveNode(ctx, actor(ctx), in.id())
+type removeInput struct {
+	NodePath
+	DryRun bool `query:"dryRun" doc:"Only check that it could be"`
+}
+
+func (s *Server) removeNode(ctx context.Context, in *removeInput) (schemas.NodeID, error) {
+	return in.id(), s.intents.RemoveNode(ctx, actor(ctx), in.id(), in.DryRun)
 }
 
 func (s *Server) revokeNode(ctx context.Context, in *NodePath) (schemas.Revoked, error) {

@@ -117,7 +117,7 @@ type explainInput struct {
 // explain reads the reasons as they were recorded. Only the nearest miss and a node's verdict are worked out now.
 func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explanation, error) {
 	s.awaitDecision(ctx, in.app())
-	explanation, err := readApp(ctx, s, in.app(), func(app *state.App, _ *state.Object) schemas.Explanation {
+	explanation, err := readApp(ctx, s, in.app(), func(_ *state.State, app *state.App) schemas.Explanation {
 		explanation := schemas.Explanation{Tenant: in.Tenant, App: in.Name, Placed: []schemas.PlacedTask{}, Pending: app.Pending}
 		for _, task := range state.SortedTasks(app.Tasks) {
 			if !task.Stopping() && !task.Orphan {

@@ -52,8 +52,20 @@ func (s *Server) untimeSite(ctx context.Context, in *SitePath) (schemas.Site, er
 	return s.changedSite(in.Site, s.intents.TimeSite(ctx, actor(ctx), in.Site, nil))
 }
 
+func (s *Server) setWindow(ctx context.Context, in *siteChange[schemas.Window]) (schemas.Site, error) {
+	return s.changedSite(in.Site, s.intents.SetWindow(ctx, actor(ctx), in.Site, &in.Body))
+}
+
+func (s *Server) unsetWindow(ctx context.Context, in *SitePath) (schemas.Site, error) {
+	return s.changedSite(in.Site, s.intents.SetWindow(ctx, actor(ctx), in.Site, nil))
+}
+
+func (s *Server) setMirror(ctx context.Context, in *siteChange[schemas.Mirror]) (schemas.Site, error) {
+	return s.changedSite(in.Site, s.intents.SetMirror(ctx, actor(ctx), in.Site, in.Body))
+}
+
 func siteOf(st *state.State, name string, nodes []*state.Node) schemas.Site {
-	site := schemas.Site{Name: name, Labels: map[string]string{}, HeldUntil: st.SiteHolds[name], Timings: st.TimingsOf(name)}
+	site := schemas.Site{Name: name, Labels: map[string]string{}, HeldUntil: st.SiteHolds[name], Timings: st.TimingsOf(name), SiteSettings: st.SiteSettings[name]}
 	_, site.OwnTimings = st.SiteTimings[name]
 	maps.Copy(site.Labels, st.SiteLabels[name])
 	for _, node := range nodes {

@@ -173,7 +173,7 @@ func (l *leader) decide(ctx context.Context) error {
 		if due, ok := l.placer.Due(); ok {
 			wait = min(wait, time.Until(due))
 		}
-		l.work.Wait(ctx, wait)
+		l.work.Wait(ctx, min(wait, time.Second))
 	}
 	return ctx.Err()
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// MaxBytes bounds the tasks and the pulls ahead in a command, which is one message.
+const MaxBytes = 832 << 10
+
 // For returns everything that a node should run and hold.
 func For(s *state.State, node *state.Node) schemas.Command {
 	command := schemas.Command{
@@ -25,6 +28,7 @@ func For(s *state.State, node *state.Node) schemas.Command {
 	if s.Fleet.Resumed {
 		command.Supersedes = s.Fleet.Former
 	}
+	size := node.Usage.CommandBytes
 	describe := func(app *state.App, revision *state.Revision) {
 		if _, described := command.Templates[revision.Hash]; !described {
 			command.Templates[revision.Hash] = revision.Template
@@ -33,8 +37,8 @@ func For(s *state.State, node *state.Node) schemas.Command {
 	}
 	for _, task := range state.SortedTasks(node.Tasks) {
 		app := s.Apps[task.App]
-		if next := s.Next(task); next != nil && !slices.Contains(command.Ahead, next.Hash) {
-			command.Ahead = append(command.Ahead, next.Hash)
+		if next := s.Next(task); next != nil && !slices.Contains(command.Ahead, next.Hash) && size+next.Bytes <= MaxBytes {
+			command.Ahead, size = append(command.Ahead, next.Hash), size+next.Bytes
 			describe(app, next)
 		}
 		if !task.Stopping() {

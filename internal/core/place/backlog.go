@@ -12,7 +12,7 @@ import (
 type Backlog struct {
 	apps map[state.AppKey]bool
 	// room stands for the apps with pending replicas. Fleet stands for those too, and
-	// for the apps whose count depends on the nodes. All stands for every app.
+	// for the apps whose count depends on the nodes or their load. All stands for every app.
 	room, Fleet, All bool
 }
 
@@ -34,7 +34,8 @@ func (b *Backlog) Note(s *state.State, applied []state.Applied) {
 			// A new task can be one that another must be near, and a stopping one evens a spread.
 			b.room = b.room || e.Object != nil || e.Type == schemas.EventTaskEnded || e.Type == schemas.EventTaskPlaced || e.Type == schemas.EventTaskStopping
 		case e.Type == schemas.EventPolicyApplied, e.Object != nil, e.Type == schemas.EventMetricChecked, len(a.Nodes) > 0:
-			b.Fleet = true
+			// Windows and waves bear on any app.
+			b.Fleet, b.All = true, b.All || e.Type == schemas.EventSiteSet || e.Type == schemas.EventSiteLabelled
 		case e.Node != "" && e.RuntimeID == "":
 			b.Fleet = true
 			if node := s.Nodes[e.NodeID()]; node != nil {
@@ -58,7 +59,7 @@ func (b *Backlog) Take(s *state.State) []state.AppKey {
 	}
 	if b.Fleet || b.All {
 		for key, app := range s.Apps {
-			if b.All || app.Spec.Replicas == nil {
+			if b.All || app.Spec.Replicas == nil || app.Spec.Autoscale != nil {
 				b.Mark(key)
 			}
 		}

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/policy"
@@ -17,15 +17,25 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-const maxExpected = 100_000
+const (
+	maxExpected = 100_000
+	// maxNap is the longest time between two calls of Decide that is not taken for an outage, or a step of the clock.
+	maxNap = 20 * time.Second
+)
 
 // Decide returns the events that the given apps need next; none once they are converged.
 // It adds the apps that are due, and those with room set aside, which must keep it. ctx only cuts a policy short.
 func (p *Placer) Decide(ctx context.Context, in Input, keys []state.AppKey) []state.Event {
+	if in.Now.Sub(p.decided).Abs() > maxNap {
+		p.awake = in.Now
+	}
+	p.decided = in.Now
 	var apps []*state.App
 	add := func(key state.AppKey) {
 		if app := in.State.Apps[key]; app != nil {
 			apps = append(apps, app)
+		} else {
+			delete(p.lulls, key)
 		}
 		delete(p.due, key)
 	}
@@ -45,6 +55,9 @@ func (p *Placer) Decide(ctx context.Context, in Input, keys []state.AppKey) []st
 			add(key)
 		}
 	}
+	for key := range in.State.Rebalancing {
+		add(key)
+	}
 	slices.SortFunc(apps, func(a, b *state.App) int {
 		if order := cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), turn(a)-turn(b), cmp.Compare(a.Generation, b.Generation)); order != 0 {
 			return order
@@ -61,6 +74,7 @@ func (p *Placer) Decide(ctx context.Context, in Input, keys []state.AppKey) []st
 	for _, app := range apps {
 		pass.decide(app)
 	}
+	pass.endRebalance()
 	return pass.events
 }
 
@@ -100,6 +114,10 @@ type pass struct {
 	// demands has, for tenants with a quota, what their apps count for with those placed so far.
 	demands map[string]kinds.Amounts
 
+	// made has the nodes on which the pass has made volumes.
+	made map[schemas.VolumeID][]schemas.NodeID
+	balance balance
+
 	scratch, finalists []*cell
 }
 
@@ -116,52 +134,6 @@ func (p *pass) index() {
 	}
 }
 
-func (p *pass) decide(app *state.App) {
-	j := p.newJob(app)
-	defer j.end()
-	reach, excluded := j.reach()
-	plan := workload.For(app, reach, p.Now)
-	if !plan.Again.IsZero() {
-		p.due[app.Key] = plan.Again
-	}
-	for _, stop := range plan.Stops {
-		p.stop(stop)
-	}
-	if app.Deleted {
-		return
-	}
-	if app.Counted != app.Generation || app.Desired != plan.Desired {
-		p.emit(app, schemas.EventAppCounted, schemas.EventData{Desired: new(plan.Desired), Message: "wants " + units.Count(plan.Desired, "task")})
-	}
-	if witness := p.Witness[app.Key]; witness != nil {
-		witness(j.candidates())
-	}
-
-	starts, overQuota := j.withinQuota(plan.Starts)
-	pending := j.startAll(starts)
-	for _, retry := range plan.Retries {
-		j.retry(retry)
-	}
-	if pending.Count == len(starts) && len(plan.Updates) > 0 {
-		if stuck := j.updateOne(plan.Updates); pending.Count == 0 {
-			pending = stuck
-		}
-	}
-	pending.Count, pending.Waiting = pending.Count+plan.Withheld, pending.Waiting+plan.Withheld
-	if over := len(plan.Starts) - len(starts); over > 0 {
-		pending.Count, pending.Refusals = pending.Count+over, append(pending.Refusals, schemas.Refusal{Reason: overQuota})
-	}
-	if excluded != nil {
-		pending.Refusals = excluded
-	}
-	if len(pending.Refusals) > 0 {
-		pending.Notes, pending.Policy = j.metricNotes(), p.Policy.Version()
-	}
-	if pending.Count+len(pending.Refusals)+app.Pending.Count+len(app.Pending.Refusals) > 0 && !reflect.DeepEqual(pending, app.Pending) {
-		p.emit(app, schemas.EventAppPending, schemas.EventData{Pending: new(pending), Message: pendingMessage(pending)})
-	}
-}
-
 func (p *pass) emit(app *state.App, kind schemas.EventType, data schemas.EventData) {
 	data.Actor, data.Tenant, data.App = string(state.Placement), app.Key.Tenant, app.Key.Name
 	p.events = append(p.events, state.Event{Type: kind, EventData: data, Generation: app.Generation})
@@ -175,6 +147,10 @@ var stopMessages = map[string]string{
 	schemas.CauseSurplus:  "the task that it was to replace is back",
 	schemas.CauseDeleted:  "the app was deleted",
 	schemas.CauseUnfit:    "it keeps failing on this node, and is tried on another",
+	schemas.CauseDrain: "its node is drained",
+	schemas.CauseEmptied: "its node is being emptied, and it cannot move",
+	schemas.CauseRebalance: "it has moved, to even the spread",
+	schemas.CauseJob: "its run is over",
 }
 
 func (p *pass) stop(stop workload.Stop) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -101,6 +102,23 @@ func (s *survey) scores(n *node) (scores map[string]int, total int) {
 		s.preferences(m.bucket.cell, func(name string, score, _ int) { scores[name] = score })
 	}
 	return scores, m.bucket.cell.preference + m.verdict.Total
+}
+
+// feasibleNode reports whether a node is in the pool, and could be drawn.
+func (s *survey) feasibleNode(n *node) bool {
+	m := s.member(n)
+	return m != nil && m.bucket.cell != nil && m.bucket.cell.refusal.obstacle == fits
+}
+
+// favours reports whether a node is feasible, and the app has no reason to prefer another. Its load is none, being mostly the task's own.
+func (s *survey) favours(n *node) bool {
+	if !s.feasibleNode(n) {
+		return false
+	}
+	own := s.member(n).bucket.cell
+	return !slices.ContainsFunc(s.feasible, func(c *cell) bool {
+		return c.resort < failing && own.resort == failing || c.resort <= own.resort && c.preference > own.preference
+	})
 }
 
 // draw picks a node. There must be a feasible one.

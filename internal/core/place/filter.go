@@ -92,6 +92,11 @@ func (j *job) ability(n *node) refusal {
 	case r.MaxTaskPorts > 0 && j.ports > r.MaxTaskPorts:
 		return refusal{wrongRuntime, fmt.Sprintf("the %s runtime publishes at most %d ports a task (needs %d)", r.Runtime, r.MaxTaskPorts, j.ports)}
 	}
+	for _, feature := range j.needs {
+		if slices.Contains(n.Resource.Lacks, feature) {
+			return refusal{wrongRuntime, fmt.Sprintf("the %s runtime cannot give a task %s; use a Docker node", n.Resource.Runtime, feature)}
+		}
+	}
 	return refusal{}
 }
 
@@ -99,8 +104,11 @@ func (j *job) ability(n *node) refusal {
 var cordon = schemas.Taint{Key: "node.kubernetes.io/unschedulable", Effect: schemas.NoSchedule}
 
 func (j *job) taints(n *node) refusal {
-	if n.Cordoned && !match.Tolerated(j.template.Tolerations, &cordon) {
-		return refusal{inTrouble, "is cordoned"}
+	switch {
+	case n.Availability == schemas.Emptying, n.Availability == schemas.Draining && !j.bound:
+		return refusal{cordoned, "is being drained"}
+	case (n.Cordoned || n.Availability == schemas.Cordoned) && !j.bound && !match.Tolerated(j.template.Tolerations, &cordon):
+		return refusal{cordoned, "is cordoned"}
 	}
 	if taint := match.Barring(j.template.Tolerations, n.Taints); taint != nil {
 		return refusal{tainted, "has the taint " + taint.String()}
@@ -131,7 +139,7 @@ func (j *job) memory(n *node) refusal {
 func (j *job) disk(n *node) refusal { return unless(j.need.DiskBytes <= n.free.DiskBytes, noDisk) }
 
 func (j *job) commandSize(n *node) refusal {
-	return unless(n.usage.CommandCost(j.cohort.Revision) <= n.free.commandBytes, commandFull)
+	return unless(n.usage.CommandCost(j.revision.At(n.ID.Site)) <= n.free.commandBytes, commandFull)
 }
 
 func (j *job) taskCount(n *node) refusal {

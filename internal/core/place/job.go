@@ -12,15 +12,19 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// job is the work on one app in one pass.
+// job is the work on one of an app's templates in one pass.
 type job struct {
 	*pass
 	app      *state.App
+	revision *state.Revision
 	template *schemas.Template
 	input    policy.App
 	selector match.Selector
 	need     room
 	ports    int
+	needs []schemas.Feature
+	// bound is set while the nodes in question are the only ones that their tasks can run on.
+	bound bool
 
 	texts         map[*schemas.Requirement]string
 	extendedNames []string
@@ -38,11 +42,14 @@ type job struct {
 	evictions map[*node]*eviction
 }
 
-func (p *pass) newJob(app *state.App) *job {
-	t := &app.Revision.Template
+func (p *pass) newJob(app *state.App, revision *state.Revision) *job {
+	t := &revision.Template
 	j := &job{
-		pass: p, app: app, template: t, input: policy.App{Template: t, Priority: app.Spec.Priority},
-		selector: match.Equal(t.NodeSelector), need: room{t.Resources, new(state.Usage).CommandCost(app.Revision)},
+		pass: p, app: app, revision: revision, template: t, needs: t.Needs(), bound: app.Spec.EveryNode, input: policy.App{Template: t, Priority: app.Spec.Priority},
+		selector: match.Equal(t.NodeSelector), need: room{t.Resources, new(state.Usage).CommandCost(revision)},
+	}
+	for _, own := range revision.Sites {
+		j.need.commandBytes = max(j.need.commandBytes, new(state.Usage).CommandCost(own))
 	}
 	for _, port := range t.Ports {
 		j.ports += port.Size()
@@ -56,7 +63,7 @@ func (j *job) begin() {
 		return
 	}
 	j.index()
-	j.pools, j.cohort = map[workload.Group]*pool{}, j.cohorts.of(j.app.Revision)
+	j.pools, j.cohort = map[workload.Group]*pool{}, j.cohorts.of(j.revision)
 	j.topology, j.notes = j.newTopology(), j.metricNotes()
 	for _, task := range j.app.Tasks {
 		if n := j.byID[task.Node.ID]; n != nil && !task.Stopping() && !task.Orphan && n.State != schemas.NodeLost {
@@ -99,41 +106,6 @@ func (j *job) end() {
 	}
 }
 
-// startAll places what fits, makes room where it may, and returns what has to wait.
-func (j *job) startAll(starts []workload.Start) schemas.Pending {
-	var pending schemas.Pending
-	if len(starts) == 0 {
-		return pending
-	}
-	if j.app.Spec.Replicas != nil {
-		j.recent = &state.App{Key: j.app.Key, Spec: j.app.Spec, Revision: j.app.Revision}
-	}
-	// told has the groups whose refusals are counted, and full those where no room can be made either.
-	why, told, full := refusals{}, map[workload.Group]bool{}, map[workload.Group]bool{}
-	for _, start := range starts {
-		if full[start.Group] {
-			pending.Count++
-			continue
-		}
-		s := j.pool(start.Group).survey()
-		if len(s.feasible) > 0 {
-			j.start(&s, start)
-			continue
-		}
-		if pending.Count++; !told[start.Group] {
-			s.addRefusals(why)
-			told[start.Group] = true
-		}
-		if full[start.Group] = !j.claim(start.Group); !full[start.Group] {
-			pending.Waiting++
-		}
-	}
-	if pending.Count > 0 {
-		pending.Refusals = j.summary(why)
-	}
-	return pending
-}
-
 // retry starts a successor for a task that keeps failing, if there is a node where none has failed.
 func (j *job) retry(start workload.Start) {
 	j.begin()
@@ -148,47 +120,11 @@ func (j *job) retry(start workload.Start) {
 	switch s := j.pool(start.Group).survey(); {
 	case len(s.feasible) == 0 || s.resort >= failing:
 		j.setLeaving(old, false)
-	case j.template.Leased():
+	case j.template.Leased() || j.template.Job:
 		j.stop(workload.Stop{Task: start.Replaces, Cause: schemas.CauseUnfit})
 	default:
 		j.start(&s, start)
 	}
-}
-
-// updateOne takes one step of an update: it starts a successor beside the task
-// that it replaces or, where only one of the two fits or may run, stops that task first.
-func (j *job) updateOne(updates []workload.Start) schemas.Pending {
-	j.begin()
-	makeRoom := func(update workload.Start) schemas.Pending {
-		j.stop(workload.Stop{Task: update.Replaces, Cause: schemas.CauseMakeRoom})
-		return schemas.Pending{}
-	}
-	for _, update := range updates {
-		old := j.residentOf(update.Replaces)
-		j.setLeaving(old, true)
-		if s := j.pool(update.Group).survey(); len(s.feasible) > 0 && !j.template.Leased() {
-			j.start(&s, update)
-			return schemas.Pending{}
-		}
-		fitsInstead := j.without(old, func() bool { return len(j.pool(update.Group).survey().feasible) > 0 })
-		if j.setLeaving(old, false); fitsInstead {
-			return makeRoom(update)
-		}
-	}
-
-	first, why := updates[0], refusals{}
-	s := j.pool(first.Group).survey()
-	s.addRefusals(why)
-	pending := schemas.Pending{Count: 1, Refusals: j.summary(why)}
-	if j.claim(first.Group) {
-		pending.Waiting = 1
-		return pending
-	}
-	// A successor that needs both its predecessor's room and that of others claims the rest once its slot is empty.
-	if old := j.residentOf(first.Replaces); j.mayEvict() && j.without(old, func() bool { return j.evictionOn(old.node) != nil }) {
-		return makeRoom(first)
-	}
-	return pending
 }
 
 // residentOf finds a task on a node that is ready.
@@ -252,7 +188,22 @@ func (j *job) settle(n *node, hostPorts []int) {
 
 func (j *job) start(s *survey, start workload.Start) {
 	n, why := s.draw()
+	if start.Cause == schemas.CauseUpdate {
+		if old := j.byID[start.Replaces.Node.ID]; old != nil && s.favours(old) {
+			j.place(s, start, old, why, "an update stays on its node, which has pulled its image")
+			return
+		}
+	}
+	j.place(s, start, n, why, "")
+}
+
+// place decides for a node. note says why that was not drawn, if it was not.
+func (j *job) place(s *survey, start workload.Start, n *node, why schemas.Why, note string) {
 	why.Policy, why.Seed, why.Notes = j.Policy.Version(), j.Seed, j.notes
+	if note != "" {
+		why.Notes, why.Finalists = append(slices.Clip(why.Notes), note), 1
+		why.Scores, why.Score = s.scores(n)
+	}
 	if reason := s.lastResort(n); reason != "" {
 		why.Notes = append(slices.Clip(why.Notes), "no better node fits, although "+reason)
 	}
@@ -262,7 +213,7 @@ func (j *job) start(s *survey, start workload.Start) {
 	placement := &schemas.Placement{Slot: start.Slot, Why: why}
 	placement.HostPorts, _ = pickPorts(n, j.template, j.random.IntN)
 
-	number := j.app.Revision.Number
+	number := j.revision.Number
 	message := fmt.Sprintf("replica %d of revision %d", start.Slot, number)
 	if start.Replaces != nil {
 		placement.Replaces = start.Replaces.ID
@@ -273,4 +224,5 @@ func (j *job) start(s *survey, start workload.Start) {
 		Reason: start.Cause, Message: message, Revision: number, Placement: placement,
 	})
 	j.settle(n, placement.HostPorts)
+	j.makeVolumes(start.Slot, n.ID)
 }

@@ -43,7 +43,7 @@ type Input struct {
 }
 
 // Placer is an index of one state as it advances. It only saves work: a new one
-// that has heard the same offers decides the same. It is not safe for concurrent use.
+// that has heard the same offers decides the same, if sometimes later. It is not safe for concurrent use.
 type Placer struct {
 	offers map[schemas.NodeID]Heard
 	// nodes is in the order of their IDs, so that those of a site are adjacent.
@@ -70,12 +70,19 @@ type Placer struct {
 	inSite []int
 	// due has the apps that need a decision at a time, whatever happens.
 	due map[state.AppKey]time.Time
+	// decided is when Decide was last called, and awake since when it has been without a long break.
+	decided, awake time.Time
+	// lulls is by app and site.
+	lulls map[state.AppKey]map[string]lull
 }
 
 // New returns a Placer that has heard nothing.
 func New() *Placer {
 	plain := &state.App{Spec: &schemas.AppSpec{}, Revision: state.NewRevision(0, schemas.Template{Tenant: schemas.DefaultTenant})}
-	return &Placer{offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), shared: map[string]*pool{}, recent: plain, due: map[state.AppKey]time.Time{}}
+	return &Placer{
+offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), shared: map[string]*pool{}, recent: plain, 
+due: map[state.AppKey]time.Time{}, lulls: map[state.AppKey]map[string]lull{},
+}
 }
 
 // Hear takes a node's offer.
@@ -103,7 +110,7 @@ func (p *Placer) Due() (time.Time, bool) {
 
 // Prepare does ahead of time what the next Decide is likely to: it reads the nodes that have changed, and judges them.
 func (p *Placer) Prepare(ctx context.Context, in Input) {
-	j := p.newPass(ctx, in).newJob(p.recent)
+	j := p.newPass(ctx, in).newJob(p.recent, p.recent.Revision)
 	defer j.end()
 	j.pool(workload.Group{})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -105,6 +106,7 @@ type bucket struct {
 // pool returns the group's nodes as they are now, sorted for the app.
 func (j *job) pool(group workload.Group) *pool {
 	j.begin()
+	j.bound = j.app.Spec.EveryNode || group.Host != ""
 	p := j.pools[group]
 	if p == nil && group == (workload.Group{}) {
 		shape := j.shape()
@@ -144,6 +146,7 @@ func (j *job) shape() string {
 		asked.Ports = append(asked.Ports, port)
 	}
 	shape, _ := json.Marshal(&asked) // strings and numbers always encode
+	shape = fmt.Append(shape, j.needs, j.bound)
 	if j.topology != nil {
 		for _, d := range j.topology.keys {
 			shape = append(append(shape, d.key...), ' ')

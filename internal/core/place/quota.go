@@ -24,9 +24,10 @@ func (j *job) withinQuota(starts []workload.Start) (allowed []workload.Start, re
 	if j.demands[tenant] == nil {
 		j.demands[tenant] = j.State.Demands(tenant, nil)
 	}
-	used, each, names := j.demands[tenant], kinds.AmountsOf(j.template), slices.Sorted(maps.Keys(quota))
+	used, names := j.demands[tenant], slices.Sorted(maps.Keys(quota))
 	for _, start := range starts {
 		if start.Cause == schemas.CauseScale || start.Replaces != nil && start.Replaces.Evicted() {
+			each := kinds.AmountsOf(&start.Revision.Template)
 			if i := slices.IndexFunc(names, func(name string) bool { return each[name] > 0 && each[name] > quota[name]-used[name] }); i >= 0 {
 				reason = fmt.Sprintf("the tenant's quota of %s (%s) is used up", names[i], kinds.Format(names[i], quota[names[i]]))
 				continue

@@ -24,7 +24,7 @@ func (j *job) reach() (map[workload.Group]workload.Reach, []schemas.Refusal) {
 	running := map[workload.Group]bool{}
 	note := func(task *state.Task) {
 		group := workload.GroupOf(j.app, task.Node.ID)
-		running[group] = running[group] || task.Revision.Hash == j.app.Revision.Hash
+		running[group] = running[group] || j.app.Current(task)
 	}
 	for _, task := range j.app.Tasks {
 		if !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
@@ -32,14 +32,14 @@ func (j *job) reach() (map[workload.Group]workload.Reach, []schemas.Refusal) {
 		}
 	}
 	for _, task := range j.app.Vacated {
-		if task.StopCause != schemas.CauseTainted {
+		if task.StopCause != schemas.CauseTainted && task.StopCause != schemas.CauseEmptied {
 			note(task)
 		}
 	}
 	measured := slices.ContainsFunc(slices.Collect(maps.Values(j.State.Metrics)), j.selectsBy)
 
 	reach, excluded := map[workload.Group]workload.Reach{}, refusals{}
-	wanted := j.app.Spec.EveryNode || *j.app.Spec.PerSite > 0
+	wanted := j.app.Spec.EveryNode || j.app.Wants("") > 0
 	for _, n := range j.nodes {
 		group := workload.GroupOf(j.app, n.ID)
 		if reach[group] == workload.Included {

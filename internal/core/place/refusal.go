@@ -18,6 +18,7 @@ const (
 	wrongRuntime
 	notReady
 	inTrouble
+	cordoned
 	tainted
 	// What follows can depend on the node's tasks.
 	denied

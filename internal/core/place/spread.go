@@ -47,7 +47,7 @@ func (j *job) addSpreads(t *topology) {
 	}
 }
 
-// chooseNodes leaves out lost nodes. Else a lost site would be the emptiest domain, and keep its tasks from moving.
+// chooseNodes leaves out lost and drained nodes. Else a lost site would be the emptiest domain, and keep its tasks from moving.
 func (j *job) chooseNodes(s *spread, c *schemas.SpreadConstraint) {
 	var needed []*domains
 	for _, other := range j.template.Spread {
@@ -59,7 +59,7 @@ func (j *job) chooseNodes(s *spread, c *schemas.SpreadConstraint) {
 	existing := 0
 	for i, n := range j.nodes {
 		switch {
-		case n.State == schemas.NodeLost, slices.ContainsFunc(needed, func(d *domains) bool { return d.of[i] < 0 }):
+		case n.State == schemas.NodeLost, n.Draining(), slices.ContainsFunc(needed, func(d *domains) bool { return d.of[i] < 0 }):
 		case c.NodeAffinityPolicy != schemas.Ignore && (j.nodeSelector(n).obstacle != fits || j.nodeAffinity(n).obstacle != fits || j.lines(n).obstacle != fits):
 		case c.NodeTaintsPolicy == schemas.Honor && match.Barring(j.template.Tolerations, n.Taints) != nil:
 		default:

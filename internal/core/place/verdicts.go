@@ -18,7 +18,7 @@ import (
 
 // Verdict judges one node for one more replica of an app, or returns nil if it has not described itself.
 func (p *Placer) Verdict(ctx context.Context, in Input, app *state.App, id schemas.NodeID) *schemas.Candidate {
-	j := p.newPass(ctx, in).newJob(app)
+	j := p.newPass(ctx, in).newJob(app, app.Revision)
 	defer j.end()
 	s := j.pool(workload.Group{}).survey()
 	if n := p.byID[id]; n != nil {
@@ -30,12 +30,12 @@ func (p *Placer) Verdict(ctx context.Context, in Input, app *state.App, id schem
 // Nearest returns the refused node that comes closest to taking an app's pending replica: the one
 // with the fewest obstacles, then the easiest, then the least shortfall. It is nil if there is none.
 func (p *Placer) Nearest(ctx context.Context, in Input, app *state.App) *schemas.Candidate {
-	j := p.newPass(ctx, in).newJob(app)
+	j := p.newPass(ctx, in).newJob(app, app.Revision)
 	defer j.end()
 	s := j.pool(workload.Group{}).survey()
 	reach, _ := j.reach()
-	plan, wanting := workload.For(app, reach, in.Now), map[workload.Group]bool{}
-	for _, start := range slices.Concat(plan.Starts, plan.Updates) {
+	plan, wanting := workload.For(j.world(), app, reach), map[workload.Group]bool{}
+	for _, start := range slices.Concat(plan.Starts, plan.Moves) {
 		wanting[start.Group] = true
 	}
 	var nearest *node
@@ -109,7 +109,7 @@ func (j *job) candidates() []schemas.Candidate {
 
 func (j *job) candidate(s *survey, n *node) schemas.Candidate {
 	c := schemas.Candidate{Site: n.ID.Site, Node: n.ID.Host, Reasons: []string{}, Scores: map[string]int{}}
-	if cell := s.member(n).bucket.cell; cell != nil && cell.refusal.obstacle == fits {
+	if s.feasibleNode(n) {
 		scores, total := s.scores(n)
 		c.Feasible, c.Score, c.LastResort = true, total, s.lastResort(n)
 		c.Scores[schemas.ScoreNodeAffinity], c.Scores[schemas.ScorePodAffinity] = 0, 0
@@ -194,6 +194,8 @@ func (j *job) remedy(n *node, h hindrance) string {
 		return "start its agent with that --isp, or take the ISP out of isps"
 	case notReady:
 		return "bring back its agent or its link"
+	case cordoned:
+		return "run skerry node uncordon " + n.ID.String()
 	case tainted:
 		taint := match.Barring(j.template.Tolerations, n.Taints)
 		return fmt.Sprintf("add the toleration {key: %s, operator: Exists}, or run skerry node taint %s %[1]s:%[3]s-", taint.Key, n.ID, taint.Effect)

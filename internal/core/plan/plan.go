@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/place"
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -21,6 +23,7 @@ const (
 	maxRounds = 3000
 	// maxNearest bounds the apps for which the nearest miss is looked for, as that judges every node in full.
 	maxNearest = 20
+	longAgo = 365 * 24 * time.Hour
 )
 
 // Fleet is a state that may be changed freely, and the load of its nodes.
@@ -52,7 +55,8 @@ type run struct {
 
 // Run follows a request until the fleet is at rest, or ctx ends. It does not read the request's Policy.
 // The same fleet and request give the same plan, but an apply draws afresh among equally good nodes.
-func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.PlanRequest) (schemas.Plan, error) {
+// The events, such as those of a drain, are taken as given too.
+func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.PlanRequest, events ...state.Event) (schemas.Plan, error) {
 	r := &run{Fleet: f, apps: map[state.AppKey]*schemas.PlannedApp{}, pendingBefore: map[state.AppKey]int{}}
 	for key := range f.State.Pending {
 		r.pendingBefore[key] = f.State.Apps[key].Pending.Count
@@ -63,6 +67,12 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 	}
 	if err := under.AdmitAll(ctx, request.Manifests); err != nil {
 		return schemas.Plan{}, err
+	}
+	var drained []*state.Node
+	for _, a := range r.assume(state.Intents, events) {
+		if node := f.State.Nodes[a.Event.NodeID()]; node != nil && node.Draining() {
+			drained = append(drained, node)
+		}
 	}
 	order, err := r.apply(request.Manifests)
 	if err != nil {
@@ -83,13 +93,14 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 				delete(in.Witness, a.Event.AppKey())
 			}
 		}
-		r.assume(state.Reconciler, r.outcomes())
+		// What waits for a task to have been ready for a while does not hold a plan up.
+		r.todo.Note(f.State, f.State.Assume(state.Reconciler, f.Now.Add(-longAgo), r.outcomes()...))
 	}
 
-	for _, node := range gone {
+	for _, node := range slices.Concat(gone, drained) {
 		for _, task := range state.SortedTasks(node.Tasks) {
 			app := r.app(task.App)
-			app.Stranded = append(app.Stranded, schemas.PlannedTask{Site: node.ID.Site, Node: node.ID.Host, Task: task.ID, Cause: strandedBecause(f.State.Apps[task.App], task)})
+			app.Stranded = append(app.Stranded, schemas.PlannedTask{Site: node.ID.Site, Node: node.ID.Host, Task: task.ID, Cause: r.strandedBecause(task)})
 		}
 	}
 	plan := schemas.Plan{Apps: []schemas.PlannedApp{}, Policy: under.Version(), Unfinished: !r.todo.Empty()}
@@ -103,6 +114,7 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 		planned := r.apps[key]
 		if app := f.State.LiveApp(key); app != nil {
 			planned.Desired, planned.Pending, planned.Refusals = app.Desired, app.Pending.Count, app.Pending.Refusals
+			planned.Note = r.note(app)
 			if len(planned.Refusals) > 0 && explained < maxNearest {
 				planned.Nearest, explained = placer.Nearest(ctx, in, app), explained+1
 			}
@@ -172,24 +184,21 @@ func (r *run) lose(names []string) ([]*state.Node, error) {
 	return nodes, nil
 }
 
-// apply returns the apps among some manifests, in their order.
+// apply returns the apps among some manifests, in their order, and then those that their config changes.
 func (r *run) apply(manifests []schemas.Manifest) ([]state.AppKey, error) {
+	manifests = slices.DeleteFunc(slices.Clone(manifests), func(m schemas.Manifest) bool { return m.Metadata.Namespace == "" })
+	events, changes, err := r.State.PutAll(state.Batch{Manifests: manifests, Lenient: true})
+	if err != nil {
+		return nil, err
+	}
 	var order []state.AppKey
-	var events []state.Event
-	for _, m := range manifests {
-		if m.Kind != schemas.KindApp {
+	for _, change := range changes {
+		key := state.AppKey{Tenant: change.Tenant, Name: change.Name}
+		if change.Kind != schemas.KindApp {
 			continue
 		}
-		event, change, err := r.State.Put(m)
-		if err != nil {
-			return nil, err
-		}
-		key := event.AppKey()
 		if r.app(key).Outcome != "" {
 			return nil, errors.New("the app " + key.String() + " is given twice; remove one")
-		}
-		if change.Outcome != schemas.OutcomeUnchanged {
-			events = append(events, event)
 		}
 		r.apps[key].Outcome, order = change.Outcome, append(order, key)
 		r.todo.Mark(key)
@@ -209,6 +218,8 @@ func (r *run) record(a state.Applied) {
 		app := r.app(e.AppKey())
 		task.Task = e.Task
 		app.Stopped = append(app.Stopped, task)
+	case schemas.EventTaskPullingAhead:
+		r.app(e.AppKey())
 	case schemas.EventAppPending:
 		if e.Pending.Count != r.pendingBefore[e.AppKey()] {
 			r.app(e.AppKey())
@@ -228,6 +239,11 @@ func (r *run) outcomes() []state.Event {
 	for key := range r.apps {
 		if app := r.State.Apps[key]; app != nil {
 			for _, task := range app.Tasks {
+				if task.Ahead != nil && !task.Ahead.Done {
+					event := task.Event(schemas.EventTaskPulledAhead, state.Reconciler)
+					event.Revision = app.Revision.Number
+					events = append(events, event)
+				}
 				if task.Stopping() {
 					conclude(task, schemas.EventTaskEnded, schemas.TaskStatus{State: schemas.TaskStopped})
 				} else if !task.Status.Ready && task.Troubled.IsZero() && task.Node.State == schemas.NodeReady {
@@ -239,19 +255,41 @@ func (r *run) outcomes() []state.Event {
 	return events
 }
 
-// Why a task is stranded: the Cause of a PlannedTask.
+// note says what an app's update would be left waiting for.
+func (r *run) note(app *state.App) string {
+	switch rollout := workload.Rollout(r.State, app, r.Now); {
+	case rollout.State == schemas.RolloutPaused, rollout.State == schemas.RolloutDeferred, rollout.State == schemas.RolloutHalted:
+		return fmt.Sprintf("the update would be %s: %s", rollout.State, rollout.Message)
+	case app.Rollout.Active() && rollout.Message != "":
+		return "the update would not finish: " + rollout.Message
+	}
+	return ""
+}
+
+// Why a task is stranded: the Cause of a PlannedTask. There are also those of workload.Stays.
 const (
 	StrandedKept   = "kept"
-	StrandedLocal  = "local"
+	StrandedLocal  = workload.StaysLocal
+	StrandedBudget = "budget"
 	StrandedNoRoom = "no-room"
 )
 
-func strandedBecause(app *state.App, task *state.Task) string {
-	switch {
-	case task.Revision.Template.WhenDisconnected == schemas.DisconnectedKeep:
+func (r *run) strandedBecause(task *state.Task) string {
+	app := r.State.Apps[task.App]
+	switch lost := task.Node.State == schemas.NodeLost; {
+	case task.Revision.Template.Pinned():
+		return workload.StaysVolume
+	case lost && task.Revision.Template.WhenDisconnected == schemas.DisconnectedKeep:
 		return StrandedKept
-	case app.Spec.Replicas == nil && app.Pending.Count == 0:
+	case lost && app.Spec.Replicas == nil && app.Pending.Count == 0:
 		return StrandedLocal
+	case lost:
+	case len(app.Pending.Refusals) > 0 && strings.Contains(app.Pending.Refusals[0].Reason, "maxUnavailable"):
+		return StrandedBudget
+	case app.Pending.Count == 0:
+		return cmp.Or(workload.Stays(r.State, app, task), StrandedBudget)
+	default:
+		return cmp.Or(workload.Stays(r.State, app, task), StrandedNoRoom)
 	}
 	return StrandedNoRoom
 }

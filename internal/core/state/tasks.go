@@ -31,7 +31,8 @@ type Task struct {
 	Stamp schemas.Stamp `json:"stamp,omitzero"`
 	// Troubled is since when the task has been blocked or crashing, or zero.
 	Troubled time.Time `json:"troubled,omitzero"`
-	// ReadySince is when it last became ready, or zero if it never has.
+	// ReadySince is when it last became ready, or zero if it never has. Unready is since when it has run without being so.
+	Unready time.Time `json:"unready,omitzero"`
 	ReadySince time.Time `json:"readySince,omitzero"`
 	Ahead      *Ahead    `json:"ahead,omitzero"`
 	// Keep is set if its output is to outlast it.
@@ -66,7 +67,7 @@ func (t *Task) Stopping() bool { return t.StopCause != "" }
 
 // Evicted reports whether the task was told to stop although its app still wants it.
 func (t *Task) Evicted() bool {
-	return t.StopCause == schemas.CauseTainted || t.StopCause == schemas.CausePreempted
+	return t.StopCause == schemas.CauseTainted || t.StopCause == schemas.CausePreempted || t.StopCause == schemas.CauseEmptied
 }
 
 func (t *Task) compareAge(other *Task) int {
@@ -235,7 +236,9 @@ func (s *State) setStatus(a *Applied) bool {
 		return false
 	}
 	if a.Event.Status.Ready && !task.Status.Ready {
-		task.ReadySince = a.Time
+		task.ReadySince, task.Unready = a.Time, time.Time{}
+	} else if a.Event.Status.State == schemas.TaskRunning && !a.Event.Status.Ready && task.Unready.IsZero() {
+		task.Unready = a.Time
 	}
 	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
 	s.touch(task.Node)

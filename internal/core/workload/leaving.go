@@ -19,15 +19,54 @@ const (
 
 // due reports whether a time has come, and otherwise asks for another plan then.
 func (p *planner) due(at time.Time) bool {
-	if at.After(p.now) && (p.Again.IsZero() || at.Before(p.Again)) {
+	if at.After(p.Now) && (p.Again.IsZero() || at.Before(p.Again)) {
 		p.Again = at
 	}
-	return !at.After(p.now)
+	return !at.After(p.Now)
 }
 
-// evict stops a task that a NoExecute taint has caught up with.
+// Why a task stays on a node that is drained.
+const (
+	StaysLocal  = "local"
+	StaysVolume = "volume"
+	StaysJob    = "job"
+)
+
+// Stays says why a task cannot be moved off its node, or is "".
+func Stays(s *state.State, app *state.App, task *state.Task) string {
+	switch {
+	case task.Revision.Template.Pinned():
+		return StaysVolume
+	case app.Run != nil:
+		return StaysJob
+	case app.Spec.Replicas != nil:
+		return ""
+	case app.Spec.PerSite != nil:
+		for node := range s.NodesOf(task.Node.ID.Site) {
+			if !node.Draining() && !node.Removed {
+				return ""
+			}
+		}
+	}
+	return StaysLocal
+}
+
+// drain offers a successor for a task on a node that is drained, and reports whether it has.
+func (p *planner) drain(group Group, task *state.Task) bool {
+	moves := task.Node.Draining() && task.Node.State == schemas.NodeReady && Stays(p.State, p.app, task) == ""
+	if moves {
+		p.Moves = append(p.Moves, Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseDrain, Replaces: task})
+	}
+	return moves
+}
+
+// evict stops a task that a NoExecute taint has caught up with, or that cannot leave a node that is being emptied.
 func (p *planner) evict(task *state.Task) bool {
-	if len(task.Node.Taints) == 0 || task.Stopping() || lost(task) {
+	if task.Node.Availability == schemas.Emptying && live(task) && Stays(p.State, p.app, task) != "" {
+		p.Stops, p.evicting = append(p.Stops, Stop{Task: task, Cause: schemas.CauseEmptied}), true
+		return true
+	}
+	if len(task.Node.Taints) == 0 || !live(task) {
 		return false
 	}
 	taint, at := match.Evicting(task.Revision.Template.Tolerations, task.Node.Taints, task.Created)
@@ -41,7 +80,7 @@ func (p *planner) evict(task *state.Task) bool {
 // retry offers a successor for a task that keeps failing, if its node may be to blame. A crash
 // or a failed pull is usually the app's own fault, so that takes a task that works elsewhere.
 func (p *planner) retry(group Group, task *state.Task) {
-	if task.Troubled.IsZero() || task.Node.State != schemas.NodeReady || p.app.Spec.EveryNode {
+	if task.Troubled.IsZero() || task.Node.State != schemas.NodeReady || p.app.Spec.EveryNode || task.Revision.Template.Pinned() {
 		return
 	}
 	grace, unstartable := crashingGrace, false
@@ -50,6 +89,6 @@ func (p *planner) retry(group Group, task *state.Task) {
 	}
 	if (p.proven || unstartable && len(p.app.Failed) < maxUnproven) && p.due(task.Troubled.Add(grace)) {
 		p.Retries = append(p.Retries, Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseUnfit, Replaces: task})
-		p.due(p.now.Add(blockedGrace)) // there may be no node for it yet
+		p.due(p.Now.Add(blockedGrace)) // there may be no node for it yet
 	}
 }

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"time"
+
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -20,7 +22,7 @@ func Progress(app *state.App, object *state.Object) schemas.App {
 			continue
 		}
 		reachable++
-		current := !task.Orphan && !task.Stopping() && task.Revision.Hash == app.Revision.Hash
+		current := !task.Stopping() && app.Current(task)
 		if !current {
 			view.Retiring++
 		}
@@ -33,5 +35,32 @@ func Progress(app *state.App, object *state.Object) schemas.App {
 	}
 	nowhere := view.Desired == 0 && app.Spec.Replicas == nil && len(view.Reasons) > 0
 	view.Converged = app.Counted == app.Generation && view.Updated == view.Desired && reachable == view.Desired && !nowhere
+	if view.Failure = app.Rollout.Failure; app.Run != nil {
+		view.Run = new(app.Run.Run)
+		view.Converged = !app.Run.Due && reachable == 0 && (view.Run.State == schemas.RunSucceeded || view.Run.State != schemas.RunActive && app.Spec.Job.Schedule != "")
+		if app.Run.Due {
+			view.Run = &schemas.Run{Number: app.Run.Number, State: schemas.RunWaiting}
+		}
+	}
+	return view
+}
+
+// Describe is Progress, with what depends on the rest of the fleet and on the time.
+func Describe(s *state.State, app *state.App, now time.Time) schemas.App {
+	view := Progress(app, s.Objects[app.Key.Object()])
+	if view.Rollout = schemas.RolloutComplete; !view.Converged || app.Rollout != (state.Rollout{}) {
+		view.Rollout = rollout(s, app, now, &view).State
+	}
+	if view.Moving = app.Rebalancing; view.Run != nil {
+		view.Run.Next = NextRun(app, now)
+	}
+	stuck := len(app.Pending.Refusals) > 0 && app.Pending.Waiting == 0
+	for _, task := range app.Tasks {
+		if view.Moving || task.Node.State != schemas.NodeReady {
+			continue
+		}
+		arriving := task.Cause == schemas.CauseDrain && !task.Stopping() && task.ReadySince.IsZero()
+		view.Moving = arriving || task.Node.Draining() && (task.Stopping() || task.Node.Availability == schemas.Emptying || !stuck && Stays(s, app, task) == "")
+	}
 	return view
 }

@@ -33,27 +33,48 @@ func kept(task *state.Task) bool { return lost(task) && task.KeptBecause() != ""
 // Replaceable reports whether a task is on a lost node and may be replaced. It must not keep its successor away.
 func Replaceable(task *state.Task) bool { return lost(task) && !kept(task) }
 
-func (p *planner) current(task *state.Task) bool {
-	return task.Revision.Hash == p.app.Revision.Hash && !lost(task) && !task.Stopping()
+func live(task *state.Task) bool { return !lost(task) && !task.Stopping() }
+
+func (p *planner) current(task *state.Task) bool { return live(task) && p.app.Current(task) }
+
+// moved returns the task that was started to take another's place on a better node, if there is one.
+func (s *slot) moved(task *state.Task) *state.Task {
+	return s.find(func(t *state.Task) bool {
+		return t.Placed > task.Placed && live(t) && (t.Cause == schemas.CauseDrain || t.Cause == schemas.CauseRebalance || task.Node.Draining() && !t.Node.Draining())
+	})
+}
+
+// stays reports whether a task is one that its slot could be left with.
+func (p *planner) stays(s *slot, task *state.Task) bool {
+	return live(task) && s.moved(task) == nil && (p.app.Current(task) || p.held(task) && s.find(p.current) == nil)
 }
 
 // tend moves one slot towards holding a single ready task of the app's revision.
 // A task that may be working, on a lost node too, stops only for one that is ready.
 func (p *planner) tend(group Group, s *slot) {
-	if done := s.find(func(t *state.Task) bool { return p.current(t) && t.Serving() }); done != nil {
+	if done := s.find(func(t *state.Task) bool { return t.Serving() && p.stays(s, t) && (t == s.tasks[0] || p.available(t)) }); done != nil {
 		for _, task := range s.tasks {
 			if task != done {
-				p.stop(task, p.causeOfLeaving(task))
+				p.stop(task, p.causeOfLeaving(s, task))
 			}
 		}
+		if !p.available(done) {
+			p.Busy = true
+			p.note(done, 0, 1)
+		}
+		p.settle(group, done)
 		return
 	}
 
-	working, starting := s.find((*state.Task).Serving), s.find(func(t *state.Task) bool { return p.current(t) && t.Troubled.IsZero() })
+	working, starting := s.find((*state.Task).Serving), s.find(func(t *state.Task) bool { return p.stays(s, t) && t.Troubled.IsZero() })
 	for _, task := range slices.Backward(s.tasks) {
-		if starting == nil && p.current(task) {
+		if starting == nil && p.stays(s, task) {
 			starting = task
 		}
+	}
+	if working == nil {
+		// One that has worked may do so again, and so waits for its successor's image.
+		working = s.find(func(t *state.Task) bool { return live(t) && t != starting && !t.ReadySince.IsZero() && t.Troubled.IsZero() })
 	}
 	waiting := s.find(func(t *state.Task) bool { return t.Stopping() || kept(t) }) != nil
 	for _, task := range s.tasks {
@@ -67,26 +88,54 @@ func (p *planner) tend(group Group, s *slot) {
 			p.stop(task, schemas.CauseMakeRoom)
 			waiting = true
 		default:
-			p.stop(task, p.causeOfLeaving(task))
+			p.stop(task, p.causeOfLeaving(s, task))
 		}
 	}
 
+	serves := working != nil && working.Serving()
 	switch {
 	case starting != nil:
-		p.unsettled = true
-		p.retry(group, starting)
+		p.Busy = p.Busy || starting.Node.State == schemas.NodeReady && starting.Troubled.IsZero()
+		p.note(starting, count(working != nil && working != starting), count(!serves))
+		p.await(group, starting, working)
 	case waiting:
+		p.note(s.newest(), 0, count(!serves))
 	case working == nil:
 		p.Starts = append(p.Starts, Start{Group: group, Slot: s.number, Cause: schemas.CauseNodeLost, Replaces: s.newest()})
-	case working.Node.State == schemas.NodeReady:
-		p.Updates = append(p.Updates, Start{Group: group, Slot: s.number, Cause: schemas.CauseUpdate, Replaces: working})
+	default:
+		p.note(working, 0, count(!serves))
+		if !p.drain(group, working) && working.Node.State == schemas.NodeReady && p.pulled(working) {
+			p.Moves = append(p.Moves, Start{Group: group, Slot: s.number, Cause: schemas.CauseUpdate, Replaces: working})
+		}
 	}
 }
 
-func (p *planner) causeOfLeaving(task *state.Task) string {
-	switch {
+// await looks after a task that is not yet available. working is the one that it is to replace, if any.
+func (p *planner) await(group Group, starting, working *state.Task) {
+	switch alone := working == nil || working == starting; {
+	case !alone && starting.Cause == schemas.CauseRebalance && (!starting.Troubled.IsZero() || p.late(starting)):
+		p.stop(starting, schemas.CauseUnfit)
+	case !alone && starting.Node.Draining() && !working.Node.Draining():
+		p.stop(starting, schemas.CauseDrain)
+	case !alone || !p.drain(group, starting):
+		p.retry(group, starting)
+	}
+}
+
+func (p *planner) settle(group Group, task *state.Task) {
+	if !p.drain(group, task) && p.app.Rebalancing && p.sites == nil && task.Node.State == schemas.NodeReady && group.Host == "" && p.app.Run == nil {
+		p.Settled = append(p.Settled, task)
+	}
+}
+
+func (p *planner) causeOfLeaving(s *slot, task *state.Task) string {
+	switch successor := s.moved(task); {
 	case lost(task):
 		return schemas.CauseNodeLost
+	case successor != nil && successor.Cause == schemas.CauseRebalance:
+		return schemas.CauseRebalance
+	case successor != nil:
+		return schemas.CauseDrain
 	case !p.current(task):
 		return schemas.CauseUpdate
 	case !task.Troubled.IsZero():
@@ -96,10 +145,16 @@ func (p *planner) causeOfLeaving(task *state.Task) string {
 }
 
 // trim keeps n of a group's slots and stops the rest: first those that work
-// least, then those that share a host, then those that share a site.
+// least, then those that share a host, then those that share a site. Slots with volumes go from the last.
 func (p *planner) trim(slots []*slot, n int) []*slot {
 	if len(slots) <= n {
 		return slots
+	}
+	if p.app.Revision.Template.Pinned() {
+		for _, s := range slots[n:] {
+			p.drop(s)
+		}
+		return slots[:n]
 	}
 	type ranked struct {
 		*slot

@@ -1,5 +1,5 @@
 // Package workload works out which tasks of an app should start and stop. It is
-// the one place that does, whether for scaling, an update or a lost node.
+// the one place that does, whether for scaling, an update, a drain, a job or a lost node.
 //
 // An app's tasks fall into groups, each of which wants a number of replicas:
 // the whole fleet for replicas, a site for perSite, a node for everyNode. A
@@ -7,6 +7,7 @@
 package workload
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -48,13 +49,23 @@ type Plan struct {
 	Stops   []Stop
 	// Starts are replicas that have no working task.
 	Starts []Start
-	// Updates are successors for working tasks of an older revision. At most one
-	// may be acted on, and only if none of Starts was.
-	Updates []Start
+	// Moves are successors for tasks that are outdated or being drained, and whose turn has come. They may be
+	// acted on within Budget, and only if none of Starts was. So may Settled tasks be moved, for a rebalance.
+	Moves   []Start
+	Settled []*state.Task
+	Budget  *Budget
+	// Pulls has the tasks whose nodes are to fetch the images of their successors.
+	Pulls []*state.Task
 	// Retries are successors for tasks that keep failing. One is worth starting only on a node where none has.
 	Retries []Start
 	// Withheld counts the starts that wait for other tasks to end, as the app may never have a copy too many.
 	Withheld int
+	// Busy is set while a task is on its way, in or out, on a node that is in touch.
+	Busy bool
+	// Failure is set if the app's revision is to be given up, and RolledOut if its rollout is over.
+	Failure   *schemas.Failure
+	RolledOut bool
+	Run       *RunStep
 	// Again is when the plan changes by the passing of time alone, or zero.
 	Again time.Time
 }
@@ -73,19 +84,43 @@ type Start struct {
 	Slot     int
 	Cause    string
 	Replaces *state.Task
+	// Revision is as the group's site has it.
+	Revision *state.Revision
+}
+
+// World is what a plan depends on beside its app.
+type World struct {
+	State *state.State
+	Now   time.Time
+	// Awake is since when the centre has been able to hear of tasks. No deadline counts from before.
+	Awake time.Time
 }
 
 // For plans an app, given the reach of each group that is not Excluded.
-func For(app *state.App, reach map[Group]Reach, now time.Time) Plan {
-	p := planner{app: app, now: now, exclusive: app.Revision.Template.Leased()}
-	groups := p.collect()
+func For(w World, app *state.App, reach map[Group]Reach) Plan {
+	template := &app.Revision.Template
+	p := planner{World: w, app: app, exclusive: template.Leased() || template.Pinned()}
+	if app.Run != nil {
+		if p.Run = cmp.Or(p.endRun(reach), p.stepRun()); p.Run != nil {
+			return Plan{Run: p.Run}
+		}
+	}
+	tasks := state.SortedTasks(app.Tasks)
+	groups := p.collect(tasks)
 	if app.Deleted {
 		return p.Plan
 	}
-	each := perGroup(app.Spec)
+	if app.Run == nil && (app.Rollout.Active() || slices.ContainsFunc(tasks, func(t *state.Task) bool { return !app.Current(t) })) {
+		p.sites = p.survey(tasks)
+	}
+	if p.judge(tasks); p.Failure != nil {
+		return Plan{Failure: p.Failure}
+	}
+
+	desired := map[string]int{}
 	for group, r := range reach {
 		if r == Included {
-			p.Desired += each
+			p.Desired, desired[group.Site] = p.Desired+p.wants(group), desired[group.Site]+p.wants(group)
 			if groups[group] == nil {
 				groups[group] = []*slot{} // it has replicas to start
 			}
@@ -97,89 +132,101 @@ func For(app *state.App, reach map[Group]Reach, now time.Time) Plan {
 		case Excluded:
 			p.leave(slots)
 		case Included:
-			kept := p.trim(slots, each)
+			kept := p.trim(slots, p.wants(group))
 			for _, slot := range kept {
 				p.tend(group, slot)
 			}
-			p.fill(group, each-len(kept))
+			p.fill(group, p.wants(group)-len(kept))
 		case Away:
 		}
 	}
-	if p.unsettled || len(p.Stops) > 0 {
-		p.Updates = nil
-	}
-	// An update that has emptied a slot and cannot fill it must not empty the next.
-	if slices.ContainsFunc(p.Starts, func(s Start) bool { return s.Cause == schemas.CauseUpdate || s.Cause == schemas.CauseFailed }) {
-		p.Updates = nil
-	}
-	if p.exclusive {
-		p.withhold(reach, each)
-	}
+	p.finish(tasks, reach, desired)
 	return p.Plan
 }
 
-// withhold keeps the tasks that have not ended within what each group, and the app, wants.
-func (p *planner) withhold(reach map[Group]Reach, each int) {
-	held, all := map[Group]int{}, 0
-	for _, task := range p.app.Tasks {
-		if group := GroupOf(p.app, task.Node.ID); reach[group] != Away {
-			held[group], all = held[group]+1, all+1
+// finish gives the starts their revisions, and holds them and the moves to what the app allows.
+func (p *planner) finish(tasks []*state.Task, reach map[Group]Reach, desired map[string]int) {
+	for _, starts := range [][]Start{p.Starts, p.Moves, p.Retries} {
+		for i := range starts {
+			starts[i].Revision = p.revisionFor(&starts[i])
 		}
 	}
-	p.Starts = slices.DeleteFunc(p.Starts, func(s Start) bool {
-		if held[s.Group] >= each || all >= p.Desired {
-			p.Withheld++
-			return true
+	pulls := schemas.DefaultMaxPulls
+	if p.sites != nil {
+		pulls = p.pullAhead(tasks)
+		for _, s := range p.sites {
+			if s.closed && s.outdated > 0 && !s.opens.IsZero() {
+				p.due(s.opens)
+			}
 		}
-		held[s.Group], all = held[s.Group]+1, all+1
-		return false
-	})
+	}
+	// The next plan counts what this one stops.
+	if p.Busy = p.Busy || len(p.Stops) > 0; len(p.Stops) > 0 {
+		p.Moves, p.Settled = nil, nil
+	}
+	if len(p.Moves)+len(p.Settled) > 0 {
+		p.Budget = p.budget(desired)
+		p.Budget.Pulls = pulls
+	}
+	if p.recreates() && p.sites != nil {
+		p.recreate()
+	}
+	if p.exclusive {
+		p.withhold(reach)
+	}
 }
 
-func perGroup(spec *schemas.AppSpec) int {
-	switch {
-	case spec.PerSite != nil:
-		return *spec.PerSite
-	case spec.Replicas != nil:
-		return *spec.Replicas
+// wants is how many replicas a group should have.
+func (p *planner) wants(group Group) int {
+	switch job := p.app.Spec.Job; {
+	case job == nil:
+		return p.app.Wants(group.Site)
+	case job.Suspend && job.Schedule == "":
+		return 0
 	}
-	return 1
+	return min(p.app.Wants(group.Site), p.left(group))
 }
 
 type planner struct {
 	Plan
+	World
 	app *state.App
-	now time.Time
 	// exclusive is set if no task may start before the one that it replaces has ended.
 	exclusive bool
 	// slots has those with tasks, in order. No number below nextSlot is free.
-	slots    []slot
-	nextSlot int
-	vacated  map[Group][]*state.Task
+	slots     []slot
+	nextSlot  int
+	vacated   map[Group][]*state.Task
+	slotHomes map[int]Group
+	sites     sites
+	tallies   []tally
+	// done counts the tasks of a job that have completed.
+	done map[Group]int
 	// serving counts the slots with a ready task.
 	serving int
 	// proven is set if a task of the app's revision is ready somewhere.
 	proven bool
-	// unsettled is set while a task is starting or stopping, which holds back the next update.
-	unsettled bool
 	// evicting is set if the plan evicts. Slots are filled by the next, which knows them as vacated.
 	evicting bool
 }
 
-// collect sorts the app's tasks into groups of slots, and stops those of a deleted app.
-func (p *planner) collect() map[Group][]*slot {
+// collect sorts the app's tasks into groups of slots, and stops those of a deleted app or a past run.
+func (p *planner) collect(sorted []*state.Task) map[Group][]*slot {
 	// Most slots have one task, and borrow it from the sorted list.
-	sorted := state.SortedTasks(p.app.Tasks)
 	slots := make([]slot, 0, len(sorted))
 	for i, task := range sorted {
 		if task.Stopping() && task.Node.State == schemas.NodeReady {
-			p.unsettled = true
+			if p.Busy = true; task.StopCause != schemas.CauseMakeRoom {
+				p.note(task, 1, 0)
+			}
 		}
-		p.proven = p.proven || !task.Orphan && task.Serving() && p.current(task)
+		p.proven = p.proven || task.Serving() && p.app.Current(task)
 		switch {
 		case task.Orphan && !task.Stopping():
 			p.stop(task, schemas.CauseDeleted)
 		case task.Orphan, task.Stopping() && task.StopCause != schemas.CauseMakeRoom:
+		case p.app.Run != nil && (!p.app.Run.Owns(task) || p.completed(task.Placement.Slot)):
+			p.stop(task, schemas.CauseJob)
 		case p.evict(task):
 		case len(slots) > 0 && slots[len(slots)-1].number == task.Placement.Slot:
 			last := &slots[len(slots)-1]
@@ -191,7 +238,7 @@ func (p *planner) collect() map[Group][]*slot {
 	p.slots = slots
 	p.vacated = map[Group][]*state.Task{}
 	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
-		if ended := p.app.Vacated[number]; !p.used(number) {
+		if ended := p.app.Vacated[number]; !p.used(number) && !p.completed(number) {
 			group := GroupOf(p.app, ended.Node.ID)
 			p.vacated[group] = append(p.vacated[group], ended)
 		}
@@ -237,33 +284,3 @@ func (p *planner) leave(slots []*slot) {
 	}
 }
 
-// fill starts n more replicas in a group, first in the slots that were vacated there.
-func (p *planner) fill(group Group, n int) {
-	if n <= 0 || p.evicting {
-		return
-	}
-	for _, ended := range p.vacated[group] {
-		number := ended.Placement.Slot
-		if n == 0 {
-			return
-		}
-		cause := schemas.CauseFailed
-		switch {
-		case ended.Evicted():
-			cause = ended.StopCause
-		case ended.Stopping():
-			cause = schemas.CauseUpdate
-		case ended.Status.State == schemas.TaskLost:
-			cause = schemas.CauseNodeLost
-		}
-		p.Starts = append(p.Starts, Start{Group: group, Slot: number, Cause: cause, Replaces: ended})
-		n--
-	}
-	for ; n > 0; n-- {
-		for p.used(p.nextSlot) || p.app.Vacated[p.nextSlot] != nil {
-			p.nextSlot++
-		}
-		p.Starts = append(p.Starts, Start{Group: group, Slot: p.nextSlot, Cause: schemas.CauseScale})
-		p.nextSlot++
-	}
-}
