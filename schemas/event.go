@@ -112,7 +112,7 @@ const (
 	CauseTainted   = "tainted"   // the node has a NoExecute taint
 	CausePreempted = "preempted" // an app of higher priority needs the room
 	CauseDrain     = "drain"
-	CauseEmptied = "emptied" // it could not move off a node that is drained by force
+	CauseEmptied   = "emptied" // it could not move off a node that is drained by force
 	CauseRebalance = "rebalance"
 	CauseJob       = "job" // a run has begun, or is over
 )

@@ -106,7 +106,7 @@ func (s *Server) getApp(ctx context.Context, in *ObjectPath) (schemas.App, error
 func progress(ctx context.Context, st *state.State, app *state.App) schemas.App {
 	view := workload.Describe(st, app, time.Now())
 	if !may(by(ctx), schemas.RoleDeployer) {
-		view.Manifest.Spec = workload.WithoutValues(view.Manifest.Spec, "(hidden)")
+		view.Manifest.Spec = workload.Masked(app, "(hidden)")
 	}
 	return view
 }

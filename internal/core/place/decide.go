@@ -115,7 +115,7 @@ type pass struct {
 	demands map[string]kinds.Amounts
 
 	// made has the nodes on which the pass has made volumes.
-	made map[schemas.VolumeID][]schemas.NodeID
+	made    map[schemas.VolumeID][]schemas.NodeID
 	balance balance
 
 	scratch, finalists []*cell
@@ -140,17 +140,17 @@ func (p *pass) emit(app *state.App, kind schemas.EventType, data schemas.EventDa
 }
 
 var stopMessages = map[string]string{
-	schemas.CauseScale:    "the app wants fewer tasks here",
-	schemas.CauseUpdate:   "a newer revision takes over",
-	schemas.CauseMakeRoom: "making room for a newer revision",
-	schemas.CauseNodeLost: "its node is lost",
-	schemas.CauseSurplus:  "the task that it was to replace is back",
-	schemas.CauseDeleted:  "the app was deleted",
-	schemas.CauseUnfit:    "it keeps failing on this node, and is tried on another",
-	schemas.CauseDrain: "its node is drained",
-	schemas.CauseEmptied: "its node is being emptied, and it cannot move",
+	schemas.CauseScale:     "the app wants fewer tasks here",
+	schemas.CauseUpdate:    "a newer revision takes over",
+	schemas.CauseMakeRoom:  "making room for a newer revision",
+	schemas.CauseNodeLost:  "its node is lost",
+	schemas.CauseSurplus:   "the task that it was to replace is back",
+	schemas.CauseDeleted:   "the app was deleted",
+	schemas.CauseUnfit:     "it keeps failing on this node, and is tried on another",
+	schemas.CauseDrain:     "its node is drained",
+	schemas.CauseEmptied:   "its node is being emptied, and it cannot move",
 	schemas.CauseRebalance: "it has moved, to even the spread",
-	schemas.CauseJob: "its run is over",
+	schemas.CauseJob:       "its run is over",
 }
 
 func (p *pass) stop(stop workload.Stop) {

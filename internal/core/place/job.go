@@ -22,7 +22,7 @@ type job struct {
 	selector match.Selector
 	need     room
 	ports    int
-	needs []schemas.Feature
+	needs    []schemas.Feature
 	// bound is set while the nodes in question are the only ones that their tasks can run on.
 	bound bool
 

@@ -80,9 +80,9 @@ type Placer struct {
 func New() *Placer {
 	plain := &state.App{Spec: &schemas.AppSpec{}, Revision: state.NewRevision(0, schemas.Template{Tenant: schemas.DefaultTenant})}
 	return &Placer{
-offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), shared: map[string]*pool{}, recent: plain, 
-due: map[state.AppKey]time.Time{}, lulls: map[state.AppKey]map[string]lull{},
-}
+		offers: map[schemas.NodeID]Heard{}, cohorts: newCohorts(), shared: map[string]*pool{}, recent: plain,
+		due: map[state.AppKey]time.Time{}, lulls: map[state.AppKey]map[string]lull{},
+	}
 }
 
 // Hear takes a node's offer.

@@ -34,7 +34,9 @@ func (w *work) end() {
 	}
 }
 
-func (p *pass) world() workload.World { return workload.World{State: p.State, Now: p.Now, Awake: p.awake} }
+func (p *pass) world() workload.World {
+	return workload.World{State: p.State, Now: p.Now, Awake: p.awake}
+}
 
 func (p *pass) decide(app *state.App) {
 	w := work{pass: p, app: app}

@@ -23,7 +23,7 @@ const (
 	maxRounds = 3000
 	// maxNearest bounds the apps for which the nearest miss is looked for, as that judges every node in full.
 	maxNearest = 20
-	longAgo = 365 * 24 * time.Hour
+	longAgo    = 365 * 24 * time.Hour
 )
 
 // Fleet is a state that may be changed freely, and the load of its nodes.

@@ -88,6 +88,13 @@ func (s *State) withSource(m schemas.Manifest) schemas.Manifest {
 	return m
 }
 
+func sameButForSource(a, b schemas.Manifest) bool {
+	rest := func(m schemas.Manifest) map[string]string {
+		return with(m.Metadata.Annotations, schemas.AnnotationSource, "")
+	}
+	return bytes.Equal(a.Spec, b.Spec) && maps.Equal(a.Metadata.Labels, b.Metadata.Labels) && maps.Equal(rest(a), rest(b))
+}
+
 func (b *batch) pruned() (keys []ObjectKey) {
 	if b.Prune == "" {
 		return nil
@@ -110,6 +117,12 @@ func (b *batch) pruned() (keys []ObjectKey) {
 func (b *batch) add(event Event, change schemas.Change) {
 	if b.changes = append(b.changes, change); change.Outcome == schemas.OutcomeUnchanged {
 		return
+	}
+	// An object that another source takes over is stored again, but is no different for that.
+	if old, m := b.Objects[event.Object.Key], event.Object.Manifest; old != nil && m != nil && sameButForSource(old.Manifest, *m) {
+		if app := b.LiveApp(event.AppKey()); app == nil || app.Revision.Number == change.Revision {
+			b.changes[len(b.changes)-1].Outcome, event.Reason = schemas.OutcomeUnchanged, string(schemas.OutcomeUnchanged)
+		}
 	}
 	if b.events = append(b.events, event); isConfig(change.Kind) {
 		b.configs[change.Tenant] = append(b.configs[change.Tenant], event.Object.Key)

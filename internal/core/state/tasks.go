@@ -32,7 +32,7 @@ type Task struct {
 	// Troubled is since when the task has been blocked or crashing, or zero.
 	Troubled time.Time `json:"troubled,omitzero"`
 	// ReadySince is when it last became ready, or zero if it never has. Unready is since when it has run without being so.
-	Unready time.Time `json:"unready,omitzero"`
+	Unready    time.Time `json:"unready,omitzero"`
 	ReadySince time.Time `json:"readySince,omitzero"`
 	Ahead      *Ahead    `json:"ahead,omitzero"`
 	// Keep is set if its output is to outlast it.

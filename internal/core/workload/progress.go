@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -63,4 +65,27 @@ func Describe(s *state.State, app *state.App, now time.Time) schemas.App {
 		view.Moving = arriving || task.Node.Draining() && (task.Stopping() || task.Node.Availability == schemas.Emptying || !stuck && Stays(s, app, task) == "")
 	}
 	return view
+}
+
+// Masked is an app's spec with each variable's value, which is often a password, replaced by a text.
+func Masked(app *state.App, text string) json.RawMessage {
+	mask := func(env map[string]string) map[string]string {
+		masked := map[string]string{}
+		for name := range env {
+			masked[name] = text
+		}
+		return masked
+	}
+	spec := *app.Spec
+	spec.Env, spec.Sidecars, spec.InitContainers, spec.Overrides = mask(spec.Env), slices.Clone(spec.Sidecars), slices.Clone(spec.InitContainers), slices.Clone(spec.Overrides)
+	for _, containers := range [][]schemas.ContainerSpec{spec.Sidecars, spec.InitContainers} {
+		for i := range containers {
+			containers[i].Env = mask(containers[i].Env)
+		}
+	}
+	for i := range spec.Overrides {
+		spec.Overrides[i].Env = mask(spec.Overrides[i].Env)
+	}
+	encoded, _ := json.Marshal(spec) // it was decoded from JSON
+	return encoded
 }

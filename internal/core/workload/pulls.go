@@ -9,7 +9,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-func pulling(task *state.Task) bool { return task.Ahead != nil && !task.Ahead.Done && task.Ahead.Error == "" }
+func pulling(task *state.Task) bool {
+	return task.Ahead != nil && !task.Ahead.Done && task.Ahead.Error == ""
+}
 
 // pulled reports whether a task's node has the images of its successor, or cannot be asked to fetch them.
 func (p *planner) pulled(task *state.Task) bool {

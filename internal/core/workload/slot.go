@@ -74,7 +74,9 @@ func (p *planner) tend(group Group, s *slot) {
 	}
 	if working == nil {
 		// One that has worked may do so again, and so waits for its successor's image.
-		working = s.find(func(t *state.Task) bool { return live(t) && t != starting && !t.ReadySince.IsZero() && t.Troubled.IsZero() })
+		working = s.find(func(t *state.Task) bool {
+			return live(t) && t != starting && !t.ReadySince.IsZero() && t.Troubled.IsZero()
+		})
 	}
 	waiting := s.find(func(t *state.Task) bool { return t.Stopping() || kept(t) }) != nil
 	for _, task := range s.tasks {

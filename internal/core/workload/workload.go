@@ -283,4 +283,3 @@ func (p *planner) leave(slots []*slot) {
 		}
 	}
 }
-
