@@ -11,7 +11,25 @@ import (
 
 // Apply stores manifests, all or none. It does not wait for any task.
 func (c *Client) Apply(ctx context.Context, manifests []schemas.Manifest) ([]schemas.Change, error) {
-	return call[[]schemas.Change](ctx, c, send(http.MethodPost, manifests, "apply"))
+	return c.ApplyWith(ctx, manifests, ApplyOptions{})
+}
+
+// ApplyOptions change what ApplyWith does.
+type ApplyOptions struct {
+	// Prune is a source. Its objects that are not among the manifests are deleted, in the tenants of those.
+	Prune string
+	// DryRun stores nothing.
+	DryRun bool
+}
+
+// ApplyWith is Apply with options.
+func (c *Client) ApplyWith(ctx context.Context, manifests []schemas.Manifest, o ApplyOptions) ([]schemas.Change, error) {
+	return call[[]schemas.Change](ctx, c, send(http.MethodPost, manifests, "apply").with("prune", o.Prune, "dryRun", flag(o.DryRun)))
+}
+
+// Manifests returns those of the objects that exist, or with bare set all but their specs. Of a Secret's values it has only the keys.
+func (c *Client) Manifests(ctx context.Context, objects []schemas.ObjectRef, bare bool) ([]schemas.Manifest, error) {
+	return call[[]schemas.Manifest](ctx, c, send(http.MethodPost, objects, "manifests").with("bare", flag(bare)))
 }
 
 // Apps lists a tenant's apps, or with tenant empty all.

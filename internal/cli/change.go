@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,10 +31,10 @@ func (c *cli) changing(command *cobra.Command, change changer) *cobra.Command {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		changes, err := change(limited, centre, args)
-		if len(changes) > 0 {
+		if len(changes) > 0 || err == nil {
 			err = errors.Join(err, c.showChanges(changes))
 		}
-		if err != nil || !wait {
+		if err != nil || !wait || c.dryRun {
 			return err
 		}
 		w.centre = centre
@@ -41,36 +42,26 @@ func (c *cli) changing(command *cobra.Command, change changer) *cobra.Command {
 	}))
 }
 
+func nameOf(change schemas.Change) string {
+	return strings.ToLower(change.Kind) + " " + strings.TrimPrefix(change.Tenant+"/"+change.Name, "/")
+}
+
 func (c *cli) showChanges(changes []schemas.Change) error {
 	return show(c, changes, func(p *page) {
 		for _, change := range changes {
-			line := fmt.Sprintf("%s %s %s", strings.ToLower(change.Kind), strings.TrimPrefix(change.Tenant+"/"+change.Name, "/"), change.Outcome)
+			line := nameOf(change) + " " + string(change.Outcome)
 			if change.Revision > 1 && change.Outcome != schemas.OutcomeUnchanged {
 				line += fmt.Sprintf(" (revision %d)", change.Revision)
+			}
+			if change.Because != "" {
+				line += ", because of " + change.Because
+			}
+			if c.dryRun {
+				line += " (dry run)"
 			}
 			p.row(line)
 		}
 	})
-}
-
-func (c *cli) apply() *cobra.Command {
-	var paths []string
-	var manifests []schemas.Manifest
-	command := c.changing(&cobra.Command{
-		Use: "apply -f FILE|DIR|-", Short: "Create or change apps and other objects, all or none", Args: arguments(0, 0),
-		// A mistake in a file is told whether or not a centre is in reach.
-		PreRunE: func(*cobra.Command, []string) (err error) {
-			if len(paths) == 0 {
-				return errors.New("-f is missing; write skerry apply -f FILE")
-			}
-			manifests, err = readManifests(c.manifests(), paths)
-			return err
-		},
-	}, func(ctx context.Context, centre *client.Client, _ []string) ([]schemas.Change, error) {
-		return centre.Apply(ctx, manifests)
-	})
-	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, fileHelp)
-	return command
 }
 
 func (c *cli) scale() *cobra.Command {
@@ -103,7 +94,7 @@ func (c *cli) delete() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		var changes []schemas.Change
+		changes := []schemas.Change{}
 		for _, target := range targets {
 			kind, _ := kinds.Lookup(target.Kind)
 			change, err := centre.Delete(ctx, kind.Plural, target.Metadata.Namespace, target.Metadata.Name)
@@ -120,7 +111,11 @@ func (c *cli) delete() *cobra.Command {
 
 func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) > 0 && len(args) == 0 {
-		return readManifests(c.manifests(), paths)
+		manifests, err := readManifests(c.manifests(), paths)
+		// What an app uses cannot go before it.
+		isApp := func(m schemas.Manifest) bool { return m.Kind == schemas.KindApp }
+		others := slices.DeleteFunc(slices.Clone(manifests), isApp)
+		return append(slices.DeleteFunc(manifests, func(m schemas.Manifest) bool { return !isApp(m) }), others...), err
 	}
 	if len(paths) > 0 || len(args) < 2 {
 		return nil, errors.New("write skerry delete app APP, or skerry delete -f FILE")

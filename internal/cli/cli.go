@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,9 @@ const requestTimeout = time.Minute
 // interrupted is the exit code after Ctrl-C.
 const interrupted = 130
 
+// failsWith is the annotation of a command whose errors have another exit code than 1.
+const failsWith = "failsWith"
+
 // exitCode is an error that ends the program with that status, and no message.
 type exitCode int
 
@@ -42,6 +46,7 @@ type cli struct {
 	format        string
 	namespace     string
 	allTenants    bool
+	dryRun        bool
 }
 
 // Main runs the command line, and returns its exit code.
@@ -50,7 +55,7 @@ func Main() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	c := &cli{out: os.Stdout, messages: os.Stderr}
-	err := c.root().ExecuteContext(ctx)
+	command, err := c.root().ExecuteContextC(ctx)
 	switch code, silent := errors.AsType[exitCode](err); {
 	case err == nil:
 		return 0
@@ -63,7 +68,8 @@ func Main() int {
 	default:
 		c.sayf("skerry: %v", err)
 	}
-	return 1
+	code, _ := strconv.Atoi(command.Annotations[failsWith])
+	return max(code, 1)
 }
 
 func (c *cli) root() *cobra.Command {
@@ -80,7 +86,7 @@ func (c *cli) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.whoami(), c.token()}},
-		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
+		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.diff(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
 		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
 		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},

@@ -43,7 +43,7 @@ func (c *cli) convert() *cobra.Command {
 			c.sayf("note: the output holds the values of Secrets; keep it as private as the files that it came from")
 		}
 		if c.format == formatJSON {
-			return show(c, manifests, nil)
+			return show(c, append([]schemas.Manifest{}, manifests...), nil)
 		}
 		for i, m := range manifests {
 			if c.namespace == "" && m.Metadata.Namespace == schemas.DefaultTenant {

@@ -39,11 +39,7 @@ func show[T any](c *cli, data T, text func(*page)) error {
 		return encoder.Encode(data)
 	}
 	if c.format == formatYAML {
-		document, err := yamlOf(data)
-		if err != nil {
-			return err
-		}
-		return writeYAML(c.out, document)
+		return showYAML(c, data)
 	}
 	p := &page{tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)}
 	text(p)

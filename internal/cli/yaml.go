@@ -12,6 +12,50 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// showYAML prints objects as their manifests, which can be applied again, and other data as it is.
+func showYAML[T any](c *cli, data T) error {
+	manifests, declared := manifestsOf(data)
+	if !declared {
+		document, err := yamlOf(data)
+		if err != nil {
+			return err
+		}
+		return writeYAML(c.out, document)
+	}
+	if slices.ContainsFunc(manifests, hidesValues) {
+		c.sayf("note: the values of variables are hidden from this token, so apply will refuse this output")
+	}
+	return writeManifests(c.out, manifests...)
+}
+
+// manifestsOf reports whether data is a list of objects that all have one.
+func manifestsOf[T any](data T) (manifests []schemas.Manifest, declared bool) {
+	switch objects := any(data).(type) {
+	case []schemas.App:
+		for _, app := range objects {
+			manifests = append(manifests, app.Manifest)
+		}
+	case []schemas.MetricLabel:
+		for _, metric := range objects {
+			manifests = append(manifests, metric.Manifest)
+		}
+	case []schemas.Config:
+		for _, config := range objects {
+			if config.Manifest == nil {
+				return nil, false
+			}
+			manifests = append(manifests, *config.Manifest)
+		}
+	default:
+		return nil, false
+	}
+	return manifests, true
+}
+
+func hidesValues(m schemas.Manifest) bool {
+	return m.Kind == schemas.KindApp && bytes.Contains(m.Spec, []byte(`":"`+schemas.Hidden+`"`))
+}
+
 // yamlOf has the fields of data's JSON, in their order.
 func yamlOf[T any](data T) (*yaml.Node, error) {
 	encoded, err := json.Marshal(data)

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,11 +12,17 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 const programMode schemas.FileMode = 0o755
+
+// wholeProject is what the project's own folder is called in names.
+const wholeProject = "project"
 
 var (
 	windowsPattern = regexp.MustCompile(`^([A-Za-z]:|\\\\)`)
@@ -23,7 +30,7 @@ var (
 	configFilePattern   = regexp.MustCompile(`(?i)(\.(conf|config|cfg|cnf|ini|toml|ya?ml|json|xml|properties|env|hcl|alloy|vcl|template|sql|sh|lua|pem|crt|key|html?|css|js)|file|htpasswd)$`)
 	configTargetPattern = regexp.MustCompile(`(^|/)(etc|docker-entrypoint[^/]*)/`)
 	dataPattern         = regexp.MustCompile(`(?i)(^|[/_.-])(data|db|logs?|state|storage|uploads?|cache|backups?|sqlite3?|acme|letsencrypt|var/lib)($|[/_.-])`)
-	filePattern         = regexp.MustCompile(`[^./]\.[A-Za-z][A-Za-z0-9]+$|file$`)
+	filePattern         = regexp.MustCompile(`[^./]\.[A-Za-z][A-Za-z0-9]+$|[A-Z][a-z]+file$|/\.env$`)
 	privatePattern      = regexp.MustCompile(`(?i)(\.env|\.key|\.p12|\.pfx|\.jks|htpasswd)$|secret|password|credential`)
 )
 
@@ -38,22 +45,27 @@ func (s *service) bind(at *node, source string, created bool, mount schemas.Volu
 	root, within := s.rootOf(at, local)
 	label := s.labelOf(local)
 	files, err := readTree(local)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && (mount.ReadOnly || !created || filePattern.MatchString(source) && filePattern.MatchString(mount.MountPath)):
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch folder := s.dataFolder(local); {
+	case missing && (folder == "" || !created && folder == local || filePattern.MatchString(source)):
 		s.failf(at, "%s does not exist; create it, or %s", source, onTheNode)
-	case missing || err == nil && len(files) == 0:
-		name := validName(s.name, label)
-		if first := s.owners[[2]string{"folder", local}]; first == nil {
-			s.owners[[2]string{"folder", local}] = at
+	case folder != "" || err == nil && len(files) == 0:
+		folder = cmp.Or(folder, local)
+		name := validName(s.name, s.labelOf(folder))
+		if s.owners[[2]string{"folder", folder}] == nil {
+			s.owners[[2]string{"folder", folder}] = at
 			s.own("volume", name, at)
 		}
-		s.warnf(at, "%s is absent or empty, and becomes the empty volume %s on the node; nothing is written here", source, name)
-		s.mount(at, schemas.VolumeSpec{Name: validName(label), Claim: &schemas.ClaimSource{ClaimName: name}}, mount)
+		if folder != local {
+			mount.SubPath = filepath.ToSlash(strings.TrimPrefix(local, folder+string(filepath.Separator)))
+		}
+		s.warnf(at, "%s is absent or empty, so it starts empty in the volume %s, on the node; nothing is written here", source, name)
+		s.mount(at, schemas.VolumeSpec{Name: validName(s.labelOf(folder)), Claim: &schemas.ClaimSource{ClaimName: name}}, mount)
 	case !within:
 		s.failf(at, "%s is outside the project, so it is not copied; declare a file under configs: or secrets:, or %s", source, onTheNode)
 	case err != nil:
 		s.failf(at, "%s cannot be copied: %v; build it into the image, use a named volume, or %s", source, err, onTheNode)
-	case !mount.ReadOnly && !isConfig(files, filepath.ToSlash(label), mount.MountPath):
+	case !mount.ReadOnly && (label == wholeProject || !isConfig(files, filepath.ToSlash(label), mount.MountPath)):
 		s.failf(at, "%s holds files and is writable, but no node has it; add :ro to have it copied, use a named volume to start empty, or %s", source, onTheNode)
 	default:
 		for name := range files {
@@ -64,6 +76,31 @@ func (s *service) bind(at *node, source string, created bool, mount schemas.Volu
 		}
 		s.copy(at, source, local, files, mount)
 	}
+}
+
+// dataFolder is the outermost folder around a path that some service writes to, and that has no data yet.
+func (p *project) dataFolder(local string) (outermost string) {
+	if p.dataFolders == nil {
+		p.dataFolders = []string{}
+		for name, service := range p.model.Services {
+			for _, mount := range service.Volumes {
+				at := p.at("services", name, "volumes", path.Clean(mount.Target))
+				if mount.Type != types.VolumeTypeBind || mount.ReadOnly || isOfNode(at, mount.Source) {
+					continue
+				}
+				folder, _ := filepath.Abs(at.scope.path(mount.Source))
+				if files, err := readTree(folder); errors.Is(err, fs.ErrNotExist) || err == nil && len(files) == 0 {
+					p.dataFolders = append(p.dataFolders, folder)
+				}
+			}
+		}
+	}
+	for _, folder := range p.dataFolders {
+		if isWithin(folder, local) && (outermost == "" || len(folder) < len(outermost)) {
+			outermost = folder
+		}
+	}
+	return outermost
 }
 
 // rootOf is the folder, of the project or of the file at hand, that a path is in.
@@ -85,7 +122,7 @@ func (s *service) labelOf(local string) string {
 	}
 	label, _ := filepath.Rel(root, local)
 	if label == "." {
-		return "files"
+		return wholeProject
 	}
 	return label
 }

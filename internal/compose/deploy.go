@@ -58,12 +58,12 @@ func (s *service) resources() {
 		const usualPeriod = 100_000
 		cpus = float32(take(&s.CPUQuota)) / float32(cmp.Or(take(&s.CPUPeriod), usualPeriod))
 	}
-	cpuLimit, cpuAt := s.amount("cpus", millis(cpus), field("limits", "cpus"), millis(take(&limits.NanoCPUs).Value()))
+	cpuLimit, cpuAt := s.amount("cpus", millis(cpus), field("limits", "cpus"), millis(float32(take(&limits.NanoCPUs))))
 	memoryLimit, memoryAt := s.amount("mem_limit", int64(take(&s.MemLimit)), field("limits", "memory"), int64(take(&limits.MemoryBytes)))
 	s.origins["spec.limits.cpu"], s.origins["spec.limits.memory"] = cpuAt, memoryAt
 	s.origins["spec.resources.cpu"], s.origins["spec.resources.memory"] = cpuAt, memoryAt
 
-	cpu := millis(take(&reserved.NanoCPUs).Value())
+	cpu := millis(float32(take(&reserved.NanoCPUs)))
 	if cpu != 0 {
 		s.origins["spec.resources.cpu"] = s.at(field("reservations", "cpus")...)
 	}

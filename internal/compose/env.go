@@ -28,7 +28,7 @@ type scope struct {
 }
 
 func (s *scope) path(name string) string {
-	if rest, found := strings.CutPrefix(name, "~/"); found {
+	if rest, found := strings.CutPrefix(name+"/", "~/"); found {
 		return filepath.Join(s.env["HOME"], rest)
 	}
 	if filepath.IsAbs(name) {

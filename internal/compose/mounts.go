@@ -28,7 +28,7 @@ func (s *service) mounts() {
 			s.mount(at, schemas.VolumeSpec{Local: &schemas.LocalSource{}}, mount)
 		case kind == types.VolumeTypeVolume:
 			s.named(at, source, mount)
-		case kind == types.VolumeTypeBind && path.IsAbs(source) && !ownPathPattern.MatchString(cmp.Or(at.get("source"), at).written):
+		case kind == types.VolumeTypeBind && isOfNode(at, source):
 			s.host(at, source, mount)
 		case kind == types.VolumeTypeBind:
 			s.bind(at, source, created, mount)
@@ -55,6 +55,10 @@ func (s *service) mounts() {
 
 // ownPathPattern finds paths that are absolute only once they name a folder of this machine.
 var ownPathPattern = regexp.MustCompile(`^\$\{?(PWD|HOME)\b`)
+
+func isOfNode(at *node, source string) bool {
+	return path.IsAbs(source) && !ownPathPattern.MatchString(cmp.Or(at.get("source"), at).written)
+}
 
 // mount adds a volume, named for where it is mounted if it has no name.
 func (s *service) mount(at *node, volume schemas.VolumeSpec, mount schemas.VolumeMount) {

@@ -29,6 +29,7 @@ type project struct {
 	nodes, textBytes int
 	remarks          []remark
 	failed           bool
+	dataFolders      []string
 	// owners has what each object or volume was made from, by kind and name.
 	owners map[[2]string]*node
 }
