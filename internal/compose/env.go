@@ -18,6 +18,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/sirupsen/logrus"
 
+	"github.com/skerry-edge/skerry/internal/core/yamltext"
 	"github.com/skerry-edge/skerry/internal/manifest"
 )
 
@@ -51,7 +52,7 @@ func (p *project) newScope(dir string, env types.Mapping, files []string) *scope
 	return &scope{dir, env.Clone().Merge(read)}
 }
 
-var linePattern = regexp.MustCompile(`^line (\d+): (unexpected character "[^ ]*"|key cannot contain a space|unterminated quoted value)?`)
+var linePattern = regexp.MustCompile(`line (\d+): (?:unterminated quoted value (.*)|(unexpected character "[^ ]*"|key cannot contain a space))`)
 
 // readVariables adds those of a file to into. Their values may use known.
 func (p *project) readVariables(name, format string, known, into types.Mapping) error {
@@ -75,19 +76,21 @@ func (p *project) readVariables(name, format string, known, into types.Mapping) 
 		err = dotenv.ParseWithFormat(bytes.NewReader(append(text, '\n')), name, into, known.Resolve, format)
 	}) {
 		use := regexp.MustCompile(`\$\{?` + variable).FindIndex(text)
-		p.warnUnset(&node{file: name, line: 1 + bytes.Count(text[:append(use, 0)[0]], []byte("\n"))}, variable)
+		p.warnUnset(&node{file: name, line: yamltext.LineAt(text, append(use, 0)[0])}, variable)
 	}
 	if err == nil {
 		return nil
 	}
 	// The parser quotes the line, which may hold a password.
-	if match := linePattern.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Errorf("%s:%s: %s; write NAME=value, and close each quote", name, match[1], match[2])
+	if match := linePattern.FindStringSubmatch(err.Error()); match != nil && match[2] != "" {
+		return fmt.Errorf("%s:%d: a quote is not closed; close it", name, yamltext.LineAt(text, bytes.LastIndex(text, []byte(match[2]))))
+	} else if match != nil {
+		return fmt.Errorf("%s:%s: %s; write NAME=value", name, match[1], match[3])
 	}
 	if _, invalid := errors.AsType[*template.InvalidTemplateError](err); invalid {
 		return fmt.Errorf("%s: a value has a ${ that names no variable; put that value in single quotes", name)
 	}
-	return fmt.Errorf("%s: %w", name, err)
+	return err
 }
 
 func (p *project) warnUnset(at *node, variable string) {

@@ -93,41 +93,44 @@ var (
 	unknownPattern = regexp.MustCompile(`additional properties '([^']*)'`)
 )
 
+// rewordings put compose-go's commoner complaints in words for a person.
+var rewordings = [][2]string{
+	{"false schema", "unknown field; check its spelling and its indentation"},
+	{"unexpected type map", "is a mapping, but must be text; write NAME=value after a dash, and NAME: value only without one"},
+	{"must be a array", "must be a list; begin each item with a dash"},
+	{"invalid size", "is not a size; write one such as 512m or 1g"},
+	{"strconv.", "is not a number; write one, and set any variable in it"},
+	{"invalid command line", "has a quote that is not closed; close it, or write the command as a list"},
+	{"unit ", "is not a time; write one such as 10s or 1m30s"},
+	{"invalid duration", "is not a time; write one such as 10s or 1m30s"},
+	{"empty compose file", "there is no service in it; add one under services:"},
+}
+
 // explain finds the field that compose-go complains of.
 func (p *project) explain(err error) {
 	problem, _, _ := strings.Cut(wrapperPattern.ReplaceAllString(err.Error(), ""), "\n")
-	at := p.at()
 	field := strings.TrimSuffix(fieldPattern.FindString(problem), " must")
-	if field != "" {
-		problem = strings.Replace(problem, field, "", 1)
-		// Names may hold dots, so the field is the longest in any file that the complaint begins with.
-		for _, document := range p.documents {
-			document.walk(func(n *node) {
-				if name := dotted(string(n.field)); strings.HasPrefix(dotted(field), name) && len(n.field) >= len(at.field) {
-					at = n
-				}
-			})
-		}
-		if keys := strings.Split(dotted(field), "."); strings.Contains(field, basePrefix) {
-			at = p.at(keys[:len(keys)-1]...)
-		}
+	problem = strings.TrimSpace(strings.Replace(problem, field, "", 1))
+	if match := unknownPattern.FindStringSubmatch(problem); match != nil {
+		field, problem = field+"."+match[1], rewordings[0][0]
 	}
-	match := unknownPattern.FindStringSubmatch(problem)
-	if match == nil {
-		p.failf(at, "%.300s; correct it, as docker compose config would ask too", strings.TrimSpace(problem))
-		return
-	}
+	keys := strings.Split(strings.TrimSuffix(dotted(field), "."), ".")
+	at := p.at(keys...)
+	// A name may hold dots, and an item is known by its place: so look for the longest field that the complaint begins with.
 	for _, document := range p.documents {
 		document.walk(func(n *node) {
-			if n.field == at.field && n.get(match[1]) != nil {
-				at = n.get(match[1])
+			if at.key != keys[len(keys)-1] && strings.HasPrefix(dotted(field), dotted(string(n.field))) && len(n.field) >= len(at.field) {
+				at = n
 			}
 		})
 	}
-	if field == "" && at.get("image") != nil {
+	switch i := slices.IndexFunc(rewordings, func(r [2]string) bool { return strings.Contains(problem, r[0]) }); {
+	case len(keys) == 1 && at.get("image") != nil:
 		p.failf(at, "unknown field; put the services under services:")
-	} else {
-		p.failf(at, "unknown field; check its spelling and its indentation")
+	case i >= 0:
+		p.failf(at, "%s", rewordings[i][1])
+	default:
+		p.failf(at, "%.300s; correct it as the Compose specification asks", problem)
 	}
 }
 

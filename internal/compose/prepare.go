@@ -106,7 +106,7 @@ func (p *project) extend(section, siblings, service *node, depth int) {
 }
 
 // textFields hold text, so that 1.10, 0755 and True in them stay as they are written.
-var textFields = []string{"environment", "labels", "annotations", "command", "entrypoint", "user", "image", "hostname", "container_name", "group_add", "stop_signal"}
+var textFields = []string{"environment", "labels", "annotations", "command", "entrypoint", "user", "image", "hostname", "container_name", "group_add", "stop_signal", "stop_grace_period"}
 
 func keepAsText(tree *node) {
 	tree.walk(func(n *node) {
@@ -134,7 +134,9 @@ func (p *project) prepare(document *node) {
 		for _, field := range textFields {
 			keepAsText(service.get(field))
 		}
-		keepAsText(service.get("healthcheck", "test"))
+		for _, field := range []string{"test", "interval", "timeout", "start_period"} {
+			keepAsText(service.get("healthcheck", field))
+		}
 		for _, entry := range service.get("env_file").each() {
 			name := cmp.Or(entry.get("path"), entry)
 			name.text = name.scope.path(name.text)

@@ -30,6 +30,7 @@ type project struct {
 	remarks          []remark
 	failed           bool
 	dataFolders      []string
+	callsByName      bool
 	// owners has what each object or volume was made from, by kind and name.
 	owners map[[2]string]*node
 }
@@ -101,9 +102,11 @@ func (p *project) convertModel() {
 	if len(services) == 0 {
 		p.failf(p.at("services"), "there is no service to run; add one, or choose a profile with COMPOSE_PROFILES")
 	}
-	p.warnOfNames(services)
 	for _, s := range services {
 		s.convert()
+	}
+	if p.callsByName {
+		p.warnf(p.at("services"), "services do not find each other by name; give one the address and published port of another (skerry get tasks lists them)")
 	}
 	p.accountForSections()
 }
@@ -158,25 +161,12 @@ func validName(words ...string) string {
 
 func hashOf(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
 
-// warnOfNames warns once if a service seems to call another by its name.
-func (p *project) warnOfNames(services []*service) {
-	for _, s := range services {
-		calls := len(s.DependsOn)+len(s.Links) > 0 || len(s.EnvFiles)+len(s.Configs) > 0 && len(services) > 1
-		for _, field := range []string{"environment", "command", "entrypoint"} {
-			if n := s.at(field); n.key == field {
-				n.walk(func(n *node) {
-					for _, word := range hostPattern.FindAllString(n.text, -1) {
-						_, named := p.model.Services[word]
-						calls = calls || named && word != s.key
-					}
-				})
-			}
-		}
-		if calls {
-			p.warnf(p.at("services"), "services do not find each other by name; give one the address and published port of another (skerry get tasks lists them)")
-			return
-		}
+var hostPattern = regexp.MustCompile(`[\w.-]+`)
+
+// noteNames sees whether some text names a service other than one, as if to call it.
+func (p *project) noteNames(self string, texts ...string) {
+	for _, word := range hostPattern.FindAllString(strings.Join(texts, " "), -1) {
+		_, named := p.model.Services[word]
+		p.callsByName = p.callsByName || named && word != self && len(p.model.Services) > 1
 	}
 }
-
-var hostPattern = regexp.MustCompile(`[\w.-]+`)

@@ -2,6 +2,7 @@ package compose
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -117,6 +118,7 @@ func (s *service) process() {
 	s.spec.Command, s.spec.Args = literal(entrypoint), literal(command)
 	s.spec.WorkingDir, s.spec.Hostname, s.spec.Lifecycle.StopSignal = take(&s.WorkingDir), take(&s.Hostname), signalName(take(&s.StopSignal))
 	s.spec.Env = s.environment()
+	s.noteNames(s.key, slices.Concat(entrypoint, command, slices.Collect(maps.Values(s.spec.Env)))...)
 	for name := range s.spec.Env {
 		if at := s.at("environment", name); at.key == name || strings.HasPrefix(at.text, name) {
 			s.origins[kinds.Path("spec.env").Field(name)] = at
