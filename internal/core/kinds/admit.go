@@ -161,3 +161,22 @@ func sortedKeys[V any](m map[string]V) []string {
 	}
 	return slices.Sorted(maps.Keys(m))
 }
+
+// given has the fields that are set.
+func given(fields []string, set ...bool) (found []string) {
+	for i, field := range fields {
+		if set[i] {
+			found = append(found, field)
+		}
+	}
+	return found
+}
+
+// asSet is the canonical form of a list whose order and repeats mean nothing.
+func asSet[T cmp.Ordered](list []T) []T { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+func dropDefault[T comparable](value **T, usual T) {
+	if *value != nil && **value == usual {
+		*value = nil
+	}
+}

@@ -2,8 +2,12 @@ package kinds
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -15,8 +19,9 @@ const (
 	maxPerSite          = 1000
 	maxISPs             = 16
 	defaultGraceSeconds = 10
-	maxGraceSeconds     = 24 * 60 * 60
-	maxAwaySeconds      = 30 * maxGraceSeconds
+	maxHostnameBytes    = 63
+	daySeconds          = 24 * 60 * 60
+	maxAwaySeconds      = 30 * daySeconds
 )
 
 // agentVariables are set for every task, beside one for each port.
@@ -25,13 +30,21 @@ var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", 
 func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))
 	admitScale(spec, errs)
-	checkCommand(spec, errs)
+	checkCommand("spec", spec.Command, spec.Args, errs)
 	admitRequests("spec.resources", &spec.Resources, errs)
 	checkISPs(spec.ISPs, errs)
 	admitPorts(spec.Ports, errs)
-	checkEnv(spec, errs)
+	checkEnv("spec", spec.Env, spec.Ports, errs)
 	constraints{errs: errs, strict: true}.admit(spec)
 	admitStopping(spec, errs)
+	checkHostNetwork(spec, errs)
+	checkHostname(spec.Hostname, errs)
+	admitVolumes(volumesPath, spec.Volumes, errs)
+	admitContainers(spec, errs)
+	admitStrategy(spec, errs)
+	admitAutoscale(spec, errs)
+	admitJob(spec, errs)
+	admitOverrides(spec, errs)
 }
 
 func admitScale(spec *schemas.AppSpec, errs *FieldErrors) {
@@ -55,38 +68,14 @@ func admitScale(spec *schemas.AppSpec, errs *FieldErrors) {
 	}
 }
 
-func checkCommand(spec *schemas.AppSpec, errs *FieldErrors) {
-	if len(spec.Command) > 0 && spec.Command[0] == "" {
-		errs.add("spec.command[0]", "is empty", "name the program to run, or leave command out to run the image's own")
-	}
-	for i, word := range spec.Command {
-		errs.checkText(Path("spec.command").Index(i), word)
-	}
-	for i, word := range spec.Args {
-		errs.checkText(Path("spec.args").Index(i), word)
-	}
-}
+// variableUse is as in a command.
+var variableUse = regexp.MustCompile(`\$\([^()]+\)`)
 
-func checkEnv(spec *schemas.AppSpec, errs *FieldErrors) {
-	if len(spec.Env) == 0 {
-		return
-	}
-	reserved := map[string]bool{}
-	for _, name := range agentVariables {
-		reserved[name] = true
-	}
-	for _, port := range spec.Ports {
-		reserved[port.Variable()] = true
-	}
-	for _, key := range sortedKeys(spec.Env) {
-		path := Path("spec.env").Field(key)
-		switch {
-		case key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' || r == '=' }):
-			errs.add(path, "is not a valid variable name", "use printable ASCII without spaces or '='")
-		case reserved[key]:
-			errs.add(path, "is set by Skerry for each task", "remove it, or use another name")
-		}
-		errs.checkText(path, spec.Env[key])
+func checkHostname(name string, errs *FieldErrors) {
+	plain := strings.ToLower(variableUse.ReplaceAllString(name, "x"))
+	if name != "" && (len(plain) > maxHostnameBytes || validation.IsDNS1123Subdomain(plain) != nil || strings.ContainsFunc(name, unicode.IsControl)) {
+		errs.add("spec.hostname", fmt.Sprintf("%.80q is not a host name", name),
+			fmt.Sprintf("use up to %d letters, digits, '-' and '.', as in db-$(SKERRY_REPLICA)", maxHostnameBytes))
 	}
 }
 
@@ -121,5 +110,5 @@ func admitStopping(spec *schemas.AppSpec, errs *FieldErrors) {
 	if spec.TerminationGracePeriodSeconds == nil {
 		spec.TerminationGracePeriodSeconds = new(defaultGraceSeconds)
 	}
-	errs.checkRange("spec.terminationGracePeriodSeconds", *spec.TerminationGracePeriodSeconds, 0, maxGraceSeconds)
+	errs.checkRange("spec.terminationGracePeriodSeconds", *spec.TerminationGracePeriodSeconds, 0, daySeconds)
 }

@@ -2,8 +2,11 @@ package kinds
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 // Path locates a field in a manifest, as in spec.ports[1].hostPort. The empty
@@ -97,5 +100,35 @@ func (errs *FieldErrors) checkCount(path Path, n, most int) bool {
 func (errs *FieldErrors) checkText(path Path, text string) {
 	if strings.ContainsRune(text, 0) {
 		errs.add(path, "holds a NUL character", "remove it, or encode the value as base64")
+	}
+}
+
+// checkOne records it unless just one of some fields is set.
+func (errs *FieldErrors) checkOne(path Path, fields []string, set ...bool) {
+	switch found := given(fields, set...); {
+	case len(found) == 0:
+		errs.add(path, "is incomplete", "add one of: "+strings.Join(fields, ", "))
+	case len(found) > 1:
+		errs.add(path.Field(found[1]), "cannot be set together with "+found[0], "keep one of them")
+	}
+}
+
+// checkNewName checks a name that must differ from those before, and adds it to them.
+func (errs *FieldErrors) checkNewName(path Path, name string, before *[]string, of string) {
+	switch {
+	case name == "":
+		errs.add(path, "is required", "give the "+of+" a name")
+	case slices.Contains(*before, name):
+		errs.add(path, fmt.Sprintf("%.80q also names another %s", name, of), "give each its own name")
+	default:
+		errs.check(path, schemas.CheckName(name))
+	}
+	*before = append(*before, name)
+}
+
+// admitNumber checks one for which 0 stands for the usual value, and writes that as 0.
+func (errs *FieldErrors) admitNumber(path Path, n *int, usual, most int) {
+	if errs.checkRange(path, *n, 0, most) && *n == usual {
+		*n = 0
 	}
 }

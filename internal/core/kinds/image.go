@@ -45,12 +45,12 @@ func CheckMirror(m schemas.Mirror) (schemas.Mirror, error) {
 	if m.Mirror == "" {
 		return m, nil
 	}
-	given := m.Mirror
+	written := m.Mirror
 	host, path, _ := strings.Cut(m.Mirror, "/")
 	m.Mirror = strings.TrimSuffix(strings.ToLower(host)+"/"+path, "/")
 	switch {
 	case !beginsWithRegistry(m.Mirror):
-		return m, fmt.Errorf("%.80q is not a mirror; write HOST[:PORT][/PATH] with a dot or a port in the host and no https://, such as cache.example:5000", given)
+		return m, fmt.Errorf("%.80q is not a mirror; write HOST[:PORT][/PATH] with a dot or a port in the host and no https://, such as cache.example:5000", written)
 	case m.Mirror == m.Registry:
 		return m, fmt.Errorf("%s cannot be its own mirror; name another host", m.Registry)
 	}

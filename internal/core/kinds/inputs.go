@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -18,6 +17,7 @@ const (
 	maxTemplatesBytes = 32 << 20
 	// maxVariableBytes is Linux's bound on NAME=VALUE and its closing NUL.
 	maxVariableBytes = 128 << 10
+	maxGatherErrors  = 20
 	// plannedVersion is that of a Secret that is only planned, and so not sealed.
 	plannedVersion = "planned"
 )
@@ -53,10 +53,10 @@ func Gather(spec *schemas.AppSpec, find func(kind, name string) *schemas.Manifes
 			inputs.take(spec, use, from, &errs)
 		}
 	}
-	if errs == nil && len(inputs.ConfigMaps)+len(inputs.Secrets)+len(spec.Overrides) > 0 {
-		checkTemplates(spec, inputs, &errs)
+	if errs == nil && len(inputs.ConfigMaps)+len(inputs.Secrets) > 0 {
+		checkTemplates(spec, inputs, maxTemplatesBytes, &errs)
 	}
-	return inputs, errs
+	return inputs, errs[:min(len(errs), maxGatherErrors)]
 }
 
 // source is a ConfigMap or Secret, decoded. Its keys are sorted, and a Secret has no values.
@@ -134,14 +134,9 @@ func unfitVariable(spec *schemas.AppSpec, name string, value []byte) (problem, r
 	return "", ""
 }
 
-func reservedVariable(ports []schemas.Port, name string) bool {
-	return slices.Contains(agentVariables, name) ||
-		strings.HasPrefix(name, "PORT_") && slices.ContainsFunc(ports, func(port schemas.Port) bool { return port.Variable() == name })
-}
-
 // checkTemplates stops at the first that is too large, so that the work is bounded too.
-func checkTemplates(spec *schemas.AppSpec, inputs Inputs, errs *FieldErrors) {
-	const remedy = "use fewer or smaller values of ConfigMaps, and put large data in the image"
+func checkTemplates(spec *schemas.AppSpec, inputs Inputs, most int, errs *FieldErrors) {
+	const remedy = "use fewer or smaller variables and files, and put large data in the image"
 	r, total := resolver{inputs: inputs}, 0
 	for _, group := range append([]siteGroup{{}}, groupSites(spec.Overrides)...) {
 		encoded, _ := json.Marshal(r.template(schemas.Metadata{}, group.apply(spec))) // it has only plain data
@@ -153,8 +148,8 @@ func checkTemplates(spec *schemas.AppSpec, inputs Inputs, errs *FieldErrors) {
 			errs.add("spec", fmt.Sprintf("with its config a task%s comes to %d KiB as JSON, and the limit is %d KiB", where, len(encoded)>>10, maxTemplateBytes>>10), remedy)
 			return
 		}
-		if total > maxTemplatesBytes {
-			errs.add("spec.overrides", fmt.Sprintf("with their config the sites' variants come to over %d MiB", maxTemplatesBytes>>20), remedy)
+		if total > most {
+			errs.add("spec.overrides", fmt.Sprintf("the sites' variants of the app together come to over %d MiB", most>>20), remedy)
 			return
 		}
 	}

@@ -98,6 +98,20 @@ func checkClash(ports []schemas.Port, i int, errs *FieldErrors) {
 	}
 }
 
+func checkHostNetwork(spec *schemas.AppSpec, errs *FieldErrors) {
+	if !spec.HostNetwork || len(spec.Ports) > maxPorts {
+		return
+	}
+	for i, port := range spec.Ports {
+		if port.ContainerPort != 0 && port.HostPort != 0 && port.ContainerPort != port.HostPort {
+			errs.add(portsPath.Index(i).Field("hostPort"), "differs from containerPort, but with hostNetwork no port is mapped", "remove one of them")
+		}
+		if port.HostIP != "" {
+			errs.add(portsPath.Index(i).Field("hostIP"), "has no effect with hostNetwork", "remove it, and have the program listen on that address")
+		}
+	}
+}
+
 // insidePort is the (first) port in the container, or 0 if placement picks it.
 func insidePort(port schemas.Port) int { return cmp.Or(port.ContainerPort, port.HostPort) }
 

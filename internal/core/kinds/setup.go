@@ -41,8 +41,8 @@ func (r *resolver) env(c schemas.ContainerSpec) (plain map[string]string, secret
 		}
 	}
 	for name, v := range values {
-		switch _, given := c.Env[name]; {
-		case given:
+		switch _, set := c.Env[name]; {
+		case set:
 		case v.secret != nil:
 			put(&secrets, name, *v.secret)
 		default:

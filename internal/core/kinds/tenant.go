@@ -39,21 +39,22 @@ func admitTenant(_ string, spec *schemas.TenantSpec, errs *FieldErrors) {
 	}
 	// To an app 0 is the same as nothing, and to a quota it is not.
 	limits := &spec.Quota.Resources
-	given := limits.All()
+	asked := limits.All()
 	admitRequests("spec.quota.resources", limits, errs)
 	for name, amount := range map[string]*schemas.Quantity{CPU: &limits.CPU, Memory: &limits.Memory, Disk: &limits.Disk, Bandwidth: &limits.Bandwidth} {
-		if given[name] != "" {
+		if asked[name] != "" {
 			*amount = cmp.Or(*amount, "0")
 		}
-		delete(given, name)
+		delete(asked, name)
 	}
-	for name := range given {
-		given[name] = cmp.Or(limits.Extended[name], "0")
+	for name := range asked {
+		asked[name] = cmp.Or(limits.Extended[name], "0")
 	}
-	if len(given) > 0 {
-		limits.Extended = given
+	if len(asked) > 0 {
+		limits.Extended = asked
 	}
 	errs.checkRange("spec.maxPriority", spec.MaxPriority, math.MinInt32, math.MaxInt32)
+	admitAllow(&spec.Allow, errs)
 }
 
 // ResolveTenant decodes an admitted Tenant. Like ResolveApp, it validates nothing.

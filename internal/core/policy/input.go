@@ -1,11 +1,13 @@
 package policy
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/distribution/reference"
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -13,6 +15,8 @@ import (
 type App struct {
 	*schemas.Template
 	Priority int
+	// whole is set if Template is a copy of it with another image.
+	whole *schemas.Template
 
 	// keys has what each of a policy's rules can read of it, and class all of that.
 	policy *Policy
@@ -87,6 +91,18 @@ var appFields = map[string]func(*App) *ast.Term{
 	"extended":      func(a *App) *ast.Term { return object(a.Extended, number) },
 	"bandwidthBits": func(a *App) *ast.Term { return ast.InternedTerm(int(a.BandwidthBits)) },
 	"isps":          func(a *App) *ast.Term { return array(a.ISPs, ast.StringTerm) },
+	"images": func(a *App) *ast.Term {
+		return array(cmp.Or(a.whole, a.Template).Containers(), func(c schemas.TaskContainer) *ast.Term { return ast.StringTerm(c.Image) })
+	},
+	"limits": func(a *App) *ast.Term {
+		most := kinds.AmountsOf(a.Template)
+		return ast.ObjectTerm(number("cpuMillis", most[kinds.CPU]), number("memoryBytes", most[kinds.Memory]))
+	},
+	"host": func(a *App) *ast.Term {
+		access := kinds.AccessOf(a.Template)
+		return ast.ObjectTerm(field("paths", array(access.HostPaths, ast.StringTerm)), field("network", ast.InternedTerm(access.HostNetwork)),
+			field("capabilities", array(access.Capabilities, ast.StringTerm)), field("privileged", ast.InternedTerm(access.Privileged)))
+	},
 	"registry": func(a *App) *ast.Term {
 		named, err := reference.ParseNormalizedNamed(a.Image)
 		if err != nil {
