@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -105,6 +106,14 @@ func describeApp(p *page, app *schemas.App) {
 	p.field("Image", app.Image)
 	p.field("Wants", kinds.DescribeScale(&spec))
 	p.field("Has", progress(*app))
+	if app.Run == nil {
+		p.field("Rollout", appStatus(*app))
+	} else {
+		p.field("Run", app.Run.Message)
+	}
+	if app.Failure != nil {
+		p.field("Failure", app.Failure.Message)
+	}
 	for _, reason := range app.Reasons {
 		p.field("Pending", reason)
 	}
@@ -112,8 +121,12 @@ func describeApp(p *page, app *schemas.App) {
 	if words := slices.Concat(spec.Command, spec.Args); len(words) > 0 {
 		p.field("Runs", fmt.Sprintf("%q", words))
 	}
-	p.field("Variables", strings.Join(slices.Sorted(maps.Keys(spec.Env)), ", "))
+	p.field("Variables", strings.Join(slices.Concat(slices.Sorted(maps.Keys(spec.Env)), slices.Sorted(maps.Keys(spec.EnvValueFrom))), ", "))
 	p.field("Reserves", pairs(spec.Resources.All()))
+	if spec.Limits != nil {
+		p.field("Limits", cmp.Or(pairs(schemas.Requests{CPU: spec.Limits.CPU, Memory: spec.Limits.Memory}.All()), "none"))
+	}
+	describeParts(p, &spec)
 	p.field("ISPs", strings.Join(spec.ISPs, ", "))
 	p.field("Node selector", pairs(spec.NodeSelector))
 	if spec.Priority != 0 {
@@ -124,6 +137,40 @@ func describeApp(p *page, app *schemas.App) {
 		away += fmt.Sprintf(", after %ds more", grace)
 	}
 	p.field("When disconnected", away)
+}
+
+func describeParts(p *page, spec *schemas.AppSpec) {
+	if a := spec.Autoscale; a != nil {
+		text := fmt.Sprintf("from %d to %d", a.MinReplicas, a.MaxReplicas)
+		if a.TargetCPUPercent > 0 {
+			text += fmt.Sprintf(", at %d%% of its cpu", a.TargetCPUPercent)
+		}
+		if a.TargetBandwidth != "" {
+			text += fmt.Sprintf(", at %s bits a second", a.TargetBandwidth)
+		}
+		p.field("Autoscales", text)
+	}
+	if job := spec.Job; job != nil {
+		p.field("Schedule", strings.TrimSpace(job.Schedule+" "+job.TimeZone))
+		if job.Suspend {
+			p.field("Suspended", "true")
+		}
+	}
+	for _, c := range spec.InitContainers {
+		p.field("Init container", c.Name+", "+c.Image)
+	}
+	for _, c := range spec.Sidecars {
+		p.field("Sidecar", c.Name+", "+c.Image)
+	}
+	for _, mount := range spec.VolumeMounts {
+		p.field("Mounts", mount.Name+" at "+mount.MountPath)
+	}
+	var sites []string
+	for _, override := range spec.Overrides {
+		sites = append(sites, override.Sites...)
+	}
+	slices.Sort(sites)
+	p.field("Overridden in", listSome(slices.Compact(sites)))
 }
 
 func describeTask(p *page, task *schemas.Task) {
@@ -144,6 +191,7 @@ func describeTask(p *page, task *schemas.Task) {
 func describeNode(p *page, node *schemas.Node) {
 	p.field("Node", node.Site+"/"+node.Name)
 	p.field("State", fmt.Sprintf("%s, for %s", node.State, age(node.Since)))
+	p.field("Availability", string(node.Availability))
 	p.field("Labels", pairs(node.Labels))
 	p.field("Taints", listTaints(node.Taints))
 	r := node.Resource

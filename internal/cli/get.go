@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,7 @@ import (
 
 func (c *cli) get() *cobra.Command {
 	return group("get", "List apps, tasks, nodes, sites and other objects",
-		append(c.configGetters(), c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getTenants(), c.getMetricLabels())...)
+		append(c.configGetters(), c.getApps(), c.getTasks(), c.getNodes(), c.getSites(), c.getVolumes(), c.getTenants(), c.getMetricLabels())...)
 }
 
 func (c *cli) noneOf(plural string) string {
@@ -48,11 +49,34 @@ func (c *cli) getApps() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		header := c.tenantColumn("TENANT", "APP", "READY", "PENDING", "REVISION", "IMAGE", "AGE")
+		header := c.tenantColumn("TENANT", "APP", "READY", "PENDING", "REVISION", "IMAGE", "AGE", "STATUS")
 		return showTable(c, apps, c.noneOf("apps"), header, func(a schemas.App) []string {
-			return c.tenantColumn(a.Tenant, a.Name, fmt.Sprintf("%d/%d", a.Ready, a.Desired), strconv.Itoa(a.Pending), strconv.Itoa(a.Revision), a.Image, age(a.Created))
+			return c.tenantColumn(a.Tenant, a.Name, fmt.Sprintf("%d/%d", a.Ready, a.Desired), strconv.Itoa(a.Pending), strconv.Itoa(a.Revision), a.Image, age(a.Created), appStatus(a))
 		})
 	}))
+}
+
+func appStatus(app schemas.App) string {
+	switch {
+	case app.Run != nil:
+		return describeRun(app.Run)
+	case app.Failure != nil:
+		return fmt.Sprintf("%s (revision %d failed)", app.Rollout, app.Failure.Revision)
+	case app.Moving:
+		return "moving"
+	}
+	return string(app.Rollout)
+}
+
+func describeRun(run *schemas.Run) string {
+	text := fmt.Sprintf("run %d %s (%d completed, %d failed)", run.Number, run.State, run.Succeeded, run.Failed)
+	if run.State == schemas.RunWaiting {
+		text = "no run yet"
+	}
+	if !run.Next.IsZero() {
+		text += ", next at " + run.Next.Local().Format(time.DateTime)
+	}
+	return text
 }
 
 func (c *cli) getTasks() *cobra.Command {
@@ -154,6 +178,9 @@ func nodeCells(n schemas.Node) []string {
 		state += " (expired)"
 	} else if n.Flapping {
 		state += " (flapping)"
+	}
+	if n.Availability != "" {
+		state += ", " + string(n.Availability)
 	}
 	return []string{n.Site, n.Name, state, age(n.Since), strconv.Itoa(n.Tasks), cpu, memory, load, runtime}
 }

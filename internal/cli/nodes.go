@@ -43,14 +43,6 @@ func overwriting(command *cobra.Command) *cobra.Command {
 }
 
 func (c *cli) node() *cobra.Command {
-	remove := c.onNode(&cobra.Command{
-		Use: "remove NODE", Short: "Forget a node that is out of touch, revoke its key, and replace its tasks", Args: arguments(1, 1),
-	}, func(ctx context.Context, centre *client.Client, id schemas.NodeID, _ []string) error {
-		if err := centre.RemoveNode(ctx, id); err != nil {
-			return err
-		}
-		return show(c, id, func(p *page) { p.linef("node %s removed", id) })
-	})
 	label := c.onNode(&cobra.Command{
 		Use: "label NODE KEY=VALUE|KEY-...", Short: "Set or remove a node's labels", Args: arguments(2, math.MaxInt),
 	}, func(ctx context.Context, centre *client.Client, id schemas.NodeID, args []string) error {
@@ -97,7 +89,7 @@ func (c *cli) node() *cobra.Command {
 		}
 		return show(c, revoked, func(p *page) { p.linef("node %s revoked", id) })
 	})
-	return group("node", "Label, taint, revoke and remove nodes", overwriting(label), overwriting(taint), revoke, remove)
+	return group("node", "Label, taint, cordon, drain, revoke and remove nodes", append(c.upkeeping("node"), overwriting(label), overwriting(taint), revoke)...)
 }
 
 func parseLabels(args []string) (schemas.LabelChange, error) {

@@ -39,7 +39,7 @@ func (c *cli) plan() *cobra.Command {
 		}
 		if len(paths) > 0 {
 			set := c.manifests()
-			set.Pods = true
+			set.Pods = fleetFile != ""
 			if request.Manifests, err = readManifests(set, paths); err != nil {
 				return err
 			}
@@ -86,6 +86,8 @@ func planOnFile(ctx context.Context, name string, under *policy.Policy, request 
 	return fleet.Run(ctx, under, request)
 }
 
+const strandedLocal, strandedVolume, strandedJob = plan.StrandedLocal, "volume", "job"
+
 var (
 	outcomes = map[schemas.Outcome]string{
 		schemas.OutcomeCreated: " would be created", schemas.OutcomeConfigured: " would change", schemas.OutcomeUnchanged: " is unchanged",
@@ -96,6 +98,11 @@ var (
 		schemas.CauseMakeRoom:  ", each before its successor, as both do not fit",
 		schemas.CauseNodeLost:  ", for the lost nodes",
 		schemas.CausePreempted: ", as an app of higher priority needs the room",
+		"drain":                ", for the drain",
+		"rebalance":            ", to spread them evenly",
+		"job":                  ", of a job that runs to its end",
+		strandedVolume:         ", whose volumes are there",
+		"budget":               ", which the app's budget does not let stop",
 		plan.StrandedKept:      ", which are never replaced (whenDisconnected: keep)",
 		plan.StrandedLocal:     ", which belong to their site or node",
 		plan.StrandedNoRoom:    ", for which there is no room elsewhere",
@@ -107,10 +114,7 @@ func writePlan(p *page, planned schemas.Plan) {
 	for _, app := range planned.Apps {
 		starts, stops, pending, stranded = starts+len(app.Placed), stops+len(app.Stopped), pending+app.Pending, stranded+len(app.Stranded)
 		p.linef("%s/%s%s: %d wanted, %d pending", app.Tenant, app.Name, outcomes[app.Outcome], app.Desired, app.Pending)
-		writeSteps(p, "start", app.Placed)
-		writeSteps(p, "stop", app.Stopped)
-		writeSteps(p, "strand", app.Stranded)
-		writeRefusals(p, app.Refusals, app.Nearest)
+		writeAppSteps(p, app, "strand")
 		if len(app.Candidates) > 0 {
 			p.row("", "NODE", "FITS", "SCORE", "WHY")
 		}
@@ -131,6 +135,20 @@ func writePlan(p *page, planned schemas.Plan) {
 	}
 	p.linef("In all, %s would start, %d stop, %d be stranded and %d stay pending (policy %s). Nothing was changed.",
 		units.Count(starts, "task"), stops, stranded, pending, planned.Policy)
+}
+
+func because(cause string) string {
+	if why, known := planCauses[cause]; known {
+		return why
+	}
+	return " (" + cause + ")"
+}
+
+func writeAppSteps(p *page, app schemas.PlannedApp, stay string) {
+	writeSteps(p, "start", app.Placed)
+	writeSteps(p, "stop", app.Stopped)
+	writeSteps(p, stay, app.Stranded)
+	writeRefusals(p, app.Refusals, app.Nearest)
 }
 
 // writeSteps has a line for each cause.
@@ -155,10 +173,6 @@ func writeSteps(p *page, verb string, tasks []schemas.PlannedTask) {
 		if len(names) > namedNodes {
 			names = append(names[:namedNodes-1], fmt.Sprintf("and %d more nodes", len(names)-namedNodes+1))
 		}
-		why, known := planCauses[cause]
-		if !known {
-			why = " (" + cause + ")"
-		}
-		p.linef("  %s %d%s: %s", verb, total, why, strings.Join(names, ", "))
+		p.linef("  %s %d%s: %s", verb, total, because(cause), strings.Join(names, ", "))
 	}
 }

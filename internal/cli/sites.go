@@ -73,7 +73,8 @@ func (c *cli) site() *cobra.Command {
 	}, func(site schemas.Site) string {
 		return "is being evacuated: the tasks of " + units.Count(site.Nodes-site.Ready, "node") + " are replaced, where their apps allow"
 	})
-	return group("site", "Label, hold and evacuate sites, and set their timeouts", overwriting(label), hold, release, evacuate, c.siteTimeouts())
+	return group("site", "Label, hold, drain and evacuate sites, and set their timeouts, update windows and mirrors",
+		append(c.upkeeping("site"), overwriting(label), hold, release, evacuate, c.siteTimeouts(), c.siteWindow(), c.siteMirror())...)
 }
 
 func (c *cli) siteTimeouts() *cobra.Command {
@@ -127,6 +128,12 @@ func siteCells(s schemas.Site) []string {
 	}
 	if s.OwnTimings {
 		notes = append(notes, "lost after "+s.Timings.LostAfter().String())
+	}
+	if s.Window != nil {
+		notes = append(notes, "updates "+describeWindow(s.Window))
+	}
+	if len(s.Mirrors) > 0 {
+		notes = append(notes, "mirrors "+pairs(s.Mirrors))
 	}
 	return []string{s.Name, fmt.Sprintf("%d/%d", s.Ready, s.Nodes), trip, strconv.Itoa(s.Reconnects), orDash(pairs(s.Labels)), orDash(strings.Join(notes, ", ")), last}
 }

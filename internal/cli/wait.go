@@ -5,33 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/units"
-	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
 	defaultWait = time.Minute
-	pollEvery   = 50 * time.Millisecond
 	// detailedApps have their tasks looked at in one round, and maxDetails of each one's troubles are told.
 	detailedApps = 10
 	maxDetails   = 5
 	lastLines    = 10
 	logsTimeout  = 3 * time.Second
 )
-
-// waiter follows changed apps until they have settled, telling what is new on the way.
-type waiter struct {
-	*cli
-	centre  *client.Client
-	timeout time.Duration
-}
 
 // awaited is one app that has not settled.
 type awaited struct {
@@ -53,29 +43,23 @@ func (w *waiter) await(ctx context.Context, changes []schemas.Change) error {
 			apps = append(apps, &awaited{Change: change, told: map[string]bool{}})
 		}
 	}
-	limited, cancel := context.WithTimeout(ctx, w.timeout)
-	defer cancel()
-	var outage error
-	for len(apps) > 0 {
-		started := time.Now()
-		switch err := w.round(limited, apps); {
-		case limited.Err() != nil:
-		case err != nil && !passing(err):
-			return err
-		default:
-			if err != nil && outage == nil {
-				w.sayf("%v; still waiting", err)
-			}
-			outage = err
-		}
-		// A large fleet is asked less often.
-		apps = slices.DeleteFunc(apps, func(a *awaited) bool { return a.settled })
-		if len(apps) > 0 && !wake.Sleep(limited, max(pollEvery, 2*time.Since(started))) {
-			return w.timedOut(ctx, apps, outage)
-		}
+	if len(apps) == 0 {
+		return nil
 	}
-	w.warnOfStranded(limited, changes)
-	return nil
+	err := w.poll(ctx, func(ctx context.Context) (bool, error) {
+		err := w.round(ctx, apps)
+		apps = slices.DeleteFunc(apps, func(a *awaited) bool { return a.settled })
+		return len(apps) == 0, err
+	})
+	if errors.Is(err, errTimedOut) {
+		return w.timedOut(ctx, apps, err)
+	}
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, logsTimeout)
+		defer cancel()
+		w.warnOfStranded(ctx, changes)
+	}
+	return err
 }
 
 // warnOfStranded tells of the tasks that the wait left out because their nodes are lost, if it can find them.
@@ -97,12 +81,6 @@ func (w *waiter) warnOfStranded(ctx context.Context, changes []schemas.Change) {
 	}
 }
 
-// passing reports whether an error may be that of a centre that is restarting.
-func passing(err error) bool {
-	problem, answered := errors.AsType[*schemas.Problem](err)
-	return errors.Is(err, client.ErrUnreachable) || answered && problem.Status >= http.StatusInternalServerError
-}
-
 func (w *waiter) round(ctx context.Context, apps []*awaited) error {
 	tenant := apps[0].Tenant
 	if slices.ContainsFunc(apps, func(a *awaited) bool { return a.Tenant != tenant }) {
@@ -122,6 +100,9 @@ func (w *waiter) round(ctx context.Context, apps []*awaited) error {
 		if !deleted && !exists {
 			return fmt.Errorf("app %s was deleted meanwhile", a.name())
 		}
+		if !deleted && app.Failure != nil && app.Failure.Revision == a.Revision {
+			return w.failed(ctx, a.name(), app.Rollout, app.Failure)
+		}
 		if !deleted && app.Revision != a.Revision {
 			return fmt.Errorf("app %s was changed meanwhile, to revision %d", a.name(), app.Revision)
 		}
@@ -136,14 +117,50 @@ func (w *waiter) round(ctx context.Context, apps []*awaited) error {
 			w.tell(a, units.Count(len(tasks), "task")+" left", nil)
 			continue
 		}
-		a.settled = app.Converged
 		w.tell(a, progress(app), a.troublesOf(app, tasks))
+		switch a.settled = app.Converged; {
+		case a.settled:
+		case app.Run != nil && app.Run.State == schemas.RunFailed:
+			return w.runFailed(ctx, app)
+		case app.Rollout == schemas.RolloutDeferred:
+			a.settled = true
+			w.sayf("%s: the rest is deferred, and follows by itself; skerry rollout status %[1]s says why", a.name())
+		}
 	}
 	return nil
 }
 
+// failed is the error for a revision that was given up.
+func (w *waiter) failed(ctx context.Context, app string, state schemas.RolloutState, failure *schemas.Failure) error {
+	outcome := "was rolled back"
+	switch state {
+	case schemas.RolloutRollingBack:
+		outcome = "is being rolled back"
+	case schemas.RolloutHalted:
+		outcome = "has halted"
+	default:
+	}
+	first := fmt.Sprintf("revision %d of %s failed, and %s: %s", failure.Revision, app, outcome, printable(failure.Message))
+	return errors.New(strings.Join(append([]string{first}, w.lastOutput(ctx, failure.Task)...), "\n"))
+}
+
+func (w *waiter) runFailed(ctx context.Context, app schemas.App) error {
+	var last schemas.Task
+	tasks, _ := w.centre.Tasks(ctx, client.TaskFilter{Tenant: app.Tenant, App: app.Name, Ended: true}) // the run's failure is what matters
+	for _, task := range tasks {
+		if task.State == schemas.TaskFailed && !task.Ended.Before(app.Run.Started) && task.Ended.After(last.Ended) {
+			last = task
+		}
+	}
+	first := fmt.Sprintf("run %d of %s/%s failed: %s", app.Run.Number, app.Tenant, app.Name, printable(app.Run.Message))
+	return errors.New(strings.Join(append([]string{first}, w.lastOutput(ctx, last.ID)...), "\n"))
+}
+
 func progress(app schemas.App) string {
 	text := fmt.Sprintf("%d/%d ready", app.Updated, app.Desired)
+	if app.Run != nil {
+		text = describeRun(app.Run)
+	}
 	if app.Retiring > 0 {
 		text += fmt.Sprintf(", %d old", app.Retiring)
 	}
@@ -155,6 +172,9 @@ func progress(app schemas.App) string {
 
 func (a *awaited) troublesOf(app schemas.App, tasks []schemas.Task) []string {
 	troubles := slices.Clone(app.Reasons)
+	if app.Rollout == schemas.RolloutPaused && !app.Converged {
+		troubles = append(troubles, "it is paused until skerry rollout resume "+a.name())
+	}
 	for _, task := range tasks {
 		if task.State == schemas.TaskCrashing {
 			a.crashing = task.ID
@@ -184,11 +204,8 @@ func (w *waiter) tell(a *awaited, progress string, troubles []string) {
 	a.progress, a.troubles = progress, troubles
 }
 
-func (w *waiter) timedOut(ctx context.Context, apps []*awaited, outage error) error {
-	lines := []string{fmt.Sprintf("timed out after %s; the change is stored, and Skerry keeps trying", w.timeout)}
-	if outage != nil {
-		lines = append(lines, "  "+outage.Error())
-	}
+func (w *waiter) timedOut(ctx context.Context, apps []*awaited, err error) error {
+	lines := []string{err.Error()}
 	for _, a := range apps[:min(len(apps), detailedApps)] {
 		lines = append(lines, "  "+a.name()+": "+orDash(a.progress))
 		for _, trouble := range a.troubles {
@@ -204,6 +221,9 @@ func (w *waiter) timedOut(ctx context.Context, apps []*awaited, outage error) er
 
 // lastOutput is a task's last lines, if they can be had quickly.
 func (w *waiter) lastOutput(ctx context.Context, task string) []string {
+	if task == "" {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, logsTimeout)
 	defer cancel()
 	output, err := w.centre.Logs(ctx, schemas.LogsRequest{Task: task, Tail: lastLines})
