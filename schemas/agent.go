@@ -49,10 +49,15 @@ type Ack struct {
 	Retry bool   `json:"retry,omitempty"`
 }
 
-// OpenStream asks a node to dial the relay and serve one byte stream.
+// OpenStream asks a node to dial the relay and serve one byte stream. Just one request is set.
 type OpenStream struct {
-	ID   string       `json:"id"`
-	Logs *LogsRequest `json:"logs,omitempty"`
+	ID string `json:"id"`
+	// Logs is answered with the output itself, Usage with a NodeUsage in JSON, and the others in frames.
+	Logs    *LogsRequest    `json:"logs,omitempty"`
+	Usage   *UsageRequest   `json:"usage,omitempty"`
+	Follow  *FollowRequest  `json:"follow,omitempty"`
+	Exec    *ExecRequest    `json:"exec,omitempty"`
+	Forward *ForwardRequest `json:"forward,omitempty"`
 	// Centre is the URL of the server that waits, if the centre has several.
 	Centre string `json:"centre,omitempty"`
 }
@@ -62,4 +67,6 @@ type LogsRequest struct {
 	Task   string `json:"task"`
 	Follow bool   `json:"follow,omitempty"`
 	Tail   int    `json:"tail"`
+	// Container names a sidecar or an init container.
+	Container string `json:"container,omitempty"`
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Inspector reaches into containers, and looks after the machine. The methods that take a
-// container's ID fail with ErrNoContainer unless it is the owner's, and with ErrNotRunning unless it runs.
+// Inspector reaches into containers, and looks after the machine. The methods that take a container's ID
+// fail with ErrNoContainer unless it is the owner's and, apart from Follow, with ErrNotRunning unless it runs.
 type Inspector interface {
 	// Exec runs a command with the container's variables, user and folder, and returns once that has ended and its
 	// output is written. A command that cannot start gives an error or a code that is not 0. If ctx ends, so does the command.
@@ -19,6 +19,9 @@ type Inspector interface {
 	Dial(ctx context.Context, id string, port int) (net.Conn, error)
 	// Usage says what a container uses. It may take a second.
 	Usage(ctx context.Context, id string) (Usage, error)
+	// Follow is Logs with follow, for a reader who comes back: it moves the cursor past each piece of output, and then calls
+	// emit. Called again with that cursor, also after the container has restarted, it repeats nothing and skips nothing.
+	Follow(ctx context.Context, id string, cursor *Cursor, emit func(output []byte) error) error
 	// RemoveImage removes one of an image's names, and with the last the image. One that is already gone is no
 	// error. It fails with ErrImageInUse if any container has the image, whoever owns that and whether or not it runs.
 	RemoveImage(ctx context.Context, name string) error
@@ -57,6 +60,13 @@ func (e *Exec) FollowResizes(ctx context.Context, resize func(TerminalSize)) {
 			resize(size)
 		}
 	}
+}
+
+// Cursor is a place in a container's output.
+type Cursor struct {
+	// Mark means something only to the runtime that set it. Until one has, the place is Tail lines from the end or, if that is negative, the start.
+	Mark string
+	Tail int
 }
 
 // Usage is a reading of a container's meters. The counters may start again, as when it does.

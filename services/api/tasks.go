@@ -2,22 +2,13 @@ package api
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
-	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
-	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/schemas"
 )
-
-// dialBackTimeout is how long a node gets to open a stream.
-const dialBackTimeout = 10 * time.Second
 
 type tasksInput struct {
 	Tenant string `query:"tenant"`
@@ -25,6 +16,7 @@ type tasksInput struct {
 	Site   string `query:"site"`
 	Node   string `query:"node" doc:"A host name"`
 	All    bool   `query:"all" doc:"Add the tasks that ended last"`
+	Kept   bool   `query:"kept" doc:"Add the ended tasks whose output their nodes keep"`
 }
 
 func (in *tasksInput) excludes(t *state.Task) bool {
@@ -105,47 +97,3 @@ func (s *Server) getTask(ctx context.Context, in *TaskPath) (schemas.Task, error
 	return views[0], err
 }
 
-type logsInput struct {
-	TaskPath
-	Follow bool `query:"follow" doc:"Go on until the container stops"`
-	Tail   int  `query:"tail" default:"-1" doc:"How many of the last lines; -1 for all"`
-}
-
-func (s *Server) logs(ctx context.Context, in *logsInput) (sender, error) {
-	task, err := s.getTask(ctx, &in.TaskPath)
-	node := schemas.NodeID{Site: task.Site, Host: task.Node}
-	link, centre := schemas.NodeLost, ""
-	s.view.Read(func(st *state.State) {
-		if len(st.Servers) > 1 {
-			centre = s.config.Self.URL
-		}
-		if known := st.Nodes[node]; known != nil {
-			link = known.State
-		}
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case !task.Ended.IsZero():
-		return nil, intent.Refuse(intent.NotFound, "task %s has ended, and its output went with its container", task.ID)
-	case link != schemas.NodeReady:
-		return nil, fmt.Errorf("the output of %s is on %s, which is %s", task.ID, node, link)
-	}
-	dialling, cancel := context.WithTimeout(ctx, dialBackTimeout)
-	defer cancel()
-	output, err := s.relays.Open(dialling, func(id string) error {
-		request, _ := json.Marshal(schemas.OpenStream{ID: id, Centre: centre, Logs: &schemas.LogsRequest{Task: task.ID, Follow: in.Follow, Tail: in.Tail}})
-		return s.config.Bus.Conn.Publish(node.SignalSubject(schemas.SignalOpen), request)
-	})
-	if refusal, ok := errors.AsType[relay.RefusedError](err); ok {
-		return nil, intent.Refuse(intent.Conflict, "%s", report.Text(string(refusal), report.MaxTextBytes))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("the output of %s is on %s, which did not answer; its link may be down: %w", task.ID, node, err)
-	}
-	context.AfterFunc(ctx, func() { _ = output.Close() })
-	return func(_ context.Context, w *flushingWriter) error {
-		_, err := io.Copy(w, output)
-		return err
-	}, nil
-}

@@ -20,7 +20,10 @@ import (
 // freePort gives a host port.
 func Inspect(t *testing.T, m Machine, freePort func() int) {
 	t.Helper()
-	tests := map[string]func(*suite){"only the owner's running containers are reached": (*suite).reach}
+	tests := map[string]func(*suite){
+		"only the owner's running containers are reached": (*suite).reach,
+		"output is followed over a restart, once":         (*suite).follow,
+	}
 	if m.Started == nil {
 		tests["a command has the task's setting, three streams and a code"] = (*suite).exec
 		tests["a terminal has a size, which can change"] = (*suite).terminal
@@ -62,6 +65,35 @@ func (s *suite) reach() {
 	if err := s.runtime.RemoveImage(s.t.Context(), "local/absent:1"); err != nil {
 		s.t.Errorf("RemoveImage() of an absent one = %v", err)
 	}
+}
+
+func (s *suite) follow() {
+	task := s.task()
+	c := s.start(task)
+	cursors := []runtimes.Cursor{{Tail: -1}, {Tail: 1}, {Tail: 0}}
+	read := func(want ...string) {
+		s.t.Helper()
+		for i := range cursors {
+			var got bytes.Buffer
+			err := s.runtime.Follow(s.t.Context(), c.ID, &cursors[i], func(output []byte) error { _, err := got.Write(output); return err })
+			if err != nil || got.String() != want[i] {
+				s.t.Errorf("with tail %d, Follow() = %v, after %q; want %q", cursors[i].Tail, err, &got, want[i])
+			}
+		}
+	}
+	kill := func() {
+		s.comesToList(s.runtime, func() { s.Kill(s.t, s.runtime, c) }, runtimes.Container{ID: c.ID, Task: c.Task, Phase: runtimes.Exited, ExitCode: killedCode})
+	}
+	kill()
+	read(Output, "three\n", "")
+	read("", "", "")
+	c = s.start(task)
+	await.True(s.t, "it has printed again", func() (bool, string) {
+		output := s.output(c.ID, -1)
+		return output == Output+Output, output
+	})
+	kill()
+	read(Output, Output, Output)
 }
 
 func (s *suite) exec() {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -111,6 +112,43 @@ func (r *Runtime) Dial(ctx context.Context, id string, port int) (net.Conn, erro
 func (r *Runtime) Usage(_ context.Context, id string) (runtimes.Usage, error) {
 	in, err := r.enter(id)
 	return in.reading(), err
+}
+
+// Follow implements runtimes.Inspector. A mark is the container's ID and a number of lines.
+func (r *Runtime) Follow(ctx context.Context, id string, cursor *runtimes.Cursor, emit func([]byte) error) error {
+	next := 0
+	if count, ours := strings.CutPrefix(cursor.Mark, id+" "); ours {
+		next, _ = strconv.Atoi(count)
+	}
+	r.mu.Lock()
+	c := r.byID(id)
+	if c != nil && cursor.Mark == "" && cursor.Tail >= 0 {
+		next = len(c.log().lines) - cursor.Tail
+	}
+	r.mu.Unlock()
+	if c == nil {
+		return runtimes.ErrNoContainer
+	}
+	for next = max(next, 0); ; {
+		r.mu.Lock()
+		log, running := *c.log(), c.Phase == runtimes.Running
+		r.mu.Unlock()
+		unread := log.lines[min(next, len(log.lines)):]
+		next = len(log.lines)
+		if cursor.Mark = fmt.Sprint(id, " ", next); len(unread) > 0 {
+			if err := emit([]byte(strings.Join(unread, "\n") + "\n")); err != nil {
+				return err
+			}
+		}
+		if !running {
+			return nil
+		}
+		select {
+		case <-log.woken:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // RemoveImage implements runtimes.Inspector.
