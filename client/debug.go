@@ -71,7 +71,9 @@ func (c *Client) Exec(ctx context.Context, r schemas.ExecRequest, s Streams) (ex
 	r.Stdin = s.Stdin != nil
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	stream, err := c.upgrade(ctx, send(http.MethodPost, r, "tasks", r.Task, "exec"))
+	request := send(http.MethodPost, r, "tasks", r.Task, "exec")
+	request.once = true
+	stream, err := c.upgrade(ctx, request)
 	if err != nil {
 		return 0, err
 	}
@@ -174,7 +176,6 @@ func (c *Client) upgrade(ctx context.Context, r request) (io.ReadWriteCloser, er
 	via := &upgrader{RoundTripper: c.web.Transport}
 	upgrading := &Client{config: c.config, servers: c.servers, web: &http.Client{Transport: via}}
 	upgrading.working.Store(c.working.Load())
-	r.once = true
 	body, err := upgrading.open(ctx, r)
 	if err != nil {
 		return nil, err

@@ -1,16 +1,16 @@
 package cli
 
 import (
-	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -18,12 +18,8 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-const (
-	// maxStreams bounds the tasks whose output is read at once.
-	maxStreams = 100
-	// maxLineBytes is where a longer line is split, when lines are marked with their task.
-	maxLineBytes = 64 << 10
-)
+// maxLineBytes is about where a longer line is split, when lines are marked with their task.
+const maxLineBytes = 64 << 10
 
 type logLine struct {
 	Task string `json:"task"`
@@ -35,35 +31,31 @@ func (c *cli) logs() *cobra.Command {
 	command := c.tenanted(c.remote(&cobra.Command{
 		Use: "logs APP|TASK", Short: "Show the output of a task, or of all of an app's", Args: arguments(1, 1),
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		tasks, err := c.tasksNamed(ctx, centre, args[0])
+		target, err := c.targetNamed(ctx, centre, args[0])
 		if err != nil {
 			return err
 		}
-		if request.Follow && len(tasks) > maxStreams {
-			return fmt.Errorf("the app has %d tasks, and -f follows up to %d; name one task", len(tasks), maxStreams)
+		printer := &logPrinter{cli: c}
+		if request.Follow {
+			return (&follower{logPrinter: printer, centre: centre, target: target, request: request}).run(ctx)
 		}
-		printer := logPrinter{cli: c, marked: len(tasks) > 1}
+		tasks := target.withOutput()
+		if len(tasks) == 0 {
+			return target.noTasks()
+		}
+		printer.marked.Store(len(tasks) > 1)
 		errs := make([]error, len(tasks))
-		var streams sync.WaitGroup
 		for i, task := range tasks {
-			one := request
-			one.Task = task.ID
-			streams.Go(func() {
-				if errs[i] = printer.print(ctx, centre, one); errs[i] != nil && printer.marked && ctx.Err() == nil {
-					printer.mu.Lock()
-					defer printer.mu.Unlock()
-					c.sayf("%v", errs[i])
-				}
-			})
-			if !request.Follow {
-				streams.Wait()
+			request.Task = task.ID
+			if errs[i] = printer.print(ctx, centre, request); errs[i] != nil && len(tasks) > 1 && ctx.Err() == nil {
+				c.sayf("%v", errs[i])
 			}
 		}
-		streams.Wait()
 		return someLogs(errs)
 	}))
-	command.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on until the containers stop")
+	command.Flags().BoolVarP(&request.Follow, "follow", "f", false, "go on, over restarts and with the app's new tasks")
 	command.Flags().IntVar(&request.Tail, "tail", -1, "how many of the last lines of each task; -1 for all")
+	command.Flags().StringVarP(&request.Container, "container", "c", "", "a sidecar or an init container, in place of the main one")
 	return command
 }
 
@@ -78,69 +70,63 @@ func someLogs(errs []error) error {
 	return fmt.Errorf("the output of none of the %d tasks could be read; the last: %w", len(errs), errs[len(errs)-1])
 }
 
-func (c *cli) tasksNamed(ctx context.Context, centre *client.Client, arg string) ([]schemas.Task, error) {
-	tenant, name := c.appNamed(arg)
-	tasks, err := centre.Tasks(ctx, client.TaskFilter{Tenant: tenant, App: name})
-	if err != nil || len(tasks) > 0 {
-		return tasks, err
-	}
-	task, err := centre.Task(ctx, name)
-	if problem, ok := errors.AsType[*schemas.Problem](err); !ok || problem.Status != http.StatusNotFound {
-		return []schemas.Task{task}, err
-	}
-	if _, err := centre.App(ctx, tenant, name); err != nil {
-		return nil, err
-	}
-	return nil, fmt.Errorf("app %s/%s has no tasks; skerry explain says why", tenant, name)
-}
-
 // logPrinter writes whole lines from any number of tasks.
 type logPrinter struct {
 	*cli
-	marked bool
+	// marked is set once there has been more than one.
+	marked atomic.Bool
 	mu     sync.Mutex
 }
 
 func (p *logPrinter) print(ctx context.Context, centre *client.Client, request schemas.LogsRequest) error {
-	output, err := centre.Logs(ctx, request)
+	output, err := centre.ContainerLogs(ctx, request)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = output.Close() }()
-	if !p.marked && p.format != formatJSON {
-		_, err = io.Copy(p.out, output)
-	} else {
-		err = p.copyLines(request.Task, bufio.NewReaderSize(output, maxLineBytes))
-	}
-	if err != nil {
-		return fmt.Errorf("the output of %s broke off: %w", request.Task, err)
+	lines := &lineWriter{logPrinter: p, task: request.Task}
+	if _, err = io.Copy(lines, output); cmp.Or(err, lines.flush()) != nil {
+		return fmt.Errorf("the output of %s broke off: %w", request.Task, cmp.Or(err, lines.failure))
 	}
 	return nil
 }
 
-func (p *logPrinter) copyLines(task string, output *bufio.Reader) error {
-	for {
-		line, err := output.ReadSlice('\n')
-		if len(line) > 0 {
-			if err := p.writeLine(logLine{Task: task, Line: strings.TrimSuffix(string(line), "\n")}); err != nil {
-				return err
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return err
-		}
-	}
+// lineWriter takes one task's output, in pieces of any size.
+type lineWriter struct {
+	*logPrinter
+	task    string
+	partial []byte
+	// failure is that of the program's own output.
+	failure error
 }
 
-func (p *logPrinter) writeLine(line logLine) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.format == formatJSON {
-		return json.NewEncoder(p.out).Encode(line)
+func (w *lineWriter) Write(output []byte) (int, error) {
+	if !w.marked.Load() && w.format != formatJSON {
+		_, w.failure = w.out.Write(output)
+		return len(output), w.failure
 	}
-	_, err := fmt.Fprintf(p.out, "%s | %s\n", line.Task, line.Line)
-	return err
+	for piece := range bytes.Lines(output) {
+		if w.partial = append(w.partial, piece...); bytes.HasSuffix(piece, []byte("\n")) || len(w.partial) >= maxLineBytes {
+			if err := w.flush(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return len(output), nil
+}
+
+func (w *lineWriter) flush() error {
+	if len(w.partial) == 0 {
+		return w.failure
+	}
+	line := logLine{Task: w.task, Line: strings.TrimSuffix(string(w.partial), "\n")}
+	w.partial = w.partial[:0]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.format == formatJSON {
+		w.failure = json.NewEncoder(w.out).Encode(line)
+	} else {
+		_, w.failure = fmt.Fprintf(w.out, "%s | %s\n", line.Task, line.Line)
+	}
+	return w.failure
 }
