@@ -53,6 +53,7 @@ type Ack struct {
 type OpenStream struct {
 	ID string `json:"id"`
 	// Logs is answered with the output itself, Usage with a NodeUsage in JSON, and the others in frames.
+	// A signal is small, so Exec lacks its Command, which comes as a FrameCommand.
 	Logs    *LogsRequest    `json:"logs,omitempty"`
 	Usage   *UsageRequest   `json:"usage,omitempty"`
 	Follow  *FollowRequest  `json:"follow,omitempty"`

@@ -15,7 +15,7 @@ const (
 )
 
 // MaxCommandBytes bounds the words of an ExecRequest together.
-const MaxCommandBytes = 64 << 10
+const MaxCommandBytes = 60 << 10
 
 // ExecRequest asks to run a command in a task.
 type ExecRequest struct {
@@ -51,10 +51,11 @@ type FollowRequest struct {
 	Tail  int    `json:"tail"`
 }
 
-// UsageRequest asks a node to measure some of its tasks or, with Machine, itself.
+// UsageRequest asks a node to measure its tasks or, with Machine, itself. An empty Tenant or App chooses all.
 type UsageRequest struct {
-	Tasks   []string `json:"tasks,omitempty"`
-	Machine bool     `json:"machine,omitempty"`
+	Tenant  string `json:"tenant,omitempty"`
+	App     string `json:"app,omitempty"`
+	Machine bool   `json:"machine,omitempty"`
 }
 
 // NodeUsage answers a UsageRequest. It lacks the tasks that could not be measured.
@@ -95,14 +96,15 @@ type Frame byte
 
 // The kinds of frame.
 const (
-	FrameData   Frame = 'd' // a command's input or output, or a connection's bytes
-	FrameStderr Frame = 'e'
-	FrameEnd    Frame = '.' // no more FrameData comes in this direction
-	FrameResize Frame = 'r' // a TerminalSize in JSON
-	FrameOutput Frame = 'o' // a mark, a newline, and a piece of a task's output
-	FrameAlive  Frame = 'a' // from the node, each AliveEvery
-	FrameExit   Frame = 'x' // an exit code in decimal
-	FrameError  Frame = '!' // a message
+	FrameData    Frame = 'd' // a command's input or output, or a connection's bytes
+	FrameCommand Frame = 'c' // the centre's first to the node: the words of an exec, with zero bytes between them
+	FrameStderr  Frame = 'e'
+	FrameEnd     Frame = '.' // no more FrameData comes in this direction
+	FrameResize  Frame = 'r' // a TerminalSize in JSON
+	FrameOutput  Frame = 'o' // a mark, a newline, and a piece of a task's output
+	FrameAlive   Frame = 'a' // from the node, each AliveEvery
+	FrameExit    Frame = 'x' // an exit code in decimal
+	FrameError   Frame = '!' // a message
 )
 
 // AliveEvery is how often a node shows that a stream's link is up.

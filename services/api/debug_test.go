@@ -86,7 +86,7 @@ func TestReachingIntoATaskIsRefusedWithTheReason(t *testing.T) {
 		t.Errorf("another tenant measured %+v, %v", rows, err)
 	}
 	servertest.Refused(t, exec(c, ""), "name the program")
-	servertest.Refused(t, exec(c, "", "sh", strings.Repeat("x", schemas.MaxCommandBytes)), "the limit is 65536")
+	servertest.Refused(t, exec(c, "", "sh", strings.Repeat("x", schemas.MaxCommandBytes)), "the limit is 61440")
 	servertest.Refused(t, exec(c, "proxy", "sh"), `has no container "proxy"`)
 	servertest.Refused(t, forward(c, "70000"), "from 1 to 65535")
 	servertest.Refused(t, forward(c, "dns"), `no TCP port named "dns"`)
@@ -240,7 +240,7 @@ func TestFollowingGoesOnOverARestartAndABrokenStream(t *testing.T) {
 		t.Fatalf("without the agent, Follow() = %v", err)
 	}
 	n.Start(t)
-	await.NoError(t, "the agent is back", func() error { return n.Agent.Ready(t.Context()) })
+	c.Deploy("proof-that-the-agent-is-back", "")
 	prints("away")
 	if _, err := c.Scale(t.Context(), "acme", "web", 0); err != nil {
 		t.Fatal(err)

@@ -112,8 +112,12 @@ func (e *entries) exec(ctx context.Context, in *entry[schemas.ExecRequest]) (*re
 	if err := e.audit(ctx, schemas.EventTaskEntered, task, message); err != nil {
 		return nil, err
 	}
-	request.Task = task.ID
-	return e.reach(ctx, task, schemas.OpenStream{Exec: &request})
+	request.Task, request.Command = task.ID, nil
+	node, err := e.reach(ctx, task, schemas.OpenStream{Exec: &request})
+	if err != nil {
+		return nil, err
+	}
+	return node, schemas.WriteFrame(node, schemas.FrameCommand, []byte(strings.Join(in.Body.Command, "\x00")))
 }
 
 func (e *entries) forward(ctx context.Context, in *entry[schemas.ForwardRequest]) (*relay.Stream, error) {

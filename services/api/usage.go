@@ -45,7 +45,7 @@ func (g *gauge) tasks(ctx context.Context, in *usageInput) ([]schemas.Measured, 
 	for i, task := range tasks {
 		rows[i] = schemas.Measured{Tenant: task.Tenant, App: task.App, Task: task.ID, Site: task.Site, Node: task.Node}
 	}
-	return rows, g.fill(ctx, rows)
+	return rows, g.fill(ctx, rows, schemas.UsageRequest{Tenant: within(ctx, in.Tenant), App: in.App})
 }
 
 func (g *gauge) nodes(ctx context.Context, in *siteInput) ([]schemas.Measured, error) {
@@ -63,11 +63,11 @@ func (g *gauge) nodes(ctx context.Context, in *siteInput) ([]schemas.Measured, e
 	if err != nil {
 		return nil, err
 	}
-	return rows, g.fill(ctx, rows)
+	return rows, g.fill(ctx, rows, schemas.UsageRequest{Machine: true})
 }
 
 // fill gives each row its usage, or the reason for having none.
-func (g *gauge) fill(ctx context.Context, rows []schemas.Measured) error {
+func (g *gauge) fill(ctx context.Context, rows []schemas.Measured, request schemas.UsageRequest) error {
 	byNode := map[schemas.NodeID][]*schemas.Measured{}
 	for i, row := range rows {
 		node := schemas.NodeID{Site: row.Site, Host: row.Node}
@@ -87,20 +87,14 @@ func (g *gauge) fill(ctx context.Context, rows []schemas.Measured) error {
 	group.SetLimit(maxMeasuring)
 	for node, rows := range byNode {
 		group.Go(func() error {
-			g.fillNode(ctx, node, rows)
+			g.fillNode(ctx, node, rows, request)
 			return nil
 		})
 	}
 	return group.Wait()
 }
 
-func (g *gauge) fillNode(ctx context.Context, node schemas.NodeID, rows []*schemas.Measured) {
-	request := schemas.UsageRequest{Machine: rows[0].Task == ""}
-	for _, row := range rows {
-		if !request.Machine {
-			request.Tasks = append(request.Tasks, row.Task)
-		}
-	}
+func (g *gauge) fillNode(ctx context.Context, node schemas.NodeID, rows []*schemas.Measured, request schemas.UsageRequest) {
 	answer, err := g.ask(ctx, node, request)
 	for _, row := range rows {
 		usage, measured := answer.Tasks[row.Task]

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
@@ -22,6 +23,7 @@ type framedWork func(ctx context.Context, peer *peer) (exitCode int, err error)
 type peer struct {
 	io.Writer
 	input   *io.PipeReader
+	command chan string
 	resizes chan runtimes.TerminalSize
 }
 
@@ -33,7 +35,7 @@ func serveFrames(ctx context.Context, conn net.Conn, work framedWork) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	input, feed := io.Pipe()
-	p := &peer{Writer: conn, input: input, resizes: make(chan runtimes.TerminalSize, 1)}
+	p := &peer{Writer: conn, input: input, command: make(chan string, 1), resizes: make(chan runtimes.TerminalSize, 1)}
 	go func() {
 		defer cancel()
 		_ = feed.CloseWithError(p.receive(conn, feed))
@@ -57,12 +59,14 @@ func serveFrames(ctx context.Context, conn net.Conn, work framedWork) {
 }
 
 func (p *peer) receive(conn net.Conn, feed *io.PipeWriter) error {
-	for {
+	for first := true; ; first = false {
 		kind, payload, err := schemas.ReadFrame(conn)
 		var size schemas.TerminalSize
 		switch {
 		case err != nil:
 			return io.ErrUnexpectedEOF
+		case kind == schemas.FrameCommand && first:
+			p.command <- string(payload)
 		case kind == schemas.FrameData:
 			_, _ = feed.Write(payload) // what is no longer read is dropped
 		case kind == schemas.FrameEnd:
@@ -80,7 +84,13 @@ func (p *peer) receive(conn net.Conn, feed *io.PipeWriter) error {
 func (a *Agent) exec(ctx context.Context, request schemas.ExecRequest) (framedWork, error) {
 	id, err := a.containerOf(ctx, request.Task, request.Container)
 	return func(ctx context.Context, peer *peer) (int, error) {
-		e := runtimes.Exec{Command: request.Command, Stdout: peer.writer(schemas.FrameData), Stderr: peer.writer(schemas.FrameStderr)}
+		e := runtimes.Exec{Stdout: peer.writer(schemas.FrameData), Stderr: peer.writer(schemas.FrameStderr)}
+		select {
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		case words := <-peer.command:
+			e.Command = strings.Split(words, "\x00")
+		}
 		if request.Stdin {
 			e.Stdin = peer.input
 		}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -176,9 +177,18 @@ func (a *Agent) measureNow(ctx context.Context, request schemas.UsageRequest) sc
 	if request.Machine {
 		return schemas.NodeUsage{Machine: a.measureMachine(ctx)}
 	}
-	before := a.read(ctx, request.Tasks)
+	var tasks []string
+	a.locked(func() {
+		command := cmp.Or(a.machine.Command(), &schemas.Command{})
+		for _, task := range command.Tasks {
+			if t := command.Templates[task.Template]; cmp.Or(request.Tenant, t.Tenant) == t.Tenant && cmp.Or(request.App, t.App) == t.App {
+				tasks = append(tasks, task.Task)
+			}
+		}
+	})
+	before := a.read(ctx, tasks)
 	wake.Sleep(ctx, usageWindow)
-	return schemas.NodeUsage{Tasks: a.read(ctx, request.Tasks).since(before)}
+	return schemas.NodeUsage{Tasks: a.read(ctx, tasks).since(before)}
 }
 
 func (a *Agent) measureMachine(ctx context.Context) *schemas.Usage {
