@@ -113,5 +113,9 @@ func (s *Server) output(ctx context.Context, path *TaskPath, open schemas.OpenSt
 }
 
 func (s *Server) kept(task schemas.Task) (kept bool) {
-	return false
+	s.view.Read(func(st *state.State) {
+		node := st.Nodes[schemas.NodeID{Site: task.Site, Host: task.Node}]
+		kept = node != nil && node.Kept[task.ID] != nil
+	})
+	return kept
 }

@@ -56,7 +56,7 @@ func TestExecCarriesStreamsAndACodeAndIsAudited(t *testing.T) {
 		events := deployer.History(client.EventFilter{Type: string(schemas.EventTaskEntered)})
 		return len(events) == 1, events
 	})
-	if got := events[0].Data; got.Message != "asked to run login" || got.Task != task.ID || got.Node != "1" || !strings.HasPrefix(got.Actor, "token") {
+	if got := events[0].Data; got.Message != "asked to run login" || got.Task != task.ID || got.Node != "1" || !strings.HasPrefix(got.Actor, "deployer:") {
 		t.Errorf("the event is %+v", got)
 	}
 

@@ -37,6 +37,15 @@ func (s *Server) listTasks(ctx context.Context, in *tasksInput) ([]schemas.Task,
 				chosen[task.ID] = task
 			}
 		}
+		if in.Kept {
+			for _, node := range st.Nodes {
+				for id, task := range node.Kept {
+					if !in.excludes(task) {
+						chosen[id] = task
+					}
+				}
+			}
+		}
 		views := make([]schemas.Task, 0, len(chosen))
 		for _, task := range state.SortedTasks(chosen) {
 			views = append(views, task.View())
@@ -86,6 +95,12 @@ func (s *Server) getTask(ctx context.Context, in *TaskPath) (schemas.Task, error
 		task := st.Tasks[in.ID]
 		if i := slices.IndexFunc(st.Ended, func(t *state.Task) bool { return t.ID == in.ID }); i >= 0 {
 			task = st.Ended[i]
+		}
+		for _, node := range st.Nodes {
+			if task != nil {
+				break
+			}
+			task = node.Kept[in.ID]
 		}
 		if task != nil && matches(by(ctx).Tenant, task.App.Tenant) {
 			return task.View(), nil
