@@ -112,7 +112,7 @@ func (f *Fleet) AddPod(pod *corev1.Pod) kinds.FieldErrors {
 	if node == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
 		return nil
 	}
-	m, errs := Pod(pod)
+	m, errs := Pod(pod, "")
 	if errs != nil {
 		return errs
 	}

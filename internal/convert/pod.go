@@ -1,4 +1,3 @@
-// Package convert reads Kubernetes objects as Skerry's own, as far as placement goes.
 package convert
 
 import (
@@ -22,7 +21,8 @@ const maxAmount = 1 << 50
 
 // Pod is an app of one replica that is placed as the pod would be. It is not admitted,
 // as Kubernetes allows amounts, names and protocols that Skerry would not run.
-func Pod(pod *corev1.Pod) (schemas.Manifest, kinds.FieldErrors) {
+// With a node, it asks for that one, so that a plan says whether it fits there.
+func Pod(pod *corev1.Pod, node string) (schemas.Manifest, kinds.FieldErrors) {
 	spec := schemas.AppSpec{Replicas: new(1), NodeSelector: pod.Spec.NodeSelector, Ports: hostPorts(&pod.Spec)}
 	// These have the same JSON in both.
 	constraints, _ := json.Marshal(corev1.PodSpec{
@@ -30,6 +30,9 @@ func Pod(pod *corev1.Pod) (schemas.Manifest, kinds.FieldErrors) {
 		Priority: pod.Spec.Priority, PreemptionPolicy: pod.Spec.PreemptionPolicy,
 	})
 	_ = json.Unmarshal(constraints, &spec)
+	if node != "" {
+		pin(&spec, node)
+	}
 
 	errs := kinds.CheckConstraints(&spec)
 	if pod.Name = cmp.Or(pod.Name, pod.GenerateName); pod.Name == "" {
@@ -54,21 +57,6 @@ func Pod(pod *corev1.Pod) (schemas.Manifest, kinds.FieldErrors) {
 		APIVersion: schemas.APIVersion, Kind: schemas.KindApp, Spec: encoded,
 		Metadata: schemas.Metadata{Name: pod.Name, Namespace: cmp.Or(pod.Namespace, schemas.DefaultTenant), Labels: pod.Labels},
 	}, append(errs, amountErrs...)
-}
-
-// Pin has a pod that names its node ask for that node, so that a plan says whether it fits there.
-func Pin(pod *corev1.Pod) {
-	if pod.Spec.NodeName == "" {
-		return
-	}
-	affinity := cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
-	affinity.NodeAffinity = cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{})
-	required := cmp.Or(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)})
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		term.MatchFields = append(term.MatchFields, corev1.NodeSelectorRequirement{Key: schemas.FieldName, Operator: corev1.NodeSelectorOpIn, Values: []string{pod.Spec.NodeName}})
-	}
-	pod.Spec.Affinity, affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = affinity, required
 }
 
 func hostPorts(pod *corev1.PodSpec) []schemas.Port {

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skerry-edge/skerry/internal/convert"
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -18,8 +20,6 @@ const (
 	// An object may cost so many times its limit once its aliases are expanded, in about the bytes of its JSON.
 	costFactor = 4
 	nodeCost   = 4
-	// maxConfigBytes bounds a ConfigMap or Secret, as JSON.
-	maxConfigBytes = 512 << 10
 )
 
 var null = json.RawMessage("null")
@@ -34,6 +34,8 @@ type converter struct {
 	limit, spent int
 	// secret keeps values out of the errors.
 	secret bool
+	// kubernetes is set for its types, which are read as kubectl reads them. lax passes over unknown fields.
+	kubernetes, lax bool
 }
 
 func (c *converter) tooLarge() bool { return c.spent > costFactor*c.limit }
@@ -79,6 +81,11 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 	if t == reflect.TypeFor[json.RawMessage]() {
 		t = c.spec
 	}
+	if c.kubernetes {
+		if value := c.kubernetesValue(path, node, t); value != nil {
+			return value
+		}
+	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		return c.convert(path, node, t.Elem())
@@ -123,11 +130,14 @@ func (c *converter) number(path kinds.Path, node *yaml.Node, wanted string) json
 // element converts a member of a list or map. Where that is text, a number or a
 // truth value counts as it is written: PORT: 8080 and version: 1.10 mean what they say.
 func (c *converter) element(path kinds.Path, node *yaml.Node, t reflect.Type) json.RawMessage {
-	if t.Kind() != reflect.String {
+	if t.Kind() != reflect.String && t != reflect.TypeFor[[]byte]() {
 		return c.convert(path, node, t)
 	}
 	if node = resolve(node); !c.afford(path, node) {
 		return null
+	}
+	if c.kubernetes && isNull(node) {
+		return json.RawMessage(`""`)
 	}
 	return c.text(path, node)
 }
@@ -176,7 +186,9 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 	encoded := []byte{'{'}
 	for _, entry := range c.entries(path, node) {
 		var value json.RawMessage
-		if t.Kind() == reflect.Struct && isNull(entry.value) && isMarker(t, entry.key) {
+		if c.kubernetes && slices.Contains(convert.ServerFields, entry.path) {
+			continue
+		} else if t.Kind() == reflect.Struct && isNull(entry.value) && isMarker(t, entry.key) {
 			value = json.RawMessage("{}")
 		} else if t.Kind() == reflect.Map {
 			value = c.element(entry.path, entry.value, t.Elem())
@@ -185,7 +197,9 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 		} else if t == reflect.TypeFor[schemas.Requests]() && schemas.IsExtended(entry.key) {
 			value = c.convert(entry.path, entry.value, reflect.TypeFor[schemas.Quantity]())
 		} else {
-			c.fail(entry.path, "unknown field", suggest(t, entry.key))
+			if !c.lax {
+				c.fail(entry.path, "unknown field", suggest(t, entry.key))
+			}
 			continue
 		}
 		encoded = append(append(append(appendQuoted(encoded, entry.key), ':'), value...), ',')
@@ -204,49 +218,4 @@ func appendQuoted(to []byte, text string) []byte {
 	}
 	encoded, _ := json.Marshal(text) // a string always encodes
 	return append(to, encoded...)
-}
-
-type entry struct {
-	key   string
-	path  kinds.Path
-	value *yaml.Node
-}
-
-// entries lists a mapping's own keys, and then those that it merges in with <<.
-func (c *converter) entries(path kinds.Path, node *yaml.Node) []entry {
-	var entries []entry
-	seen := map[string]bool{}
-	for sources := []*yaml.Node{node}; len(sources) > 0; sources = sources[1:] {
-		source := resolve(sources[0])
-		if source.Kind != yaml.MappingNode {
-			c.mismatch(path, source, "a mapping", "write each field as NAME: VALUE")
-			continue
-		}
-		own := map[string]int{}
-		for i := 0; i < len(source.Content); i += 2 {
-			key, value := resolve(source.Content[i]), resolve(source.Content[i+1])
-			at := path.Field(key.Value)
-			switch {
-			case !c.afford(path, key):
-				return nil
-			case key.Kind != yaml.ScalarNode:
-				c.fail(path, "has a list or mapping as a key", "if this is a template, fill in its {{ }} first")
-			case c.secret && path != "" && !path.Within("metadata") && strings.ContainsAny(key.Value, ":= "):
-				// Most likely a key and its value have run together.
-				c.lines[path] = key.Line
-				c.fail(path, "has a key with a colon, an equals sign or a space in it", "write KEY: VALUE, with a space after the colon")
-			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
-				sources = append(sources, value.Content...)
-			case key.ShortTag() == "!!merge":
-				sources = append(sources, value)
-			case own[key.Value] != 0:
-				c.lines[at] = key.Line
-				c.fail(at, fmt.Sprintf("is given twice, first on line %d", own[key.Value]), "remove one, or put --- between two manifests")
-			case !seen[key.Value]:
-				own[key.Value], seen[key.Value], c.lines[at] = key.Line, true, key.Line
-				entries = append(entries, entry{key.Value, at, value})
-			}
-		}
-	}
-	return entries
 }

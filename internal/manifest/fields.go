@@ -16,6 +16,18 @@ func jsonName(field reflect.StructField) string {
 	return name
 }
 
+// fieldsIn has a struct's fields, with those of the structs that it inlines in their place.
+func fieldsIn(t reflect.Type) (fields []reflect.StructField) {
+	for field := range t.Fields() {
+		if field.Anonymous && jsonName(field) == "" {
+			fields = append(fields, fieldsIn(field.Type)...)
+		} else {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
 // fieldsByType has the map[string]reflect.Type of each struct that has been read.
 var fieldsByType sync.Map
 
@@ -24,7 +36,7 @@ func fieldOf(t reflect.Type, name string) (reflect.Type, bool) {
 	fields, ok := known.(map[string]reflect.Type)
 	if !ok {
 		fields = map[string]reflect.Type{}
-		for field := range t.Fields() {
+		for _, field := range fieldsIn(t) {
 			fields[jsonName(field)] = field.Type
 		}
 		delete(fields, "-")
@@ -38,7 +50,7 @@ func fieldOf(t reflect.Type, name string) (reflect.Type, bool) {
 func suggest(t reflect.Type, name string) string {
 	var names []string
 	closest, distance, others := "", maxTypos+1, ""
-	for field := range t.Fields() {
+	for _, field := range fieldsIn(t) {
 		known := jsonName(field)
 		if known == "-" {
 			others = " (extended resources such as nvidia.com/gpu have a domain in their names)"

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/skerry-edge/skerry/internal/core/policy"
+	"github.com/skerry-edge/skerry/internal/core/yamltext"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -66,15 +67,16 @@ func ReadPolicy(path string) ([]schemas.PolicyFile, error) {
 
 // isManifest tells a file of apps that lies beside a policy from the policy's data.
 func isManifest(source []byte) bool {
-	var document yaml.Node
-	if yaml.Unmarshal(source, &document) != nil || len(document.Content) == 0 {
-		return false
+	for root, err := range yamltext.Documents("", source) {
+		if err == nil && slices.ContainsFunc(objectsIn(root), func(object *yaml.Node) bool {
+			apiVersion, _ := member(object, "apiVersion")
+			kind, _ := member(object, "kind")
+			return apiVersion != nil && kind != nil
+		}) {
+			return true
+		}
 	}
-	return slices.ContainsFunc(objectsIn(document.Content[0]), func(object *yaml.Node) bool {
-		apiVersion, _ := member(object, "apiVersion")
-		kind, _ := member(object, "kind")
-		return apiVersion != nil && kind != nil
-	})
+	return false
 }
 
 // readText reads a file, or for - standard input, that must be within a limit.

@@ -1,10 +1,9 @@
-// Package manifest reads what users write: manifests in YAML or JSON, and Rego
-// files. Every error names the file, the line and the field, and a set of
+// Package manifest reads what users write: manifests in YAML or JSON, its own and
+// Kubernetes', and Rego files. Every error names the file, the line and the field, and a set of
 // manifests with any error is refused whole.
 package manifest
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/skerry-edge/skerry/internal/convert"
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/yamltext"
@@ -41,7 +41,8 @@ type Set struct {
 	Tenant string
 	// Usual, if set, is the tenant of manifests with no namespace, where Tenant is not.
 	Usual string
-	// Pods lets in Kubernetes Pods, as apps that are only to be planned.
+	// Pods is set if the apps are only to be planned, on a Kubernetes cluster's nodes. Of a Pod only
+	// what places it then counts, and what would keep another workload from running is a warning.
 	Pods bool
 	// Skip, if set, is asked about each file under a folder, and passes over those that it is true of.
 	Skip func(name string) bool
@@ -51,12 +52,20 @@ type Set struct {
 	errs      []string
 	warnings  []string
 	bytes     int
+	// held are converted together at the end, as they may refer to each other. heldCost is their size.
+	held     []*foreign
+	heldCost int
 }
 
 // Manifests returns all that was read, admitted, or else every mistake in it.
+// There are none only if Warnings says why each object gave none.
 func (s *Set) Manifests() ([]schemas.Manifest, error) {
+	s.convertHeld()
 	if err := s.err(); err != nil {
 		return nil, err
+	}
+	if len(s.manifests) == 0 && len(s.warnings) > 0 {
+		return []schemas.Manifest{}, nil
 	}
 	if len(s.manifests) == 0 {
 		return nil, errors.New("there are no manifests to apply; write one that starts with apiVersion: " + schemas.APIVersion)
@@ -80,7 +89,7 @@ func (s *Set) failf(format string, args ...any) {
 
 // full reports whether there is no point in reading on.
 func (s *Set) full() bool {
-	return len(s.errs) > maxErrors || len(s.manifests) > MaxObjects || s.bytes > MaxBytes
+	return len(s.errs) > maxErrors || len(s.manifests) > MaxObjects || s.bytes > MaxBytes || s.holdsTooMuch()
 }
 
 // Read adds the documents in r, each a manifest or a list of them. name stands for r in errors.
@@ -108,19 +117,23 @@ func (s *Set) Read(name string, r io.Reader) {
 		return
 	}
 	var objects []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(yamltext.FromJSON(data))); err == nil && !s.full(); {
-		var document yaml.Node
-		if err = decoder.Decode(&document); err == nil {
-			objects = append(objects, slices.DeleteFunc(slices.Clone(objectsIn(document.Content[0])), isNull)...)
-		}
-		for !s.full() && (len(objects) >= batchObjects || err != nil && len(objects) > 0) {
+	flush := func(least int) {
+		for !s.full() && len(objects) >= least {
 			count := min(len(objects), batchObjects)
 			s.addAll(name, onEveryCore(objects[:count], s.read))
 			objects = objects[count:]
 		}
 	}
-	if err != nil && !errors.Is(err, io.EOF) && !s.full() {
-		s.failf("%v", yamltext.SyntaxError(name, data, err))
+	var root *yaml.Node
+	for root, err = range yamltext.Documents(name, data) {
+		if err != nil || s.full() {
+			break
+		}
+		objects = append(objects, objectsIn(root)...)
+		flush(batchObjects)
+	}
+	if flush(1); err != nil && !s.full() {
+		s.failf("%v", err)
 	}
 }
 
@@ -132,6 +145,8 @@ type reading struct {
 	manifest schemas.Manifest
 	errs     kinds.FieldErrors
 	lineOf   func(kinds.Path) int
+	// kubernetes is set in place of manifest for an object that is yet to be converted.
+	kubernetes *foreign
 }
 
 func onEveryCore[T any](objects []T, read func(T) reading) []reading {
@@ -158,25 +173,39 @@ func (s *Set) addAll(name string, readings []reading) {
 }
 
 func (s *Set) read(object *yaml.Node) (r reading) {
-	if s.Pods && isPod(object) {
-		r.manifest, r.errs = s.readPod(object)
-		r.lineOf = func(path kinds.Path) int { return lineIn(object, path) }
-		return r
-	}
 	const usualFields = 16
 	c := converter{limit: kinds.MaxObjectBytes, lines: make(map[kinds.Path]int, usualFields)}
 	c.lines[""] = object.Line
-	r.manifest, r.errs = s.admit(&c, object)
 	r.lineOf = c.lineOf
+	// The kind comes first, as the fields of an unknown one would all be news.
+	switch apiVersion, kind := c.identify(object); {
+	case c.errs != nil:
+		r.errs = c.errs
+	case convert.Recognises(apiVersion, kind):
+		r.kubernetes, r.errs = s.readKubernetes(&c, object, apiVersion, kind)
+	default:
+		r.manifest, r.errs = s.admit(&c, object, apiVersion, kind)
+	}
 	return r
 }
 
-func (s *Set) add(name string, r reading) {
-	slices.SortStableFunc(r.errs, func(a, b kinds.FieldError) int { return cmp.Compare(r.lineOf(a.Path), r.lineOf(b.Path)) })
-	for _, err := range r.errs {
-		s.failf("%s:%d: %v", name, r.lineOf(err.Path), err)
+// located words mistakes or warnings, in the order of their lines.
+func located(name string, errs kinds.FieldErrors, lineOf func(kinds.Path) int) []string {
+	slices.SortStableFunc(errs, func(a, b kinds.FieldError) int { return cmp.Compare(lineOf(a.Path), lineOf(b.Path)) })
+	messages := make([]string, len(errs))
+	for i, err := range errs {
+		messages[i] = fmt.Sprintf("%s:%d: %v", name, lineOf(err.Path), err)
 	}
+	return slices.Compact(messages)
+}
+
+func (s *Set) add(name string, r reading) {
 	if len(r.errs) > 0 {
+		s.errs = append(s.errs, located(name, r.errs, r.lineOf)...)
+		return
+	}
+	if r.kubernetes != nil {
+		s.hold(name, r.kubernetes)
 		return
 	}
 	key, here := state.KeyOf(r.manifest), name+":"+strconv.Itoa(r.lineOf("metadata.name"))
@@ -197,27 +226,7 @@ func (s *Set) add(name string, r reading) {
 	}
 }
 
-func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.FieldErrors) {
-	// The kind comes first, as the fields of an unknown one would all be news.
-	var apiVersion, kindName string
-	var services bool
-	for _, entry := range c.entries("", object) {
-		switch entry.key {
-		case "apiVersion":
-			apiVersion = entry.value.Value
-		case "kind":
-			kindName = entry.value.Value
-		case "services":
-			services = true
-		}
-	}
-	if len(c.errs) > 0 {
-		return schemas.Manifest{}, c.errs
-	}
-	if services && apiVersion == "" && kindName == "" {
-		c.fail("services", "this is a Compose file, which is read only from its own folder", "give its path to skerry apply -f, or send what skerry convert makes of it")
-		return schemas.Manifest{}, c.errs
-	}
+func (s *Set) admit(c *converter, object *yaml.Node, apiVersion, kindName string) (schemas.Manifest, kinds.FieldErrors) {
 	kind, errs := kinds.Identify(apiVersion, kindName)
 	if errs != nil {
 		return schemas.Manifest{}, errs
@@ -225,17 +234,14 @@ func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.Fi
 
 	c.spec, c.secret = kind.Spec, kind.Name == schemas.KindSecret
 	if c.secret || kind.Name == schemas.KindConfigMap {
-		c.limit = maxConfigBytes
+		c.limit = kinds.MaxConfigBytes
+	} else if hasOverrides(object) {
+		c.limit = kinds.MaxOverriddenBytes
 	}
 	var m schemas.Manifest
 	_ = json.Unmarshal(c.convert("", object, reflect.TypeFor[schemas.Manifest]()), &m) // convert writes only what fits
-	if kind.Tenanted && s.Tenant != "" {
-		if m.Metadata.Namespace = cmp.Or(m.Metadata.Namespace, s.Tenant); m.Metadata.Namespace != s.Tenant {
-			c.fail("metadata.namespace", fmt.Sprintf("is %.80q, but the tenant asked for is %s", m.Metadata.Namespace, s.Tenant), "leave out one of them")
-		}
-	}
 	if kind.Tenanted {
-		m.Metadata.Namespace = cmp.Or(m.Metadata.Namespace, s.Usual)
+		m.Metadata.Namespace = s.tenantOf(c, m.Metadata.Namespace)
 	}
 	if c.tooLarge() {
 		return schemas.Manifest{}, c.errs
@@ -246,4 +252,12 @@ func (s *Set) admit(c *converter, object *yaml.Node) (schemas.Manifest, kinds.Fi
 	return m, append(c.errs, slices.DeleteFunc(invalid, func(e kinds.FieldError) bool {
 		return slices.ContainsFunc(c.errs, func(first kinds.FieldError) bool { return e.Path.Within(first.Path) })
 	})...)
+}
+
+// tenantOf is that of an object with a namespace, or with none.
+func (s *Set) tenantOf(c *converter, namespace string) string {
+	if s.Tenant != "" && namespace != "" && namespace != s.Tenant {
+		c.fail("metadata.namespace", fmt.Sprintf("is %.80q, but the tenant asked for is %s", namespace, s.Tenant), "leave out one of them")
+	}
+	return cmp.Or(namespace, s.Tenant, s.Usual)
 }

@@ -11,9 +11,14 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/yamltext"
 )
 
-// decodeText returns UTF-8 with plain line ends, from UTF-8 or from UTF-16 with a byte order mark.
+// decodeText returns UTF-8 with plain line ends, from UTF-8 or UTF-16.
 func decodeText(name string, data []byte) ([]byte, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// With no byte order mark, UTF-16 shows in the zero half of its first character.
+	var unmarked transform.Transformer = transform.Nop
+	if len(data) >= 2 && len(data)%2 == 0 && (data[0] == 0) != (data[1] == 0) {
+		unmarked = unicode.UTF16(data[0] != 0, unicode.IgnoreBOM).NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
 	if err != nil {
 		return nil, fmt.Errorf("%s:1: this is not text; save the file as UTF-8", name)
 	}

@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"path"
 	"strings"
@@ -19,17 +17,9 @@ const maxDataValues = 200_000
 
 // addData merges a file into data as OPA does: under the names of its folders, and not its own.
 func addData(data ast.Object, name, text string) error {
-	source := yamltext.FromJSON([]byte(text))
-	for decoder := yaml.NewDecoder(strings.NewReader(string(source))); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return yamltext.SyntaxError(name, source, err)
-		}
-		root := document.Content[0]
-		if root.ShortTag() == "!!null" {
-			continue
+	for root, err := range yamltext.Documents(name, []byte(text)) {
+		if err != nil {
+			return err
 		}
 		r := dataReader{name: name}
 		value, err := r.value(root)
@@ -47,6 +37,7 @@ func addData(data ast.Object, name, text string) error {
 			return r.failf(root, "data%s is also set by another file; keep one of them", clash)
 		}
 	}
+	return nil
 }
 
 // merge returns the path of a value that both objects set, or "".
@@ -141,7 +132,7 @@ func (r *dataReader) mapping(node *yaml.Node) (*ast.Term, error) {
 				merged = append(merged, value)
 			}
 		case entries.Get(ast.StringTerm(key.Value)) != nil:
-			return nil, r.failf(key, "%.80q is given twice; remove one", key.Value)
+			return nil, r.failf(key, "%.80q is given twice; remove the duplicate key", key.Value)
 		default:
 			entries.Insert(ast.StringTerm(key.Value), value)
 		}

@@ -89,6 +89,8 @@ func withBuiltIn(files []schemas.PolicyFile) (map[string]string, error) {
 		case !utf8.ValidString(file.Source) || strings.ContainsRune(file.Source, 0):
 			return nil, fmt.Errorf("%s is not text; save it as UTF-8", file.Name)
 		}
+		// A client of the API may send a file as it was saved.
+		file.Source = strings.ReplaceAll(strings.TrimPrefix(file.Source, "\ufeff"), "\r\n", "\n")
 		if sources[file.Name] = file.Source; !IsTest(file.Name) {
 			count, size = count+1, size+len(file.Source)
 		}

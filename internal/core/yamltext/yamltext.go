@@ -57,16 +57,37 @@ var yamlErrorPattern = regexp.MustCompile(`^yaml: (?:line (\d+): )?(?:unknown an
 
 // SyntaxError words the parser's complaint about a file, with its line.
 func SyntaxError(name string, data []byte, err error) error {
-	line, problem := "1", err.Error()
+	line, problem := 1, err.Error()
 	if match := yamlErrorPattern.FindStringSubmatch(problem); match != nil && match[2] != "" {
-		line = strconv.Itoa(LineAt(data, bytes.Index(data, []byte("*"+match[2]))))
+		line = LineAt(data, bytes.Index(data, []byte("*"+match[2])))
 		// The name is left out, as it may be a password that begins with a star.
-		return fmt.Errorf("%s:%s: not valid YAML: unknown anchor; define it further up with &NAME, or put quotes around a value that begins with *", name, line)
+		return fmt.Errorf("%s:%d: not valid YAML: unknown anchor; define it further up with &NAME, or put quotes around a value that begins with *", name, line)
 	} else if match != nil {
-		line, problem = cmp.Or(match[1], line), problem[len(match[0]):]
+		line, _ = strconv.Atoi(cmp.Or(match[1], "1"))
+		problem = problem[len(match[0]):]
+	}
+	if tabbed := tabbedLine(data, line, problem); tabbed != 0 {
+		return fmt.Errorf("%s:%d: not valid YAML: this line is indented with a tab; indent it with spaces", name, tabbed)
 	}
 	if depth, deep := strings.CutPrefix(problem, "exceeded max depth of "); deep {
-		return fmt.Errorf("%s:%s: nested more than %s deep; check the brackets and the indentation", name, line, depth)
+		return fmt.Errorf("%s:%d: nested more than %s deep; check the brackets and the indentation", name, line, depth)
 	}
-	return fmt.Errorf("%s:%s: not valid YAML: %.200s; check the indentation (spaces, not tabs), quotes and brackets from this line on", name, line, problem)
+	return fmt.Errorf("%s:%d: not valid YAML: %.200s; check the indentation, quotes and brackets from this line on", name, line, problem)
+}
+
+// tabbedLine is the line whose tab the parser stumbled on, or 0. The parser may name the line on which the value before it began.
+func tabbedLine(data []byte, from int, problem string) int {
+	if isBracketed(data) {
+		return 0
+	}
+	number := 0
+	for line := range bytes.Lines(data) {
+		if number++; number > from && !strings.Contains(problem, "tab character") {
+			break
+		}
+		if indent := len(line) - len(bytes.TrimLeft(line, " \t-")); number >= from && bytes.ContainsRune(line[:indent], '\t') {
+			return number
+		}
+	}
+	return 0
 }

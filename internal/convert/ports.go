@@ -1,0 +1,107 @@
+package convert
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// ports adds those of a container. Kubernetes lets them repeat, and names them within each container.
+func (a *app) ports(container *field) {
+	for _, from := range container.at("ports").parts {
+		var port schemas.Port
+		if from.at("protocol").value == "SCTP" {
+			from.lose(loss{instead: "only TCP and UDP ports are published"})
+			continue
+		}
+		if from.copyTo(&port); port.ContainerPort == 0 {
+			from.at("containerPort").fail("is required", "write the number of the port in the container")
+			continue
+		}
+		if a.HostNetwork {
+			port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
+		}
+		if port.HostPort == 0 && port.HostIP != "" {
+			port.HostIP = "" // Kubernetes does not read it either
+		}
+		a.publish(port, from)
+	}
+}
+
+// publish adds a port, or what it adds to one that is there, and returns that.
+func (a *app) publish(port schemas.Port, from *field) *schemas.Port {
+	port.Protocol = cmp.Or(schemas.Protocol(strings.ToUpper(string(port.Protocol))), schemas.TCP)
+	if a.variables[port.Variable()] {
+		port.Name = "" // Skerry would set that variable for it
+	}
+	var same *schemas.Port
+	for i, other := range a.Ports {
+		if other.ContainerPort == port.ContainerPort && other.Protocol == port.Protocol {
+			same = &a.Ports[i]
+		}
+		if other.Name == port.Name {
+			port.Name = ""
+		}
+	}
+	if same == nil {
+		if from.object == a.object {
+			a.object.origins[specPath.Field("ports").Index(len(a.Ports))] = from
+		}
+		a.Ports = append(a.Ports, port)
+		return &a.Ports[len(a.Ports)-1]
+	}
+	same.Name = cmp.Or(same.Name, port.Name)
+	if same.HostPort == 0 {
+		same.HostPort, same.HostIP = port.HostPort, port.HostIP
+	} else if port.HostPort != 0 && (port.HostPort != same.HostPort || port.HostIP != same.HostIP) {
+		from.at("hostPort").lose(loss{instead: "a port is published only once"})
+	}
+	return same
+}
+
+// namedPort is the number of the port that one of the pod's containers has by a name, or else 0.
+func (a *app) namedPort(name string) int {
+	for _, list := range []string{"containers", "initContainers"} {
+		for _, container := range a.pod.at(list).parts {
+			if n := portNamed(container, name); n != 0 {
+				return n
+			}
+		}
+	}
+	return 0
+}
+
+func portNamed(container *field, name string) int {
+	for _, port := range container.at("ports").parts {
+		if port.at("name").value == name {
+			return port.at("containerPort").number(0)
+		}
+	}
+	return 0
+}
+
+// numberPorts has a container's probes and hook give the number of each port that has not kept its name.
+func (a *app) numberPorts(c *schemas.ContainerSpec, from *field) {
+	var ports []*schemas.IntOrString
+	for _, probe := range []*schemas.Probe{c.ReadinessProbe, c.LivenessProbe, c.StartupProbe} {
+		if probe != nil && probe.HTTPGet != nil {
+			ports = append(ports, &probe.HTTPGet.Port)
+		}
+		if probe != nil && probe.TCPSocket != nil {
+			ports = append(ports, &probe.TCPSocket.Port)
+		}
+	}
+	if hook := c.Lifecycle.PreStop; hook != nil && hook.HTTPGet != nil {
+		ports = append(ports, &hook.HTTPGet.Port)
+	}
+	for _, port := range ports {
+		name := string(*port)
+		n := portNamed(from, name)
+		if n != 0 && !slices.ContainsFunc(a.Ports, func(p schemas.Port) bool { return p.Name == name && p.ContainerPort == n }) {
+			*port = schemas.IntOrString(strconv.Itoa(n))
+		}
+	}
+}
