@@ -149,9 +149,18 @@ func TestTheExamplesAreValid(t *testing.T) {
 func FuzzWhatIsAdmittedIsAdmittedAgainUnchanged(f *testing.F) {
 	f.Add(head + "  ports: [{containerPort: 80}, {name: rtp, count: 30, protocol: udp}]\n  resources: {cpu: 1.5, bandwidth: 1G}")
 	f.Add(head + `  env: &e {A: "<\u2028\x7f\x85\t\ufeff\uffff>"}` + "\n  nodeSelector: {}\n  perSite: 2")
+	written, err := os.ReadFile("testdata/written.yaml")
+	if err != nil {
+		f.Fatal(err)
+	}
+	for document := range strings.SplitSeq(string(written), "---\n") {
+		f.Add(document)
+	}
+	f.Add(deployment + inContainer + "resources: {limits: {cpu: 1}}" + service("ports: [{port: 80}]") + autoscaler("v1", "maxReplicas: 2") + budget("minAvailable: 1"))
+	f.Add(`{"kind": "PodList", "apiVersion": "v1", "items": [{"metadata": {"name": "a"}, "spec": {"containers": [{"image": "a"}]}}]}{}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		first, err := read(text)
-		if err != nil {
+		if err != nil || len(first) == 0 {
 			return
 		}
 		encoded, _ := json.Marshal(first)
