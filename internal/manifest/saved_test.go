@@ -69,7 +69,7 @@ func TestATabIsNamedOnlyWhereItIsTheCause(t *testing.T) {
 }
 
 func TestWaysToSaveAPolicyGiveOneVersion(t *testing.T) {
-	const rego, data = "# Å\npackage extra\n\nsites := data.sites\n", "# Å\nsites: [a]\n"
+	const rego, data = "# Å\npackage skerry.placement\n\ndeny contains \"no\" if count(data.sites) == 0\n", "# Å\nsites: [a]\n"
 	version := func(files []schemas.PolicyFile) string {
 		compiled, err := policy.Compile(t.Context(), files)
 		require.NoError(t, err)

@@ -10,11 +10,17 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+var separator = []byte("\n---\n")
+
 // Documents yields the root of each that is not empty, in YAML or in JSON values one after another. An error is the last.
 func Documents(name string, data []byte) iter.Seq2[*yaml.Node, error] {
 	return func(yield func(*yaml.Node, error) bool) {
 		source, joined := joinValues(data)
-		source = FromJSON(source)
+		sections := bytes.Split(source, separator)
+		for i, section := range sections {
+			sections[i] = FromJSON(section)
+		}
+		source = bytes.Join(sections, separator)
 		for decoder := yaml.NewDecoder(bytes.NewReader(source)); ; {
 			var document yaml.Node
 			if err := decoder.Decode(&document); err != nil {
