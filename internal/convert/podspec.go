@@ -30,6 +30,9 @@ func (a *app) podSpec() {
 	}
 	a.placement()
 	a.volumes()
+	if node := a.pod.at("nodeName"); a.scheduled() && node.present && slices.ContainsFunc(a.Volumes, func(v schemas.VolumeSpec) bool { return v.HostPath != nil }) {
+		node.warn("is left out, so the task may find another node's files in its hostPath", "add a nodeSelector for kubernetes.io/hostname")
+	}
 	a.containers()
 }
 
@@ -75,16 +78,18 @@ func (a *app) containers() {
 	a.object.origins["spec.ports"] = containers.parts[0].at("ports")
 }
 
+// scheduled reports whether the app was a Pod in a cluster, which chose its node.
+func (a *app) scheduled() bool { return a.object.stored && a.object.kind == "Pod" }
+
 func (a *app) placement() {
 	a.adopt(a.pod, "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priority", "preemptionPolicy")
-	scheduled := a.object.stored && a.object.kind == "Pod"
-	if scheduled {
+	if a.scheduled() {
 		// An API server adds these to every pod.
 		a.Tolerations = slices.DeleteFunc(a.Tolerations, func(t schemas.Toleration) bool {
 			return t.Seconds != nil && (t.Key == "node.kubernetes.io/not-ready" || t.Key == "node.kubernetes.io/unreachable")
 		})
 	}
-	if node := a.pod.at("nodeName").text(); node != "" && !scheduled {
+	if node := a.pod.at("nodeName").text(); node != "" && !a.scheduled() {
 		pin(&a.AppSpec, node)
 	}
 	if name := a.pod.at("priorityClassName"); name.text() != "" && !a.pod.at("priority").present {

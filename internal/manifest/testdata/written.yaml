@@ -1,4 +1,4 @@
-# stored.yaml is what Kubernetes 1.34 printed for these, with fewer pods and less of their status.
+# stored.yaml is what Kubernetes 1.34 printed for these, without one pod and most of the status.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: web}
