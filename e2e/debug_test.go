@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,13 +54,7 @@ func TestATaskIsDebuggedOnANodeThatTakesNoConnections(t *testing.T) {
 		if output, _ := cmd.Output(); string(output) != "3000000\none\n" || cmd.ProcessState.ExitCode() != 3 {
 			t.Errorf("it printed %q, and ended with %v", output, cmd.ProcessState)
 		}
-		sleeper := testhost.Start(t, f.command("exec", first.ID, "--", "sh", "-c", "echo asleep; sleep 777"))
-		awaitOutput(t, sleeper.Output, "asleep")
-		sleeper.Kill()
-		await.True(t, "the command has gone with its client", func() (bool, string) {
-			processes := host.Docker("exec", first.RuntimeID, "ps")
-			return !strings.Contains(processes, "777"), processes
-		})
+		abandonCommand(t, f, host, first)
 	})
 	t.Run("terminal", func(t *testing.T) { useTerminal(t, f.command("exec", "-it", "web", "--", "sh")) })
 	t.Run("port-forward", func(t *testing.T) {
@@ -113,6 +108,31 @@ func TestATaskIsDebuggedOnANodeThatTakesNoConnections(t *testing.T) {
 	if !slices.Contains(lines, afterRestart) {
 		t.Errorf("the output lacks %q, from after the restart", afterRestart)
 	}
+}
+
+func abandonCommand(t *testing.T, f *fleet, host *testhost.Host, task schemas.Task) {
+	sleeper := testhost.Start(t, f.command("exec", task.ID, "--", "sh", "-c", "sleep 777 & echo asleep; wait"))
+	awaitOutput(t, sleeper.Output, "asleep")
+	sleeper.Kill()
+	await.True(t, "the command has gone with its client", func() (bool, string) {
+		processes := host.Docker("exec", task.RuntimeID, "ps")
+		return !strings.Contains(processes, "sleep 777"), processes
+	})
+}
+
+func TestAnAgentThatIsNotRootReachesPortsAndEndsCommands(t *testing.T) {
+	f, host := startCentre(t, "--postgres", "off"), testhost.NewHost(t)
+	socket, token := strings.TrimPrefix(host.Socket, "unix://"), f.skerry("token", "create", "--role", "node", "--site", "a")
+	home := filepath.Dir(socket) + "/agent"
+	testhost.Run(t, exec.Command("sh", "-ec", `chmod a+x "${0%/*}"; mkdir "$1"; cp "$2/skerry-agent" "$1"; chown -R nobody "$0" "$1"`, socket, home, bin))
+	testhost.Start(t, host.Command("setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups",
+		home+"/skerry-agent", "--join", token, "--host", "a", "--data-dir", home+"/data", "--runtime", "docker"))
+	task := f.deploy("web", "image: "+testhost.Busybox+`, command: [sh, -c, "trap exit TERM; echo hello >/tmp/index.html; httpd -f -p 81 -h /tmp & wait"]`)[0]
+	address := awaitOutput(t, testhost.Start(t, f.command("port-forward", "web", ":81")).Output, `Forwarding from (\S+)`)[1]
+	if page, err := get("http://" + address); page != "hello" {
+		t.Errorf("the page is %q, %v", page, err)
+	}
+	abandonCommand(t, f, host, task)
 }
 
 func useTerminal(t *testing.T, cmd *exec.Cmd) {
