@@ -25,6 +25,7 @@ var (
 	// serverLabels are added to pods by their controllers.
 	serverLabels = []string{
 		schemas.LabelTemplate, "controller-revision-hash", "pod-template-generation", "controller-uid", "batch.kubernetes.io/controller-uid",
+		"job-name", "batch.kubernetes.io/job-name",
 	}
 	profileAnnotations = []string{"container.apparmor.security.beta.kubernetes.io/", "seccomp.security.alpha.kubernetes.io/", "container.seccomp.security.alpha.kubernetes.io/"}
 )

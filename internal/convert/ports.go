@@ -9,6 +9,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// maxPorts is more than an app may have.
+const maxPorts = 256
+
 // ports adds those of a container. Kubernetes lets them repeat, and names them within each container.
 func (a *app) ports(container *field) {
 	for _, from := range container.at("ports").parts {
@@ -21,10 +24,13 @@ func (a *app) ports(container *field) {
 			from.at("containerPort").fail("is required", "write the number of the port in the container")
 			continue
 		}
+		if _, named := a.portNumbers[port.Name]; !named {
+			a.portNumbers[port.Name] = port.ContainerPort
+		}
 		if a.HostNetwork {
 			port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
 		}
-		if port.HostPort == 0 && port.HostIP != "" {
+		if port.HostPort == 0 {
 			port.HostIP = "" // Kubernetes does not read it either
 		}
 		a.publish(port, from)
@@ -36,6 +42,9 @@ func (a *app) publish(port schemas.Port, from *field) *schemas.Port {
 	port.Protocol = cmp.Or(schemas.Protocol(strings.ToUpper(string(port.Protocol))), schemas.TCP)
 	if a.variables[port.Variable()] {
 		port.Name = "" // Skerry would set that variable for it
+	}
+	if len(a.Ports) > maxPorts {
+		return &port // the app is refused as it is
 	}
 	var same *schemas.Port
 	for i, other := range a.Ports {
@@ -60,18 +69,6 @@ func (a *app) publish(port schemas.Port, from *field) *schemas.Port {
 		from.at("hostPort").lose(loss{instead: "a port is published only once"})
 	}
 	return same
-}
-
-// namedPort is the number of the port that one of the pod's containers has by a name, or else 0.
-func (a *app) namedPort(name string) int {
-	for _, list := range []string{"containers", "initContainers"} {
-		for _, container := range a.pod.at(list).parts {
-			if n := portNamed(container, name); n != 0 {
-				return n
-			}
-		}
-	}
-	return 0
 }
 
 func portNamed(container *field, name string) int {

@@ -103,7 +103,7 @@ func servicePort(from *field, apps []*app) {
 	}
 	for _, a := range apps {
 		if err != nil {
-			number = a.namedPort(target.value)
+			number = a.portNumbers[target.value]
 		}
 		if number == 0 {
 			target.warn(fmt.Sprintf("%s has no port named %.80q", a.object.title(), target.value), "name one of its ports so, or write a number")

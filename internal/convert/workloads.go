@@ -27,6 +27,8 @@ type app struct {
 	podName string
 	// omitted has the volumes that are left out, with their mounts.
 	omitted map[string]bool
+	// portNumbers are by the names that the containers give them.
+	portNumbers map[string]int
 	// variables has the names of those that its containers set.
 	variables map[string]bool
 	// expanded counts the bytes that references to them have stood for.
@@ -40,7 +42,7 @@ func (b *batch) newApp(o *object, template *field) *app {
 		o.at("metadata", "name").warn(fmt.Sprintf("becomes %.80q, as an app's name has no dots", o.meta.Name), "use that name with skerry")
 	}
 	o.podMetadata(template.at("metadata"))
-	o.app = &app{batch: b, object: o, pod: template.at("spec"), podName: "$(SKERRY_TASK)", omitted: map[string]bool{}, variables: map[string]bool{}}
+	o.app = &app{batch: b, object: o, pod: template.at("spec"), podName: "$(SKERRY_TASK)", omitted: map[string]bool{}, variables: map[string]bool{}, portNumbers: map[string]int{}}
 	b.apps[o.tenant] = append(b.apps[o.tenant], o.app)
 	return o.app
 }

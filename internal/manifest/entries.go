@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 type entry struct {
@@ -39,6 +40,10 @@ func (c *converter) entries(path kinds.Path, node *yaml.Node) []entry {
 				// Most likely a key and its value have run together.
 				c.lines[path] = key.Line
 				c.fail(path, "has a key with a colon, an equals sign or a space in it", "write KEY: VALUE, with a space after the colon")
+			case c.secret && path != "" && source.Style&yaml.FlowStyle != 0 && isNull(value) && value.Value == "":
+				// Most likely this is the rest of a value.
+				c.lines[path] = key.Line
+				c.fail(path, "has a key with no value", "put quotes around a value that has a comma in it")
 			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 				sources = append(sources, value.Content...)
 			case key.ShortTag() == "!!merge":
@@ -74,6 +79,16 @@ func (c *converter) identify(object *yaml.Node) (apiVersion, kind string) {
 		c.fail("services", "this is a Compose file, which is read only from its own folder", "give its path to skerry apply -f, or send what skerry convert makes of it")
 	}
 	return apiVersion, kind
+}
+
+// expect readies the converter for an object of a kind.
+func (c *converter) expect(kind string, object *yaml.Node) {
+	_, spec := member(resolve(object), "spec")
+	if c.secret = kind == schemas.KindSecret; c.secret || kind == schemas.KindConfigMap {
+		c.limit = kinds.MaxConfigBytes
+	} else if overrides, _ := member(spec, "overrides"); overrides != nil {
+		c.limit = kinds.MaxOverriddenBytes
+	}
 }
 
 // objectsIn lists the objects in a document: itself, or the items of a list or of a Kubernetes List.
@@ -120,10 +135,4 @@ func itemsOf(node *yaml.Node) []*yaml.Node {
 		}
 	}
 	return items
-}
-
-func hasOverrides(object *yaml.Node) bool {
-	_, spec := member(resolve(object), "spec")
-	key, _ := member(spec, "overrides")
-	return key != nil
 }

@@ -34,7 +34,8 @@ func (s *Set) readKubernetes(c *converter, object *yaml.Node, apiVersion, kindNa
 	if errs != nil {
 		return nil, errs
 	}
-	c.kubernetes, c.limit, c.secret, c.lax = true, kinds.MaxConfigBytes, kind == schemas.KindSecret, shape == reflect.TypeFor[convert.Other]()
+	c.kubernetes, c.lax = true, shape == reflect.TypeFor[convert.Other]()
+	c.expect(kind, object)
 	encoded := c.convert("", object, shape)
 	var head struct{ Metadata struct{ Namespace string } }
 	_ = json.Unmarshal(encoded, &head) // convert writes only what fits

@@ -232,12 +232,8 @@ func (s *Set) admit(c *converter, object *yaml.Node, apiVersion, kindName string
 		return schemas.Manifest{}, errs
 	}
 
-	c.spec, c.secret = kind.Spec, kind.Name == schemas.KindSecret
-	if c.secret || kind.Name == schemas.KindConfigMap {
-		c.limit = kinds.MaxConfigBytes
-	} else if hasOverrides(object) {
-		c.limit = kinds.MaxOverriddenBytes
-	}
+	c.spec = kind.Spec
+	c.expect(kind.Name, object)
 	var m schemas.Manifest
 	_ = json.Unmarshal(c.convert("", object, reflect.TypeFor[schemas.Manifest]()), &m) // convert writes only what fits
 	if kind.Tenanted {

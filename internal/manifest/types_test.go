@@ -28,7 +28,7 @@ func TestNumbersModesAndEmptySourcesAreReadAsMeant(t *testing.T) {
 
 func TestNoErrorShowsASecretsValue(t *testing.T) {
 	for _, spec := range []string{
-		"  stringData: hunter2", "  stringData: {a: !hunter2 x}", "  stringData: {a:hunter2}", "  stringData:\n    a: *hunter2", "  stringData: {a: [hunter2]}",
+		"  stringData: hunter2", "  stringData: {a: x,hunter2}", "  stringData: {a: !hunter2 x}", "  stringData: {a:hunter2}", "  stringData:\n    a: *hunter2", "  stringData: {a: [hunter2]}",
 	} {
 		if _, err := read(secretHead + spec); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", spec, err)
