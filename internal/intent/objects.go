@@ -48,6 +48,11 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 			if err := stillAdmitted(s); err != nil {
 				return nil, err
 			}
+			if batch.Provided != nil {
+				if err := batch.Provided(s); err != nil {
+					return nil, err
+				}
+			}
 			if events, changes, err = Weigh(s, by, batch); batch.DryRun {
 				events = nil
 			}

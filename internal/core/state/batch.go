@@ -25,6 +25,8 @@ type Batch struct {
 	Deletes []ObjectKey
 	// DryRun stores nothing, and Lenient passes over what an app lacks of its config.
 	DryRun, Lenient bool
+	// Provided, if set, is asked first. Its error is the apply's.
+	Provided func(*State) error
 }
 
 func isConfig(kind string) bool { return kind == schemas.KindConfigMap || kind == schemas.KindSecret }
@@ -226,35 +228,4 @@ func (b *batch) userOf(config ObjectKey) string {
 		}
 	}
 	return ""
-}
-
-// SecretVersions has those that are in use: each Secret's own, those of tasks, and those that an app could go back to.
-func (s *State) SecretVersions() map[string]bool {
-	versions, seen := map[string]bool{}, map[*Revision]bool{}
-	for key, object := range s.Objects {
-		var spec schemas.SecretSpec
-		if key.Kind == schemas.KindSecret && json.Unmarshal(object.Manifest.Spec, &spec) == nil && spec.Sealed != nil {
-			versions[spec.Sealed.Version] = true
-		}
-	}
-	for key, app := range s.Apps {
-		for _, v := range app.History {
-			needed := v.Revision == app.Revision || v.Revision.Number == app.Rollout.Stable && app.Rollout.Active()
-			for name, sealed := range inputsOr(v.Inputs).Secrets {
-				secret := s.Objects[ObjectKey{Kind: schemas.KindSecret, Tenant: key.Tenant, Name: name}]
-				if !app.Deleted && (needed || secret != nil && !secret.Created.After(v.Created)) {
-					versions[sealed.Version] = true
-				}
-			}
-		}
-		for _, task := range app.Tasks {
-			if !seen[task.Revision] {
-				seen[task.Revision] = true
-				for _, value := range task.Revision.Template.Secrets() {
-					versions[value.Version] = true
-				}
-			}
-		}
-	}
-	return versions
 }

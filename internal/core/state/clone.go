@@ -14,7 +14,7 @@ func (s *State) Clone() *State {
 	c.SiteLabels, c.Policies, c.Pending = maps.Clone(s.SiteLabels), slices.Clone(s.Policies), maps.Clone(s.Pending)
 	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
 	c.Rebalancing, c.Volumes, c.SiteSettings = maps.Clone(s.Rebalancing), maps.Clone(s.Volumes), maps.Clone(s.SiteSettings)
-	c.Ended, c.parts, c.void = nil, Parts{}, nil
+	c.Ended, c.parts, c.void, c.secrets = nil, Parts{}, nil, maps.Clone(s.secrets)
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

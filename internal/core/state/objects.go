@@ -137,6 +137,8 @@ func (s *State) applyKind(a *Applied) bool {
 		return s.applyApp(a)
 	case schemas.KindMetricLabel:
 		return s.applyMetric(a)
+	case schemas.KindSecret:
+		s.applySecret(change)
 	case schemas.KindTenant:
 		if delete(s.Tenants, change.Key.Name); change.Manifest != nil {
 			s.Tenants[change.Key.Name], _ = kinds.ResolveTenant(*change.Manifest) // it was admitted

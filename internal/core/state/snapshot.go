@@ -62,6 +62,7 @@ type storedHead struct {
 	Kept         []int                           `json:"kept"`
 	Volumes      []Volume                        `json:"volumes"`
 	SiteSettings map[string]schemas.SiteSettings `json:"siteSettings"`
+	Secrets      map[string]secretVersion        `json:"secrets"`
 }
 
 type storedPull struct {
@@ -157,7 +158,7 @@ func (s *State) Snapshot() *Snapshot {
 		Metrics: map[string]storedMetric{}, SiteLabels: maps.Clone(s.SiteLabels), SiteTimings: maps.Clone(s.SiteTimings), SiteHolds: maps.Clone(s.SiteHolds),
 		Revoked: byNodeName(s.Revoked), Void: slices.Clone(s.void), Changes: [3]uint64{s.Members, s.Relabelled, s.NodesChanged},
 	}}
-	p.head.SiteSettings = maps.Clone(s.SiteSettings)
+	p.head.SiteSettings, p.head.Secrets = maps.Clone(s.SiteSettings), maps.Clone(s.secrets)
 	for _, nodes := range s.Volumes {
 		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
 	}
@@ -322,6 +323,7 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.SiteTimings, h.SiteTimings)
 	maps.Copy(s.SiteHolds, h.SiteHolds)
 	maps.Copy(s.SiteSettings, h.SiteSettings)
+	maps.Copy(s.secrets, h.Secrets)
 	for _, volume := range h.Volumes {
 		if s.Volumes[volume.VolumeID] == nil {
 			s.Volumes[volume.VolumeID] = map[schemas.NodeID]Volume{}

@@ -69,6 +69,10 @@ type State struct {
 	// Ended has the tasks that ended last, oldest first.
 	Ended []*Task
 
+	// secrets is by version.
+	secrets        map[string]secretVersion
+	secretReplaced bool
+
 	parts Parts
 	// void has the records of the last VoidAge that hold void events, in order.
 	void []voided
@@ -97,6 +101,7 @@ func New() *State {
 		Nodes:        map[schemas.NodeID]*Node{},
 		NodeKeys:     map[string]*Node{},
 		Tasks:        map[string]*Task{},
+		secrets:      map[string]secretVersion{},
 		parts:        Parts{},
 	}
 }
@@ -115,7 +120,7 @@ func (s *State) Apply(entry Entry) []Applied {
 			void.Indexes = append(void.Indexes, i)
 		}
 	}
-	if len(void.Indexes) > 0 {
+	if s.forgetSecrets(); len(void.Indexes) > 0 {
 		s.void = append(slices.DeleteFunc(s.void, func(v voided) bool { return void.Time.Sub(v.Time) > VoidAge }), void)
 	}
 	return applied
