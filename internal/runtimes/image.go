@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	_ "crypto/sha256" // a digest parses only if its hash is linked
+	"strings"
 
 	"github.com/distribution/reference"
 )
@@ -15,6 +16,26 @@ func ShortName(image string) string {
 		return image
 	}
 	return reference.FamiliarString(named)
+}
+
+// AtMirror gives an image's name at the mirror of its registry, if that has one.
+func AtMirror(image string, mirrors map[string]string) (string, bool) {
+	named, err := reference.ParseDockerRef(image)
+	if err != nil {
+		return "", false
+	}
+	registry := reference.Domain(named)
+	return mirrors[registry] + strings.TrimPrefix(named.String(), registry), mirrors[registry] != ""
+}
+
+// DigestFrom returns the digest in a name, if that is from an image's repository or from any mirror of it.
+func DigestFrom(name, image string) (string, bool) {
+	held, digest, digested := strings.Cut(name, "@")
+	named, err := reference.ParseDockerRef(image)
+	if !digested || err != nil {
+		return "", false
+	}
+	return digest, held == reference.FamiliarName(named) || strings.HasSuffix(held, "/"+reference.Path(named))
 }
 
 // Login is the credentials for one registry.

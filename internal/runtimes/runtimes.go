@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -20,18 +21,21 @@ const (
 )
 
 // Runtime runs containers, or something that passes for them. Its methods may
-// be called concurrently, but never two of Start and Remove for one task.
+// be called concurrently, but never two of Start, Stop and Remove for one task.
 type Runtime interface {
 	Inspector
 	// Info describes the runtime and the machine that it runs tasks on.
 	Info(ctx context.Context) (Info, error)
-	// List returns all of the owner's containers, running or not. After an
+	// List returns the main containers of the owner's tasks, running or not. After an
 	// error the list is unknown, not empty.
 	List(ctx context.Context) ([]Container, error)
-	// Start makes the task's container if there is none, and starts it if it
-	// does not run. It returns the container's ID. It never pulls: see ErrNoImage.
+	// Start makes those of the task's containers that are missing, and starts the one that its Part names if MayStart
+	// allows. Starting the main one stops the sidecars. It returns the main one's ID. It never pulls: see ErrNoImage.
 	Start(ctx context.Context, task Task) (id string, err error)
-	// Remove asks a container to stop, kills it after grace, and removes it. It
+	// Stop asks one container to stop, kills it after grace, and leaves it in place.
+	// It returns the exit code if that is known. One that does not run is no error.
+	Stop(ctx context.Context, id string, grace time.Duration) (exitCode *int, err error)
+	// Remove stops a container and then its parts, all within grace, and removes them with the volumes that do not last. It
 	// returns once the container's ports are free, with the exit code if that is
 	// known. A container that is already gone is no error.
 	Remove(ctx context.Context, id string, grace time.Duration) (exitCode *int, err error)
@@ -44,12 +48,30 @@ type Runtime interface {
 	// Logs copies a container's output to w: the last tail lines, or all that is
 	// kept if tail is negative. With follow it goes on until the container stops.
 	Logs(ctx context.Context, id string, tail int, follow bool, w io.Writer) error
-	// Pull fetches an image, and calls progress as bytes arrive.
-	Pull(ctx context.Context, image string, progress func(doneBytes, totalBytes int64)) error
+	// Pull fetches an image, and calls progress as bytes arrive. login may be nil.
+	Pull(ctx context.Context, image string, login *Login, progress func(doneBytes, totalBytes int64)) error
 	// Images lists the named images that the machine holds.
 	Images(ctx context.Context) ([]Image, error)
+	// Volumes has the runtime's own names for the owner's lasting volumes, in order.
+	Volumes(ctx context.Context) ([]string, error)
+	// RemoveVolume deletes a lasting volume, unless a container has it. One that is already gone is no error.
+	RemoveVolume(ctx context.Context, volume schemas.VolumeID) error
 	// Close releases the Runtime's connections. Its containers run on.
 	Close() error
+}
+
+// Registry is a Runtime that can pin a tag to a digest.
+type Registry interface {
+	// Resolve asks an image's registry for the digest of its tag: that of the index, if there is one. See ErrRefused.
+	Resolve(ctx context.Context, image string, login *Login) (digest string, err error)
+	// Tag gives an image that the machine holds a further name.
+	Tag(ctx context.Context, image, name string) error
+}
+
+// Pretender is a Runtime whose containers have nothing to probe, so it says how each probe goes.
+type Pretender interface {
+	// Passes takes the kind as readiness, liveness or start-up.
+	Passes(id, kind string) bool
 }
 
 // Owner is the fleet and node whose containers a Runtime manages.
@@ -69,9 +91,10 @@ type Info struct {
 	Capacity schemas.Resources
 	// DataPath is a folder on the disk that tasks write to, if the runtime knows one.
 	DataPath string
-	// NeedsCommand and MaxTaskPorts are as in schemas.Resource.
+	// NeedsCommand, MaxTaskPorts and Lacks are as in schemas.Resource.
 	NeedsCommand bool
 	MaxTaskPorts int
+	Lacks        []schemas.Feature
 }
 
 // Task is all that a runtime needs to start one.
@@ -80,9 +103,13 @@ type Task struct {
 	Template schemas.Template
 	// HostPorts has the (first) host port for each of the template's Ports.
 	HostPorts []int
-	// Env holds the template's variables and the node's, as KEY=value. The runtime
-	// adds PORT_<NAME>, as only it knows on which port the task should listen.
+	Slot      int
+	// Part names the sidecar or init container to start, or is empty for the main one.
+	Part string
+	// Env holds the node's variables, as KEY=value. See Environment.
 	Env []string
+	// Supply is called only if a container must be made. It may be nil.
+	Supply func(context.Context) (Supplies, error)
 }
 
 // Phase is what a container is doing.
@@ -93,7 +120,7 @@ const (
 	Created  Phase = "created" // never started
 	Running  Phase = "running"
 	Exited   Phase = "exited"
-	Removing Phase = "removing" // on its way out, and cannot be started
+	Removing Phase = "removing" // on its way out or without its main container, and cannot be started
 )
 
 // Container is one of the owner's containers.
@@ -108,6 +135,21 @@ type Container struct {
 	// ExitCode and OutOfMemory are set in phase Exited. A signal gives 128 plus its number.
 	ExitCode    int
 	OutOfMemory bool
+	// Parts need not have the init containers once Phase is past Created.
+	Parts []Part
+}
+
+// Part is a sidecar or an init container.
+type Part struct {
+	Name, ID    string
+	Phase       Phase
+	ExitCode    int
+	OutOfMemory bool
+}
+
+// Active reports whether the container or any of its parts runs.
+func (c Container) Active() bool {
+	return c.Phase == Running || slices.ContainsFunc(c.Parts, func(p Part) bool { return p.Phase == Running })
 }
 
 // Image is an image that the machine holds, under one of its names.
@@ -120,6 +162,9 @@ type Image struct {
 
 // ErrNoImage is Start's answer when the task's image must be pulled first.
 var ErrNoImage = errors.New("the image is not on this node")
+
+// ErrRefused is Resolve's answer when the registry was reached, and does not have the image or does not give it.
+var ErrRefused = errors.New("the registry refused")
 
 // ErrNoContainer is Logs' answer for an ID that is not one of the owner's containers.
 var ErrNoContainer = errors.New("this node has no such container")

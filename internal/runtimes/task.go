@@ -1,12 +1,15 @@
 package runtimes
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -23,6 +26,9 @@ func (t Task) Check() error {
 	}
 	if len(t.HostPorts) != len(t.Template.Ports) {
 		return fmt.Errorf("task %s has %d host ports for its %d ports", t.ID, len(t.HostPorts), len(t.Template.Ports))
+	}
+	if t.Part != "" && !slices.ContainsFunc(t.Template.Containers(), func(c schemas.TaskContainer) bool { return c.Name == t.Part }) {
+		return fmt.Errorf("task %s has no container %.80q", t.ID, t.Part)
 	}
 	for _, span := range t.Spans() {
 		if span.First < 1 || span.Last > maxPort {
@@ -42,19 +48,89 @@ func (t Task) Spans() []schemas.PortSpan {
 	return spans
 }
 
-// Environment is Env plus PORT_<NAME> for each named port. listen has the
-// (first) port on which the task should listen for each of the template's Ports.
-func (t Task) Environment(listen []int) []string {
-	env := slices.Clone(t.Env)
-	for i, port := range t.Template.Ports {
-		if port.Name == "" {
-			continue
-		}
-		key := port.Variable() + "="
-		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, key) })
-		env = append(env, key+strconv.Itoa(listen[i]))
+// IsInit reports whether Part is an init container.
+func (t Task) IsInit() bool {
+	return slices.ContainsFunc(t.Template.Init, func(c schemas.TaskContainer) bool { return c.Name == t.Part })
+}
+
+// MayStart reports whether Part is to be started, given its phase and the main container's.
+// A job's main container runs only once, and a sidecar only beside the main one.
+func (t Task) MayStart(main, part Phase) bool {
+	switch {
+	case part == Running:
+		return false
+	case t.Part == "":
+		return !t.Template.Job || main != Exited
 	}
-	return env
+	return t.IsInit() || main == Running
+}
+
+var nodeVariablePattern = regexp.MustCompile(`\$+\(SKERRY_\w+\)`)
+
+// Variables has a container's own, in which $(SKERRY_…) is expanded, then Env, and then PORT_<NAME> for each
+// named port. listen has the (first) port on which the task should listen for each of the template's Ports, or is nil.
+func (t Task) Variables(own map[string]string, listen []int) map[string]string {
+	values := map[string]string{}
+	for name, value := range own {
+		values[name] = nodeVariablePattern.ReplaceAllStringFunc(value, func(match string) string { return Expand([]string{match}, t.Env)[0] })
+	}
+	for _, entry := range t.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		values[name] = value
+	}
+	for i, number := range listen {
+		if port := t.Template.Ports[i]; port.Name != "" {
+			values[port.Variable()] = strconv.Itoa(number)
+		}
+	}
+	return values
+}
+
+// Pairs gives variables as KEY=value, in order.
+func Pairs(values map[string]string) []string {
+	pairs := make([]string, 0, len(values))
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, name+"="+values[name])
+	}
+	return pairs
+}
+
+// Environment is a container's Variables, and those of its secrets whose names are not among them.
+func (t Task) Environment(c *schemas.TaskContainer, listen []int, secrets Secrets) ([]string, error) {
+	values := t.Variables(c.Env, listen)
+	for _, name := range slices.Sorted(maps.Keys(c.SecretEnv)) {
+		value, err := secrets.Value(c.SecretEnv[name])
+		if err != nil {
+			return nil, err
+		}
+		// An engine's own complaint would quote it.
+		if bytes.Contains(value, []byte{0}) || !utf8.Valid(value) {
+			return nil, fmt.Errorf("the secret for the variable %s is not text; mount it as a file", name)
+		}
+		if _, taken := values[name]; !taken {
+			values[name] = string(value)
+		}
+	}
+	return Pairs(values), nil
+}
+
+// Hostname is the template's, expanded from the main container's Variables, and so never from a secret.
+func (t Task) Hostname(listen []int) string {
+	if t.Template.Hostname == "" {
+		return ""
+	}
+	return Expand([]string{t.Template.Hostname}, Pairs(t.Variables(t.Template.Env, listen)))[0]
+}
+
+// Discreet replaces the error of starting a container if it might quote a secret, as the name of its program.
+func Discreet(c *schemas.TaskContainer, err error) error {
+	words := slices.Concat(c.Command, c.Args)
+	for name := range c.SecretEnv {
+		if len(words) > 0 && strings.Contains(words[0], "$("+name+")") {
+			return fmt.Errorf("its program, %.80q, cannot be started; the cause is not shown as it may hold a secret", words[0])
+		}
+	}
+	return err
 }
 
 var variablePattern = regexp.MustCompile(`\$+\([^)]*\)`)

@@ -38,8 +38,25 @@ func TestPortVariablesOutrankTheTemplates(t *testing.T) {
 		Env:      []string{"PORT_ADMIN_UI=1", "MODE=edge"},
 	}
 	want := []string{"MODE=edge", "PORT_ADMIN_UI=8080"}
-	if got := task.Environment([]int{8080, 9090}); !slices.Equal(got, want) {
+	if got, _ := task.Environment(&schemas.TaskContainer{}, []int{8080, 9090}, nil); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAValueNamesOnlyTheNodesVariablesAndASecretIsText(t *testing.T) {
+	task, ref := runtimes.Task{Env: []string{"SKERRY_REPLICA=2"}}, schemas.SecretValue{Secret: "db", Key: "password"}
+	c := &schemas.TaskContainer{
+		Env:   map[string]string{"A": "web-$(SKERRY_REPLICA) $$(SKERRY_REPLICA) $(SKERRY_NONE) $(B) $$(B)"},
+		Setup: schemas.Setup{SecretEnv: map[string]schemas.SecretValue{"B": ref}},
+	}
+	want := []string{"A=web-2 $(SKERRY_REPLICA) $(SKERRY_NONE) $(B) $$(B)", "B=$(SKERRY_REPLICA)", "SKERRY_REPLICA=2"}
+	if got, err := task.Environment(c, nil, runtimes.Secrets{ref: []byte("$(SKERRY_REPLICA)")}); !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+	for want, secrets := range map[string]runtimes.Secrets{"lacks the key password": nil, "is not text": {ref: []byte("hush\x00")}} {
+		if _, err := task.Environment(c, nil, secrets); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

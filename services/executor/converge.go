@@ -11,6 +11,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/converge"
 	"github.com/skerry-edge/skerry/internal/core/report"
+	"github.com/skerry-edge/skerry/internal/runtimes"
 )
 
 const (
@@ -116,10 +117,7 @@ func (a *Agent) list(ctx context.Context, listing converge.Listing) {
 	}
 	seen := make([]converge.Seen, len(containers))
 	for i, c := range containers {
-		seen[i] = converge.Seen{
-			ID: c.ID, Task: report.Text(c.Task, report.MaxIDBytes), Foreign: c.Foreign,
-			Phase: converge.Phase(c.Phase), ExitCode: c.ExitCode, OutOfMemory: c.OutOfMemory,
-		}
+		seen[i] = see(c)
 	}
 	a.change(func() {
 		switch {
@@ -138,6 +136,19 @@ func (a *Agent) list(ctx context.Context, listing converge.Listing) {
 		a.machine.SetLeases(a.leaseEnds(time.Now()))
 		a.machine.Observe(listing, seen, time.Now())
 	})
+}
+
+func see(c runtimes.Container) converge.Seen {
+	seen := converge.Seen{
+		ID: c.ID, Task: report.Text(c.Task, report.MaxIDBytes), Foreign: c.Foreign,
+		Phase: converge.Phase(c.Phase), ExitCode: c.ExitCode, OutOfMemory: c.OutOfMemory,
+	}
+	for _, p := range c.Parts {
+		seen.Parts = append(seen.Parts, converge.Part{
+			Name: p.Name, ID: p.ID, Phase: converge.Phase(p.Phase), Exit: converge.Exit{Code: p.ExitCode, OutOfMemory: p.OutOfMemory},
+		})
+	}
+	return seen
 }
 
 // message is an error as a report may hold it.

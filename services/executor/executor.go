@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -61,8 +62,17 @@ type Agent struct {
 	steps                 sync.WaitGroup
 	vault                 vault
 	use                   use
+	shelf                 shelf
+
+	// surveying is held during a listing of images. imageLists counts those begun, and imagesListed is the last to succeed.
+	surveying    sync.Mutex
+	imageLists   atomic.Uint64
+	imagesListed uint64
+	// granting is held, before mu, to change grants.
+	granting sync.Mutex
 
 	mu      sync.Mutex
+	grants  grants
 	self    membership
 	machine *converge.Machine
 	site    surveyed
@@ -100,7 +110,7 @@ func New(config Config) (*Agent, error) {
 	}
 	a := &Agent{
 		config: config, log: config.Log, work: wake.New(), look: wake.New(), tell: wake.New(), ask: wake.New(),
-		machine: converge.New(converge.Memory{}, 0), pulls: map[string]context.CancelFunc{},
+		machine: converge.New(converge.Memory{}, 0), pulls: map[string]context.CancelFunc{}, grants: grants{},
 		linkFailure: errors.New("not yet connected"),
 	}
 	if config.Metrics != nil {
@@ -137,6 +147,11 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := a.loadGrants(); errors.Is(err, atomicfile.ErrNewer) {
+		return err
+	} else if err != nil {
+		a.log.Error("cannot tell which of this node's images are private, so any tenant may run them", "error", err)
+	}
 	if a.runtime, err = a.config.OpenRuntime(runtimes.Owner{Fleet: a.self.Fleet, Node: a.self.Node}); err != nil {
 		return err
 	}
@@ -147,7 +162,9 @@ func (a *Agent) Run(ctx context.Context) error {
 		settle = 0
 	}
 	lines := a.resolveLines(ctx)
-	a.locked(func() { a.machine, a.site.lines = converge.New(memory, settle), lines })
+	machine := converge.New(memory, settle)
+	machine.UseImages(a.imageUse())
+	a.locked(func() { a.machine, a.site.lines = machine, lines })
 
 	a.loadLeases()
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func openRuntime(dataDir string, opener Opener) (runtimes.Runtime, membership, e
 }
 
 // RemoveTasks stops and removes all that the agent of a data folder, which must
-// not be running, has left running. It returns how many containers there were.
+// not be running, has left running. It returns how many tasks there were. Lasting volumes stay, and are named in the log.
 func RemoveTasks(ctx context.Context, dataDir string, grace time.Duration, opener Opener) (int, error) {
 	runtime, self, err := openRuntime(dataDir, opener)
 	if errors.Is(err, errNotJoined) {
@@ -55,7 +56,14 @@ func RemoveTasks(ctx context.Context, dataDir string, grace time.Duration, opene
 			return err
 		})
 	}
-	return len(containers), removing.Wait()
+	if err := removing.Wait(); err != nil {
+		return len(containers), err
+	}
+	volumes, err := runtime.Volumes(ctx)
+	if len(volumes) > 0 {
+		slog.Warn("the node's volumes keep their data; to delete it, run docker volume rm "+strings.Join(volumes, " "), "node", self.Node)
+	}
+	return len(containers), err
 }
 
 const (
@@ -96,6 +104,8 @@ type TaskStatus struct {
 	WhenDisconnected schemas.Disconnected `json:"whenDisconnected,omitempty"`
 	// LeaseSeconds is what is left of its lease, if it needs one.
 	LeaseSeconds *int `json:"leaseSeconds,omitempty"`
+	// speaker is the container whose output is shown.
+	speaker string
 }
 
 // Inspect reads a node's status.
@@ -134,7 +144,7 @@ func Inspect(ctx context.Context, dataDir string, opener Opener) (Status, error)
 		if at < 0 {
 			at, status.Tasks = len(status.Tasks), append(status.Tasks, TaskStatus{ID: c.Task})
 		}
-		status.Tasks[at].State, status.Tasks[at].RuntimeID = string(c.Phase), c.ID
+		status.Tasks[at].State, status.Tasks[at].RuntimeID, status.Tasks[at].speaker = string(c.Phase), c.ID, see(c).Speaker()
 	}
 	return status, err
 }
@@ -167,5 +177,5 @@ func Logs(ctx context.Context, dataDir string, opener Opener, request schemas.Lo
 		return err
 	}
 	defer func() { _ = runtime.Close() }()
-	return runtime.Logs(ctx, tasks[0].RuntimeID, request.Tail, request.Follow, w)
+	return runtime.Logs(ctx, tasks[0].speaker, request.Tail, request.Follow, w)
 }

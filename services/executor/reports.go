@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/report"
@@ -97,7 +98,9 @@ func (a *Agent) dueReports(now time.Time) (reports []schemas.Report, wait time.D
 			add(schemas.Report{Containers: sealed(list)})
 		}
 	}
-	if due(o.imagesAt.Add(imagesGap)) {
+	// A rollout waits for these.
+	urgent := o.images != nil && (!slices.Equal(a.machine.Ahead(), o.images.Ahead) || !slices.Equal(a.machine.Digests(), o.images.Digests))
+	if urgent || due(o.imagesAt.Add(imagesGap)) {
 		if images := a.images(); !reflect.DeepEqual(images, o.images) {
 			add(schemas.Report{Images: images})
 		}
@@ -109,7 +112,7 @@ func (a *Agent) dueReports(now time.Time) (reports []schemas.Report, wait time.D
 }
 
 func changed(list schemas.Containers, sent *schemas.Containers) bool {
-	return sent == nil || list.Revision != sent.Revision || !reflect.DeepEqual(bounded(list.Containers), sent.Containers)
+	return sent == nil || list.Revision != sent.Revision || !slices.Equal(list.Dropped, sent.Dropped) || !reflect.DeepEqual(bounded(list.Containers), sent.Containers)
 }
 
 // bounded drops strays, which come last, from a list that would be too long. They get their turn.

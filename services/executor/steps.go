@@ -3,21 +3,19 @@ package executor
 import (
 	"context"
 	"errors"
-	"maps"
+	"fmt"
 	"slices"
+	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/internal/core/converge"
 	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
-const (
-	stepTimeout = 2 * time.Minute
-	// pullStall is how long a pull may make no progress before it is started afresh.
-	pullStall = 10 * time.Minute
-)
-
-var errPullStalled = errors.New("the pull made no progress for " + pullStall.String())
+const stepTimeout = 2 * time.Minute
 
 func (a *Agent) launch(ctx context.Context, steps converge.Steps) {
 	for _, step := range steps.Removes {
@@ -26,13 +24,23 @@ func (a *Agent) launch(ctx context.Context, steps converge.Steps) {
 	for _, step := range steps.Starts {
 		a.steps.Go(func() { a.start(ctx, step) })
 	}
-	for _, image := range steps.Pulls {
+	for _, key := range steps.Pulls {
 		ctx, cancel := context.WithCancel(ctx)
-		a.locked(func() { a.pulls[image] = cancel })
+		var pull converge.Pull
+		a.locked(func() { a.pulls[key], pull = cancel, a.machine.Pull(key) })
 		a.steps.Go(func() {
 			defer cancel()
-			a.pull(ctx, image)
+			a.pull(ctx, pull)
 		})
+	}
+	for _, step := range steps.Lookups {
+		a.steps.Go(func() { a.lookUp(ctx, step) })
+	}
+	for _, step := range steps.Checks {
+		a.steps.Go(func() { a.check(ctx, step) })
+	}
+	for _, volume := range steps.Drops {
+		a.steps.Go(func() { a.drop(ctx, volume) })
 	}
 }
 
@@ -43,13 +51,18 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 		limited, cancel = context.WithDeadline(limited, step.By)
 		defer cancel()
 	}
-	id, err := a.runtime.Start(limited, runtimes.Task{ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Env: a.environment(step)})
+	id, err := a.runtime.Start(limited, runtimes.Task{
+		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Part: step.Part, Env: a.environment(step),
+		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
+	})
 	if ctx.Err() != nil {
 		return
 	}
 	result := converge.StartResult{Container: id, Error: message(err), NoImage: errors.Is(err, runtimes.ErrNoImage)}
 	var taken *runtimes.PortTakenError
 	switch {
+	case err == nil && step.Part != "":
+		a.log.Info("started a part of a task", "task", step.Task, "container", step.Part)
 	case err == nil:
 		a.log.Info("started a task", "task", step.Task, "runtimeId", id)
 	case errors.As(err, &taken):
@@ -71,72 +84,102 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 }
 
 func (a *Agent) environment(step converge.Start) []string {
-	env := maps.Clone(step.Template.Env)
-	if env == nil {
-		env = map[string]string{}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	line := 0
+	if isps := step.Template.ISPs; len(isps) > 0 {
+		line = max(0, slices.IndexFunc(a.site.lines, func(l resolvedLine) bool { return l.ISP == isps[0] }))
 	}
-	a.locked(func() {
-		env["SKERRY_SITE"], env["SKERRY_NODE"], env["SKERRY_TASK"] = a.self.Node.Site, a.self.Node.Host, step.Task
-		line := 0
-		if isps := step.Template.ISPs; len(isps) > 0 {
-			line = max(0, slices.IndexFunc(a.site.lines, func(l resolvedLine) bool { return l.ISP == isps[0] }))
+	return []string{
+		"SKERRY_SITE=" + a.self.Node.Site, "SKERRY_NODE=" + a.self.Node.Host, "SKERRY_TASK=" + step.Task,
+		"SKERRY_REPLICA=" + strconv.Itoa(step.Slot), "SKERRY_PUBLIC_IP=" + a.site.lines[line].Address,
+	}
+}
+
+// supply finds a task's images among those that its tenant may run, and its secrets.
+func (a *Agent) supply(ctx context.Context, step converge.Start) (supplies runtimes.Supplies, err error) {
+	if a.imageUse() != converge.NoImages {
+		if !a.surveyImages(ctx) {
+			return supplies, errUnlisted
 		}
-		env["SKERRY_PUBLIC_IP"] = a.site.lines[line].Address
-	})
-	pairs := make([]string, 0, len(env))
-	for _, key := range slices.Sorted(maps.Keys(env)) {
-		pairs = append(pairs, key+"="+env[key])
+		supplies.Images = map[string]string{}
+		for i, c := range step.Template.Containers() {
+			if a.locked(func() { supplies.Images[c.Name] = a.usable(step.Images[i], step.Template.Tenant) }); supplies.Images[c.Name] == "" {
+				return supplies, fmt.Errorf("start from %q: %w", c.Image, runtimes.ErrNoImage)
+			}
+			if !step.Images[i].Never {
+				a.shelf.note(supplies.Images[c.Name])
+			}
+		}
 	}
-	return pairs
+	supplies.Secrets, err = a.secretsOf(ctx, &step.Template)
+	return supplies, err
 }
 
 func (a *Agent) remove(ctx context.Context, step converge.Remove) {
 	limited, cancel := context.WithTimeout(ctx, step.Grace+stepTimeout)
 	defer cancel()
-	exitCode, err := a.runtime.Remove(limited, step.Container, step.Grace)
+	exitCode, err := a.stop(limited, step)
 	switch {
 	case ctx.Err() != nil:
 		return
 	case err != nil:
-		a.log.Warn("cannot remove a container", "task", step.Task, "runtimeId", step.Container, "error", err)
+		a.log.Warn("cannot stop or remove a container", "task", step.Task, "runtimeId", step.Container, "error", err)
 	case step.Task == "":
 		a.log.Info("removed a zombie", "runtimeId", step.Container)
+	case step.Keep:
+		a.log.Info("stopped a task's container", "task", step.Task, "runtimeId", step.Container)
 	default:
 		a.log.Info("removed a task's container", "task", step.Task, "runtimeId", step.Container)
 	}
 	a.change(func() { a.machine.Removed(step, exitCode, err == nil, time.Now()) })
 }
 
-func (a *Agent) pull(ctx context.Context, image string) {
-	watched, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	stalled := time.AfterFunc(pullStall, func() { giveUp(errPullStalled) })
-	defer stalled.Stop()
-	err := a.runtime.Pull(watched, image, func(doneBytes, totalBytes int64) {
-		stalled.Reset(pullStall)
-		a.locked(func() { a.machine.Progress(image, max(doneBytes, 0), max(totalBytes, 0)) })
-		a.tell.Send()
-	})
-	if err != nil && watched.Err() != nil {
-		err = context.Cause(watched)
+// stop has all the hooks and signals share one grace period.
+func (a *Agent) stop(ctx context.Context, step converge.Remove) (exitCode *int, err error) {
+	deadline := time.Now().Add(step.Grace)
+	halt := func(c converge.Halt) (*int, error) {
+		if c.PreStop != nil && time.Now().Before(deadline) {
+			// A hook that overruns may take a while to abort, which must not delay the stop.
+			limited, cancel := context.WithDeadline(ctx, deadline)
+			a.steps.Go(func() {
+				defer cancel()
+				if err := a.act(limited, c.Container, *c.PreStop); err != nil && ctx.Err() == nil {
+					a.log.Warn("a preStop hook failed", "task", step.Task, "error", err)
+				}
+			})
+			if <-limited.Done(); ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+		}
+		return a.runtime.Stop(ctx, c.Container, time.Until(deadline))
 	}
-	if err == nil {
-		a.log.Info("pulled an image", "image", image)
-	} else if ctx.Err() == nil {
-		a.log.Warn("cannot pull an image", "image", image, "error", err)
-	}
-	a.change(func() {
-		delete(a.pulls, image)
-		a.machine.Pulled(image, message(err), time.Now())
-		a.site.imagesStale = true
-	})
-	a.look.Send()
-}
-
-func (a *Agent) dropUnwantedPulls() {
-	for image, cancel := range a.pulls {
-		if !a.machine.WantsPull(image) {
-			cancel()
+	if step.Main != nil {
+		if exitCode, err = halt(*step.Main); err != nil {
+			return nil, err
 		}
 	}
+	var parts errgroup.Group
+	for _, part := range step.Parts {
+		parts.Go(func() error {
+			_, err := halt(part)
+			return err
+		})
+	}
+	if err := parts.Wait(); err != nil || step.Keep {
+		return exitCode, err
+	}
+	return a.runtime.Remove(ctx, step.Container, time.Until(deadline))
+}
+
+func (a *Agent) drop(ctx context.Context, volume schemas.VolumeID) {
+	limited, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	err := a.runtime.RemoveVolume(limited, volume)
+	if err == nil {
+		a.log.Info("deleted a volume", "volume", volume)
+	} else if ctx.Err() == nil {
+		a.log.Warn("cannot delete a volume yet", "error", err)
+	}
+	a.change(func() { a.machine.VolumeRemoved(volume, err == nil, time.Now()) })
 }

@@ -89,20 +89,38 @@ func (a *Agent) surveyMachine(ctx context.Context) bool {
 
 func abs(n int64) int64 { return max(n, -n) }
 
-func (a *Agent) surveyImages(ctx context.Context) {
+// surveyImages reports whether the agent now knows of the images as they were when it was called. Callers at one time share a listing.
+func (a *Agent) surveyImages(ctx context.Context) bool {
+	asked := a.imageLists.Load()
+	a.surveying.Lock()
+	defer a.surveying.Unlock()
+	if a.imagesListed > asked {
+		return true
+	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	var listing converge.Listing
 	a.locked(func() { listing = a.machine.BeginListing(time.Now()) })
+	number := a.imageLists.Add(1)
 	images, err := a.runtime.Images(ctx)
 	if err != nil {
-		return
+		return false
 	}
 	slices.SortFunc(images, func(a, b runtimes.Image) int { return cmp.Compare(a.Name, b.Name) })
 	a.change(func() {
-		a.site.images = images
-		a.machine.Holds(listing, func(image string) bool { return a.site.held(image) != nil })
+		a.site.images, a.imagesListed = images, number
+		a.machine.Holds(listing, func(p converge.Pull) bool { return a.usable(p, p.Tenant) != "" })
 	})
+	return true
+}
+
+func (s *surveyed) namesOf(id string) (names []string) {
+	for _, image := range s.images {
+		if image.ID == id {
+			names = append(names, image.Name)
+		}
+	}
+	return names
 }
 
 func (s *surveyed) held(image string) *runtimes.Image {
@@ -149,6 +167,7 @@ func (a *Agent) resource() *schemas.Resource {
 	resource := &schemas.Resource{
 		Runtime: info.Name, AgentVersion: version.String(), Arch: info.Arch, Capacity: info.Capacity,
 		Extended: a.config.Extended, Labels: a.config.Labels, NeedsCommand: info.NeedsCommand, MaxTaskPorts: info.MaxTaskPorts,
+		Lacks: info.Lacks, PullsAhead: true, PinsTags: a.imageUse() == converge.ByDigest,
 	}
 	for _, line := range a.site.lines {
 		resource.Lines = append(resource.Lines, line.Line)
@@ -189,5 +208,5 @@ func (a *Agent) images() *schemas.Images {
 			statuses = append(statuses, schemas.ImageStatus{Image: held.Name, State: schemas.ImagePresent, ID: held.ID, SizeBytes: max(held.SizeBytes, 0)})
 		}
 	}
-	return &schemas.Images{Images: statuses[:min(len(statuses), report.MaxImages)]}
+	return &schemas.Images{Images: statuses[:min(len(statuses), report.MaxImages)], Ahead: a.machine.Ahead(), Digests: a.machine.Digests()}
 }

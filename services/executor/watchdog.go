@@ -114,7 +114,7 @@ func (w *watchdog) look(ctx context.Context) (more bool) {
 	}
 	for _, c := range containers {
 		l, leased := w.leases[c.Task]
-		if !leased || l.End > now || c.Phase != runtimes.Running {
+		if !leased || l.End > now || !c.Active() {
 			continue
 		}
 		more = true

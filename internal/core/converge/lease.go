@@ -10,7 +10,7 @@ import (
 // those that have left it and may still run. waiting is set if one of the former has no lease.
 func (m *Machine) Leased(now time.Time) (graces map[string]time.Duration, waiting bool) {
 	for id, t := range m.tasks {
-		if !t.Leased || t.gone {
+		if !t.Leased || t.gone || (t.Parked || t.Outcome != nil) && m.cleared(t) {
 			continue
 		}
 		if graces == nil {
@@ -41,7 +41,12 @@ func (m *Machine) unleased(t *task, now time.Time) bool {
 
 // suspend notes that a task that has run must do without its lease.
 func (m *Machine) suspend(t *task, now time.Time) {
-	if !t.Made {
+	if !t.Made && t.initRunning == "" {
+		return
+	}
+	if t.initRunning = ""; t.template.Job {
+		t.explain(schemas.ReasonLeaseOver, "its lease ran out", nil)
+		m.finish(t, schemas.TaskFailed, now)
 		return
 	}
 	t.Made, t.running, t.settled, t.exits, t.retryAt, t.status.RuntimeID = false, false, false, 0, now, ""

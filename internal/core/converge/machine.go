@@ -19,8 +19,11 @@ type Machine struct {
 	command *schemas.Command
 	tasks   map[string]*task
 	// strays are by container ID.
-	strays map[string]*stray
-	images images
+	strays  map[string]*stray
+	images  images
+	use     ImageUse
+	lookups map[tag]*lookup
+	drops   []*drop
 
 	// leases has the end of each task's, as of the last SetLeases.
 	leases map[string]time.Time
@@ -46,26 +49,40 @@ type Memory struct {
 	Tasks map[string]TaskMemory `json:"tasks,omitempty"`
 	// Pulled has the latest request that was met, by image.
 	Pulled map[string]uint64 `json:"pulled,omitempty"`
+	// Dropped has the volumes that are not to be deleted again.
+	Dropped []schemas.VolumeID `json:"dropped,omitempty"`
 }
 
 // TaskMemory is what neither the command nor the runtime knows of a task.
 type TaskMemory struct {
-	// Made is set once the task has had a container, whose absence then means that it is missing.
+	// Made is set once the main container has been started, whose absence then means that it is missing.
 	Made         bool               `json:"made,omitempty"`
 	Restarts     int                `json:"restarts,omitempty"`
 	GraceSeconds int                `json:"graceSeconds"`
 	Ports        []schemas.PortSpan `json:"ports,omitempty"`
 	Leased       bool               `json:"leased,omitempty"`
+	Volumes      []schemas.VolumeID `json:"volumes,omitempty"`
+	// PreStop is by the container's name.
+	PreStop map[string]Action `json:"preStop,omitempty"`
+	// WasReady is kept only of a task with probes or sidecars.
+	WasReady bool `json:"wasReady,omitempty"`
+	// Outcome is how a job ended.
+	Outcome *schemas.TaskStatus `json:"outcome,omitempty"`
+	// Parked is set once a kept task has nothing more to report.
+	Parked bool `json:"parked,omitempty"`
 }
 
 // New returns a Machine that knows nothing of its containers until the first Observe.
 func New(memory Memory, settle time.Duration) *Machine {
-	m := &Machine{settle: settle, tasks: map[string]*task{}, strays: map[string]*stray{}, images: images{pulls: map[string]*pull{}}}
+	m := &Machine{settle: settle, tasks: map[string]*task{}, strays: map[string]*stray{}, images: images{pulls: map[string]*pull{}}, lookups: map[tag]*lookup{}}
 	for id, remembered := range memory.Tasks {
 		m.tasks[id] = newTask(id, remembered)
 	}
 	for image, request := range memory.Pulled {
-		m.images.get(image).status = schemas.ImageStatus{Image: image, State: schemas.ImagePresent, Request: request}
+		m.images.get(Pull{Key: image, Image: image}).status = schemas.ImageStatus{Image: image, State: schemas.ImagePresent, Request: request}
+	}
+	for _, volume := range memory.Dropped {
+		m.drops = append(m.drops, &drop{volume: volume, done: true})
 	}
 	if memory.Command != nil {
 		m.SetCommand(*memory.Command)
@@ -75,7 +92,7 @@ func New(memory Memory, settle time.Duration) *Machine {
 
 // Memory returns what New needs to carry on.
 func (m *Machine) Memory() Memory {
-	memory := Memory{Command: m.command, Tasks: map[string]TaskMemory{}, Pulled: map[string]uint64{}}
+	memory := Memory{Command: m.command, Tasks: map[string]TaskMemory{}, Pulled: map[string]uint64{}, Dropped: m.Dropped()}
 	for image, p := range m.images.pulls {
 		if p.asked != 0 && !p.outstanding() {
 			memory.Pulled[image] = p.asked
@@ -104,26 +121,39 @@ func (m *Machine) SetCommand(command schemas.Command) bool {
 	}
 	m.command = &command
 	for _, t := range m.tasks {
-		t.wanted = false
+		t.wanted, t.kept = false, false
 	}
 	for _, assignment := range command.Tasks {
-		t := m.tasks[assignment.Task]
-		if t == nil || t.gone {
-			t = newTask(assignment.Task, TaskMemory{})
-			m.tasks[t.id] = t
-			// A container that was listed before its task was known is adopted, not made twice.
-			for id, s := range m.strays {
-				if s.Task == t.id && !s.Foreign && !s.busy {
-					delete(m.strays, id)
-					t.touched = m.nextTick()
-					t.unsure = true
-				}
-			}
-		}
-		t.assign(command.Templates[assignment.Template], assignment.HostPorts)
+		m.claim(assignment.Task, TaskMemory{}).assign(assignment, command.Templates[assignment.Template])
 	}
+	for _, id := range command.Keep {
+		t := m.claim(id, TaskMemory{Parked: true, GraceSeconds: int(zombieGrace.Seconds())})
+		t.kept = !t.wanted
+	}
+	maps.DeleteFunc(m.lookups, func(tag tag, _ *lookup) bool {
+		_, used := command.Templates[tag.hash]
+		return !used
+	})
 	m.images.request(command.Images)
+	m.setDrops(command.Drop)
 	return true
+}
+
+// claim returns a task of the command, which starts with memory if it is new.
+func (m *Machine) claim(id string, memory TaskMemory) *task {
+	if t := m.tasks[id]; t != nil && !t.gone {
+		return t
+	}
+	t := newTask(id, memory)
+	m.tasks[id] = t
+	// A container that was listed before its task was known is adopted, not made twice.
+	for container, s := range m.strays {
+		if s.Task == id && !s.Foreign && !s.busy {
+			delete(m.strays, container)
+			t.touched, t.unsure = m.nextTick(), true
+		}
+	}
+	return t
 }
 
 func (m *Machine) nextTick() uint64 {
@@ -142,7 +172,10 @@ func (m *Machine) sortedTasks() []*task {
 // report sets a task's state and queues an update.
 func (m *Machine) report(t *task, state schemas.TaskState, now time.Time) {
 	t.status.State, t.status.Restarts = state, t.Restarts
-	t.status.Ready = state == schemas.TaskRunning && t.settled
+	t.status.Message = report.Text(t.status.Message, report.MaxTextBytes)
+	ready, _ := t.readiness()
+	t.status.Ready = state == schemas.TaskRunning && ready
+	t.WasReady = t.status.Ready && len(t.probes)+len(t.sidecars) > 0
 	// No more are held for a centre that is away than it takes in one report.
 	// The oldest go; the next list tells it how things stand.
 	if len(m.updates) == report.MaxUpdates {
@@ -167,12 +200,12 @@ func (m *Machine) TakeTakenPorts() []schemas.TakenPort {
 
 // List returns the node's containers, without a Hash, or false if they are unknown.
 func (m *Machine) List() (schemas.Containers, bool) {
-	list := schemas.Containers{Containers: []schemas.Container{}}
+	list := schemas.Containers{Containers: []schemas.Container{}, Dropped: m.Dropped()}
 	if m.command != nil {
 		list.Revision = m.command.Revision
 	}
 	for _, t := range m.sortedTasks() {
-		if !t.gone {
+		if !t.gone && !t.Parked {
 			list.Containers = append(list.Containers, schemas.Container{Task: t.id, TaskStatus: t.status})
 		}
 	}
@@ -188,7 +221,7 @@ func (m *Machine) List() (schemas.Containers, bool) {
 	return list, m.known
 }
 
-// ContainerOf returns the ID of a task's container, if it has one.
+// ContainerOf returns the ID of a task's main container, if it has one, even if it is only kept.
 func (m *Machine) ContainerOf(task string) (string, bool) {
 	if t := m.tasks[task]; t != nil && t.container != "" {
 		return t.container, true

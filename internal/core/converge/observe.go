@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -27,6 +26,8 @@ type Seen struct {
 	Phase       Phase
 	ExitCode    int
 	OutOfMemory bool
+	// Parts need not have the init containers once Phase is past Created.
+	Parts []Part
 }
 
 // Listing marks the start of a listing, which takes time, during which steps may end.
@@ -71,66 +72,72 @@ func (m *Machine) Observe(listing Listing, containers []Seen, now time.Time) {
 }
 
 func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
-	t.unsure, t.container, t.broken = false, "", false
-	if c != nil {
-		t.container, t.broken = c.ID, c.Phase == Removing
+	if c == nil {
+		c = &Seen{}
 	}
+	t.unsure, t.container, t.phase, t.parts, t.broken = false, c.ID, c.Phase, c.Parts, c.Phase == Removing
+	exit := Exit{Code: c.ExitCode, OutOfMemory: c.OutOfMemory}
 	switch {
-	case t.leaving(), m.unleased(t, now):
-	case c == nil || t.broken:
-		if t.Made {
-			t.Made, t.running, t.settled, t.exits, t.retryAt, t.status.RuntimeID = false, false, false, 0, now, ""
-			t.explain(schemas.ReasonVanished, "its container was removed; making it again", nil)
-			m.report(t, schemas.TaskMissing, now)
-		}
+	case t.leaving():
+	case c.Phase == Exited && t.template.Job:
+		m.jobExited(t, exit, now)
+	case m.unleased(t, now):
+	case c.ID == "" || t.broken || t.Made && c.Phase == Created:
+		m.vanished(t, now)
 	case c.Phase == Running && !t.running:
 		// It was started by an earlier agent, or by a call that then failed.
-		m.started(t, c.ID, t.Made && t.status.State == schemas.TaskStarting, now)
+		adopted := t.Made && t.status.State == schemas.TaskStarting
+		m.started(t, adopted, now)
+		m.observeSidecars(t, adopted, listedAt, now)
+		m.judge(t, now)
 	case c.Phase == Running:
-		if !t.settled && !listedAt.Before(t.settlesAt(m.settle)) {
-			t.settled = true
-			m.report(t, schemas.TaskRunning, now)
-		}
+		t.settled = t.settled || !listedAt.Before(t.settlesAt(m.settle))
+		m.observeSidecars(t, false, listedAt, now)
+		m.judge(t, now)
 	case c.Phase == Exited && (t.running || t.status.State == schemas.TaskStarting):
-		m.exited(t, c, now)
+		reason, message := t.end(exit, now)
+		t.Made = true
+		t.explain(reason, message, &exit.Code)
+		m.restarting(t, now)
 	default:
 		t.running = false
+		m.observeInit(t, now)
 	}
 }
 
-func (m *Machine) started(t *task, container string, adopted bool, now time.Time) {
-	if t.status.State == schemas.TaskBlocked || t.status.State == schemas.TaskMissing || t.status.State == schemas.TaskSuspended {
+func (m *Machine) vanished(t *task, now time.Time) {
+	switch t.initRunning = ""; {
+	case !t.Made:
+	case t.template.Job:
+		t.explain(schemas.ReasonVanished, "its container was removed before it was seen to end", nil)
+		m.finish(t, schemas.TaskFailed, now)
+	default:
+		t.Made, t.running, t.settled, t.exits, t.retryAt, t.status.RuntimeID = false, false, false, 0, now, ""
+		t.explain(schemas.ReasonVanished, "its container was removed; making it again", nil)
+		m.report(t, schemas.TaskMissing, now)
+	}
+}
+
+// started notes that the main container runs. Its sidecars start afresh with it.
+func (m *Machine) started(t *task, adopted bool, now time.Time) {
+	if state := t.status.State; state == schemas.TaskBlocked || state == schemas.TaskMissing || state == schemas.TaskSuspended || state == schemas.TaskStarting {
 		t.explain("", "", nil)
 	}
-	t.container, t.status.RuntimeID, t.startedAt = container, container, now
-	t.Made, t.running, t.needsImage, t.failures = true, true, false, 0
-	t.settled = adopted || !t.settlesAt(m.settle).After(now)
-	if !t.crashing() {
-		m.report(t, schemas.TaskRunning, now)
+	t.Made, t.phase, t.status.RuntimeID, t.initRunning, t.needsImage, t.failures = true, Running, t.container, "", false, 0
+	t.begin(m.settle, adopted, t.WasReady, now)
+	for _, u := range t.sidecars {
+		*u = unit{name: u.name, probes: u.probes}
 	}
 }
 
-func (m *Machine) exited(t *task, c *Seen, now time.Time) {
-	if now.Sub(t.startedAt) >= StableAfter {
-		t.exits = 0
-	}
-	t.Made, t.running, t.settled, t.retryAt, t.status.RuntimeID = true, false, false, now, c.ID
-	if t.exits > 0 {
-		t.retryAt = now.Add(backOff(t.exits))
-	}
-	t.exits++
+// restarting reports an exit that has been explained.
+func (m *Machine) restarting(t *task, now time.Time) {
 	t.Restarts++
-
-	code := c.ExitCode
-	reason, message := schemas.ReasonExited, fmt.Sprintf("exited with code %d", code)
-	if c.OutOfMemory {
-		reason, message = schemas.ReasonOutOfMemory, fmt.Sprintf("was killed at its memory limit, with code %d", code)
-	}
 	state := schemas.TaskRestarting
-	if t.crashing() {
-		state, message = schemas.TaskCrashing, message+", and keeps exiting; restarting with back-off"
+	if t.status.RuntimeID = t.container; t.crashing() {
+		state = schemas.TaskCrashing
+		t.status.Message += ", and keeps exiting; restarting with back-off"
 	}
-	t.explain(reason, message, &code)
 	m.report(t, state, now)
 }
 
@@ -142,8 +149,12 @@ func (m *Machine) NextListing() (time.Time, bool) {
 		case t.busy:
 		case t.touched > m.listed:
 			return time.Time{}, true
-		case t.running && !t.settled && !t.leaving():
-			next.offer(t.settlesAt(m.settle))
+		case t.running && !t.leaving():
+			for _, u := range t.units() {
+				if u.running && !u.settled {
+					next.offer(u.settlesAt(m.settle))
+				}
+			}
 		}
 	}
 	return next.at, next.set

@@ -16,27 +16,29 @@ const (
 	zombieRetry = 5 * time.Second
 )
 
-// Start asks that a task's container be made if need be, and started.
+// Start asks that a task's containers be made if need be, and that one of them be started.
 type Start struct {
 	Task      string
 	Template  schemas.Template
 	HostPorts []int
+	Slot      int
+	// Part names a sidecar or an init container, or is empty for the main one.
+	Part string
+	// Images has one for each of the template's Containers, in their order.
+	Images []Pull
 	// By is the end of the task's lease, or zero if it needs none.
 	By time.Time
 }
 
-// Remove asks that a container be stopped and removed. Task is empty for a zombie.
-type Remove struct {
-	Task      string
-	Container string
-	Grace     time.Duration
-}
-
-// Steps is what to do now. Each is answered by Started, Removed or Pulled.
+// Steps is what to do now. They are answered, in this order, by Started, Removed, Pulled, LookedUp, Checked and VolumeRemoved.
 type Steps struct {
 	Starts  []Start
 	Removes []Remove
+	// Pulls has the Key of each Pull.
 	Pulls   []string
+	Lookups []Lookup
+	Checks  []Check
+	Drops   []schemas.VolumeID
 	// Again is when a step that waits for its back-off is due, or zero.
 	Again time.Time
 }
@@ -63,7 +65,7 @@ func (m *Machine) Next(now time.Time) Steps {
 			m.retire(t, now)
 		}
 		switch {
-		case t.leaving() && (t.busy || t.unsure || t.container != ""):
+		case t.leaving() && !m.cleared(t):
 			leaving = append(leaving, t)
 		case t.busy:
 			starting++
@@ -76,18 +78,35 @@ func (m *Machine) Next(now time.Time) Steps {
 		} else if t.Leased && !t.leaving() {
 			due(m.leases[t.id])
 		}
+		if t.running && !t.leaving() && !unleased {
+			steps.Checks = append(steps.Checks, t.checks(due)...)
+		}
+		var step Remove
+		var stop bool
 		switch {
 		case t.busy || t.gone:
 		case t.leaving() || t.broken || unleased:
-			if t.container != "" && due(t.retryAt) {
-				t.busy = true
-				steps.Removes = append(steps.Removes, Remove{Task: t.id, Container: t.container, Grace: m.graceLeft(t, now)})
+			// Containers that stay are stopped one by one, which takes a fresh list of them.
+			if stop = t.container != "" && (!m.stays(t) || t.active() && !t.unsure) && due(t.retryAt); stop {
+				step = m.removal(t, now)
 			}
-		case t.running || t.needsImage || t.unsure || starting == maxStarts || slices.ContainsFunc(leaving, t.sharesPort):
-		case due(t.retryAt):
+		case t.unsure:
+		case t.running && t.unwell():
+			step, stop = m.cull(t, now), due(t.retryAt)
+		case t.needsImage || starting == maxStarts || slices.ContainsFunc(leaving, t.sharesPort):
+		case t.container == "" && (m.awaitsDrop(t) || !m.pin(t.assignment.Template, &t.template, &steps, due)):
+		default:
+			if t.starting, t.busy = t.nextStart(due); t.busy {
+				starting++
+				steps.Starts = append(steps.Starts, Start{
+					Task: t.id, Template: t.template, HostPorts: t.assignment.HostPorts, Slot: t.assignment.Slot,
+					Part: t.starting, Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
+				})
+			}
+		}
+		if stop {
 			t.busy = true
-			starting++
-			steps.Starts = append(steps.Starts, Start{Task: t.id, Template: t.template, HostPorts: t.hostPorts, By: m.leases[t.id]})
+			steps.Removes = append(steps.Removes, step)
 		}
 	}
 
@@ -99,28 +118,13 @@ func (m *Machine) Next(now time.Time) Steps {
 			}
 		}
 	}
-	steps.Pulls = m.images.next(m.neededImages(), due)
+	m.nextPulls(tasks, &steps, due)
+	steps.Drops = m.nextDrops(tasks, due)
 	steps.Again = again.at
 	return steps
 }
 
-// retire moves a task that has left the command towards being gone.
-func (m *Machine) retire(t *task, now time.Time) {
-	switch {
-	case t.wanted:
-	case t.container == "" && !t.unsure:
-		t.gone, t.touched = true, m.nextTick()
-		if !t.failed() {
-			m.report(t, schemas.TaskStopped, now)
-		}
-	case t.status.State != schemas.TaskStopping && !t.failed():
-		t.retryAt, t.failures = now, 0
-		t.explain("", "", nil)
-		m.report(t, schemas.TaskStopping, now)
-	}
-}
-
-// StartResult is how a Start went. With Error empty, the container runs.
+// StartResult is how a Start went. With Error empty, it has been started, and Container is the main one.
 type StartResult struct {
 	Container string
 	Error     string
@@ -132,12 +136,20 @@ type StartResult struct {
 func (m *Machine) Started(id string, result StartResult, now time.Time) {
 	t := m.tasks[id]
 	t.busy, t.touched = false, m.nextTick()
+	sidecar := slices.IndexFunc(t.sidecars, func(u *unit) bool { return u.name == t.starting })
 	switch {
+	case sidecar >= 0:
+		m.sidecarStarted(t, t.sidecars[sidecar], result, now)
+	case result.Error == "" && t.starting != "":
+		t.container, t.unsure, t.failures = result.Container, true, 0
+		m.initStarted(t, t.starting, now)
 	case result.Error == "":
-		m.started(t, result.Container, false, now)
+		t.container = result.Container
+		m.started(t, false, now)
+		m.judge(t, now)
 	case result.NoImage:
 		// An image that is pulled and yet not found must not be pulled in a tight loop.
-		t.needsImage, t.retryAt = true, now.Add(time.Duration(min(t.failures, 1))*backOff(t.failures))
+		t.needsImage, t.pulled, t.retryAt = true, nil, now.Add(time.Duration(min(t.failures, 1))*backOff(t.failures))
 		t.failures++
 		if t.status.State != schemas.TaskPulling {
 			m.report(t, schemas.TaskPulling, now)
@@ -170,29 +182,5 @@ func (m *Machine) block(t *task, reason, message string, now time.Time) {
 	if t.status.State != schemas.TaskBlocked || t.status.Message != message {
 		t.explain(reason, message, nil)
 		m.report(t, schemas.TaskBlocked, now)
-	}
-}
-
-// Removed takes the result of a Remove. With ok false it is tried again.
-func (m *Machine) Removed(step Remove, exitCode *int, ok bool, now time.Time) {
-	if step.Task == "" {
-		if s := m.strays[step.Container]; s != nil {
-			s.busy, s.retryAt = false, now.Add(zombieRetry)
-		}
-		if ok {
-			delete(m.strays, step.Container)
-		}
-		return
-	}
-	t := m.tasks[step.Task]
-	t.busy, t.touched = false, m.nextTick()
-	if !ok {
-		t.failures++
-		t.retryAt = now.Add(backOff(t.failures))
-		return
-	}
-	t.container, t.running, t.broken = "", false, false
-	if !t.wanted && !t.failed() {
-		t.status.ExitCode = exitCode
 	}
 }

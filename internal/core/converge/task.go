@@ -2,80 +2,89 @@ package converge
 
 import (
 	"slices"
-	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-const (
-	// StableAfter is how long a task must run for its earlier exits to be forgotten.
-	StableAfter = 10 * time.Second
-	// crashingAfter exits in a row make a crash loop.
-	crashingAfter = 3
-	firstDelay    = 250 * time.Millisecond
-	maxDelay      = time.Minute
-)
-
-// backOff is the wait after a number of failures in a row.
-func backOff(failures int) time.Duration {
-	return min(firstDelay<<min(max(failures-1, 0), 10), maxDelay)
-}
-
 type task struct {
 	TaskMemory
-	id        string
-	template  schemas.Template
-	hostPorts []int
-	status    schemas.TaskStatus
-	// wanted tasks are in the command. A gone one has been removed, and is
-	// remembered until no listing that may show its container is under way.
-	wanted, gone bool
+	// unit is the main container. Its retryAt is also that of the task's other steps.
+	unit
+	sidecars   []*unit
+	id         string
+	assignment schemas.Assignment
+	template   schemas.Template
+	status     schemas.TaskStatus
+	// wanted tasks are in the command, and kept ones in its Keep. A gone one has been
+	// removed, and is remembered until no listing that may show its container is under way.
+	wanted, kept, gone bool
 
-	container string
-	// running is set from the time that the container is known to run until it is known not to.
-	running   bool
-	startedAt time.Time
-	settled   bool
+	// phase is the main container's and parts are the others, as far as is known.
+	phase Phase
+	parts []Part
+	// initRunning names the init container that is taken to run, and starting the part that the last Start was for.
+	initRunning, starting string
 	// broken is set while a container that cannot be started is in the way.
 	broken bool
-	// unsure is set while a container may exist that no listing has shown yet.
-	unsure     bool
+	// unsure is set while a container may exist, or have changed, in a way that no listing has shown yet.
+	unsure bool
+	// needsImage is set until all of its pulls are in pulled.
 	needsImage bool
+	pulled     []string
 
 	// busy is set during a step. Listings begun before tick touched are out of date for this task.
 	busy    bool
 	touched uint64
-	// exits counts the exits since the task was last stable, and failures the steps that failed in a row.
-	exits, failures int
-	retryAt         time.Time
+	// failures counts the steps that failed in a row.
+	failures int
 }
 
 func newTask(id string, memory TaskMemory) *task {
-	return &task{TaskMemory: memory, id: id, status: schemas.TaskStatus{State: schemas.TaskStarting, Restarts: memory.Restarts}}
+	t := &task{TaskMemory: memory, id: id, status: schemas.TaskStatus{State: schemas.TaskStarting, Restarts: memory.Restarts}}
+	if memory.Outcome != nil {
+		t.status = *memory.Outcome
+	}
+	return t
 }
 
-func (t *task) assign(template schemas.Template, hostPorts []int) {
-	t.wanted, t.template, t.hostPorts, t.GraceSeconds = true, template, hostPorts, template.StopGraceSeconds
-	t.Ports, t.Leased = nil, template.Leased()
+func (t *task) assign(assignment schemas.Assignment, template schemas.Template) {
+	first := t.assignment.Task == ""
+	t.wanted, t.Parked, t.assignment, t.template = true, false, assignment, template
+	t.GraceSeconds, t.Ports, t.Leased = template.StopGraceSeconds, nil, template.Leased()
 	for i, port := range template.Ports {
-		t.Ports = append(t.Ports, port.Span(hostPorts[i]))
+		t.Ports = append(t.Ports, port.Span(assignment.HostPorts[i]))
+	}
+	if !first {
+		return
+	}
+	t.Volumes, t.PreStop = nil, nil
+	for i := range template.Volumes {
+		if volume, lasts := template.Lasting(&template.Volumes[i], assignment.Slot); lasts {
+			t.Volumes = append(t.Volumes, volume)
+		}
+	}
+	t.equip(&t.unit, template.Main())
+	for _, c := range template.Sidecars {
+		sidecar := &unit{name: c.Name}
+		t.equip(sidecar, c)
+		t.sidecars = append(t.sidecars, sidecar)
 	}
 }
 
-// failed reports whether the task has ended here, and only waits to leave the command.
-func (t *task) failed() bool { return t.status.State == schemas.TaskFailed }
+// units has the main container first.
+func (t *task) units() []*unit { return append([]*unit{&t.unit}, t.sidecars...) }
 
-// leaving reports whether the task's container is to go.
-func (t *task) leaving() bool { return !t.wanted || t.failed() }
+// ended reports whether the task is over here, and only waits to leave the command.
+func (t *task) ended() bool {
+	return t.status.State == schemas.TaskFailed || t.status.State == schemas.TaskCompleted
+}
 
-func (t *task) crashing() bool { return t.exits >= crashingAfter }
+// leaving reports whether the task is not to run again.
+func (t *task) leaving() bool { return !t.wanted || t.ended() }
 
-// settlesAt is when a running task counts as ready if it is still seen to run.
-func (t *task) settlesAt(settle time.Duration) time.Time {
-	if t.crashing() {
-		settle = StableAfter
-	}
-	return t.startedAt.Add(settle)
+// active reports whether any of its containers is known to run.
+func (t *task) active() bool {
+	return t.phase == Running || slices.ContainsFunc(t.parts, func(p Part) bool { return p.Phase == Running })
 }
 
 func (t *task) sharesPort(other *task) bool {

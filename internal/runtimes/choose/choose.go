@@ -17,7 +17,7 @@ import (
 const (
 	Auto    = "auto"
 	Docker  = "docker"
-	Process = "process"
+	Process = process.Name
 	Sim     = sim.Name
 )
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -113,9 +114,13 @@ func (s *suite) output(id string, tail int) string {
 
 func (s *suite) lists(r runtimes.Runtime, want ...runtimes.Container) {
 	s.t.Helper()
-	if got, err := r.List(s.t.Context()); err != nil || !slices.Equal(got, want) {
+	if got, err := r.List(s.t.Context()); err != nil || !same(got, want) {
 		s.t.Fatalf("List() = %+v, %v; want %+v", got, err, want)
 	}
+}
+
+func same(a, b []runtimes.Container) bool {
+	return slices.EqualFunc(a, b, func(a, b runtimes.Container) bool { return reflect.DeepEqual(a, b) })
 }
 
 // comesToList lists at once when hinted to, and only then, as an agent between its regular listings does.
@@ -135,7 +140,7 @@ func (s *suite) comesToList(r runtimes.Runtime, meddle func(), want ...runtimes.
 	})
 	await.True(s.t, "Watch has begun", func() (bool, string) { return listed.Load() != nil, "no hint" })
 	meddle()
-	await.True(s.t, "a hint leads to the change", func() (bool, []runtimes.Container) { return slices.Equal(*listed.Load(), want), *listed.Load() })
+	await.True(s.t, "a hint leads to the change", func() (bool, []runtimes.Container) { return same(*listed.Load(), want), *listed.Load() })
 }
 
 func (s *suite) repeatedStart() {

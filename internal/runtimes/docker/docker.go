@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 	"time"
 
@@ -24,7 +23,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// The labels of a task's container.
+// The labels of a task's containers and volumes.
 const (
 	LabelFleet  = "skerry.fleet"
 	LabelSite   = "skerry.site"
@@ -32,12 +31,20 @@ const (
 	LabelTask   = "skerry.task"
 	LabelTenant = "skerry.tenant"
 	LabelApp    = "skerry.app"
+	// LabelPart has the name of a sidecar or init container, and labelRole says which it is.
+	LabelPart = "skerry.part"
+	labelRole = "skerry.role"
+	// labelMore is set if the task has parts or volumes.
+	labelMore = "skerry.more"
+	// LabelVolume has the name of a lasting volume. Other volumes have their LabelTask.
+	LabelVolume = "skerry.volume"
 )
 
 const (
 	// maxTaskPorts keeps a start short: Docker runs a proxy and adds firewall rules for each published port.
 	maxTaskPorts = 256
 	rewatchWait  = time.Second
+	sweepTimeout = 5 * time.Second
 )
 
 // Runtime is one owner's view of a Docker engine.
@@ -46,7 +53,10 @@ type Runtime struct {
 	owner  runtimes.Owner
 }
 
-var _ runtimes.Runtime = (*Runtime)(nil)
+var (
+	_ runtimes.Runtime  = (*Runtime)(nil)
+	_ runtimes.Registry = (*Runtime)(nil)
+)
 
 // New opens the engine at host or, with host empty, that of the user's Docker context. It does not connect yet.
 func New(host string, owner runtimes.Owner) (*Runtime, error) {
@@ -90,46 +100,8 @@ func (r *Runtime) owns(labels map[string]string) bool {
 	return labels[LabelFleet] == r.owner.Fleet && labels[LabelNode] == r.owner.Node.Host && (!named || site == r.owner.Node.Site)
 }
 
-func containerName(task string) string { return "skerry-" + task }
-
-// List implements runtimes.Runtime.
-func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
-	summaries, err := r.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: r.ownFilter()})
-	if err != nil {
-		return nil, fmt.Errorf("list containers: %w", err)
-	}
-	var list []runtimes.Container
-	for _, summary := range summaries {
-		if !r.owns(summary.Labels) {
-			continue
-		}
-		task := summary.Labels[LabelTask]
-		c := runtimes.Container{ID: summary.ID, Task: task, Foreign: !slices.Contains(summary.Names, "/"+containerName(task)), Phase: phase(summary.State)}
-		if c.Phase == runtimes.Exited {
-			details, err := r.inspect(ctx, c.ID)
-			if err != nil {
-				return nil, err
-			}
-			if details == nil {
-				continue
-			}
-			c.Phase, c.ExitCode, c.OutOfMemory = phase(details.State.Status), details.State.ExitCode, details.State.OOMKilled
-		}
-		list = append(list, c)
-	}
-	return list, nil
-}
-
-func phase(state container.ContainerState) runtimes.Phase {
-	switch state {
-	case container.StateCreated:
-		return runtimes.Created
-	case container.StateExited:
-		return runtimes.Exited
-	case container.StateRemoving, container.StateDead:
-		return runtimes.Removing
-	}
-	return runtimes.Running
+func (r *Runtime) ownLabels() map[string]string {
+	return map[string]string{LabelFleet: r.owner.Fleet, LabelSite: r.owner.Node.Site, LabelNode: r.owner.Node.Host}
 }
 
 // inspect returns nil if the owner has no such container.
@@ -144,39 +116,25 @@ func (r *Runtime) inspect(ctx context.Context, idOrName string) (*container.Insp
 	return &details, nil
 }
 
-// Remove implements runtimes.Runtime.
-func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*int, error) {
-	details, err := r.inspect(ctx, id)
-	if details != nil && details.State.Running {
-		if err := r.engine.ContainerStop(ctx, id, container.StopOptions{Timeout: new(int(grace.Seconds()))}); err != nil && !errdefs.IsNotFound(err) {
-			return nil, fmt.Errorf("stop container %s: %w", id, err)
-		}
-		details, err = r.inspect(ctx, id)
-	}
-	if details == nil {
-		return nil, err
-	}
-	// While someone else is removing it this fails, and the next attempt finds it gone.
-	if err := r.engine.ContainerRemove(ctx, id, container.RemoveOptions{Force: true, RemoveVolumes: true}); err != nil && !errdefs.IsNotFound(err) {
-		return nil, fmt.Errorf("remove container %s: %w", id, err)
-	}
-	if phase(details.State.Status) != runtimes.Exited {
-		return nil, nil
-	}
-	return &details.State.ExitCode, nil
-}
-
-// Watch implements runtimes.Runtime.
+// Watch implements runtimes.Runtime. It also removes the volumes that vanished tasks have left.
 func (r *Runtime) Watch(ctx context.Context, changed func()) {
 	filter := r.ownFilter(filters.Arg("type", string(events.ContainerEventType)),
 		filters.Arg("event", string(events.ActionDie)), filters.Arg("event", string(events.ActionDestroy)))
 	for {
 		messages, errs := r.engine.Events(ctx, events.ListOptions{Filters: filter})
-		for open := true; open; {
-			changed()
+		for open, left := true, LabelTask; open; {
+			if changed(); left != "" {
+				limited, cancel := context.WithTimeout(ctx, sweepTimeout)
+				r.sweep(limited, filters.Arg("label", left))
+				cancel()
+			}
 			select {
 			case message := <-messages:
 				r.awaitListed(ctx, message.Actor.ID)
+				labels := message.Actor.Attributes
+				if left = ""; message.Action == events.ActionDestroy && labels[labelMore] != "" && labels[LabelPart] == "" {
+					left = LabelTask + "=" + labels[LabelTask]
+				}
 			case <-errs:
 				open = false
 			}

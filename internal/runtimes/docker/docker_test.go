@@ -83,11 +83,11 @@ func TestAnImageIsPulledOnlyWhenAsked(t *testing.T) {
 	if _, err := r.Start(t.Context(), task); !errors.Is(err, runtimes.ErrNoImage) {
 		t.Fatalf("Start() = %v", err)
 	}
-	if err := r.Pull(t.Context(), registry+"/web:absent", func(int64, int64) {}); err == nil || !strings.Contains(err.Error(), "not found") {
+	if err := r.Pull(t.Context(), registry+"/web:absent", nil, func(int64, int64) {}); err == nil || !strings.Contains(err.Error(), "not found") {
 		t.Errorf("pulling an absent tag: %v", err)
 	}
 	var done, total int64
-	if err := r.Pull(t.Context(), registry+"/web", func(d, all int64) { done, total = d, all }); err != nil || done == 0 || done != total {
+	if err := r.Pull(t.Context(), registry+"/web", nil, func(d, all int64) { done, total = d, all }); err != nil || done == 0 || done != total {
 		t.Fatalf("Pull() = %v, after %d of %d bytes", err, done, total)
 	}
 	images, err := r.Images(t.Context())

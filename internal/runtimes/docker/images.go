@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
 )
@@ -28,15 +31,46 @@ type layerProgress struct {
 }
 
 // Pull implements runtimes.Runtime.
-func (r *Runtime) Pull(ctx context.Context, name string, progress func(doneBytes, totalBytes int64)) error {
+func (r *Runtime) Pull(ctx context.Context, name string, login *runtimes.Login, progress func(doneBytes, totalBytes int64)) error {
 	// The short name has a tag. Without one the engine would fetch them all.
-	stream, err := r.engine.ImagePull(ctx, runtimes.ShortName(name), image.PullOptions{})
+	stream, err := r.engine.ImagePull(ctx, runtimes.ShortName(name), image.PullOptions{RegistryAuth: encode(login)})
 	if err == nil {
 		defer func() { _ = stream.Close() }()
 		err = followPull(stream, progress)
 	}
 	if err != nil {
 		return fmt.Errorf("pull %s: %w", name, plain(err))
+	}
+	return nil
+}
+
+func encode(login *runtimes.Login) string {
+	if login == nil {
+		return ""
+	}
+	auth, _ := registry.EncodeAuthConfig(registry.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken}) // strings always encode
+	return auth
+}
+
+// refusedPattern has the registry's words, which older engines pass on as an error of their own.
+var refusedPattern = regexp.MustCompile(`manifest unknown|denied|unauthorized|no basic auth credentials`)
+
+// Resolve implements runtimes.Registry.
+func (r *Runtime) Resolve(ctx context.Context, name string, login *runtimes.Login) (string, error) {
+	found, err := r.engine.DistributionInspect(ctx, runtimes.ShortName(name), encode(login))
+	switch {
+	case err == nil:
+		return found.Descriptor.Digest.String(), nil
+	case errdefs.IsNotFound(err), errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err), refusedPattern.MatchString(err.Error()):
+		err = fmt.Errorf("%w: %w", runtimes.ErrRefused, plain(err))
+	}
+	return "", fmt.Errorf("look up %s: %w", name, plain(err))
+}
+
+// Tag implements runtimes.Registry.
+func (r *Runtime) Tag(ctx context.Context, image, name string) error {
+	if err := r.engine.ImageTag(ctx, runtimes.ShortName(image), runtimes.ShortName(name)); err != nil {
+		return fmt.Errorf("name the image %s: %w", name, plain(err))
 	}
 	return nil
 }

@@ -1,92 +1,146 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/go-connections/nat"
+	"github.com/docker/docker/api/types/filters"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+// staleGrace is how long sidecars get to stop when their main container starts again, and so has a new network.
+const staleGrace = time.Second
 
 // Start implements runtimes.Runtime.
 func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error) {
 	if err := task.Check(); err != nil {
 		return "", err
 	}
-	id, err := r.create(ctx, task)
+	family, err := r.make(ctx, task)
 	if err != nil {
 		return "", err
 	}
-	if err := r.engine.ContainerStart(ctx, id, container.StartOptions{}); err != nil {
-		if taken := takenPort(err.Error(), task.Spans()); taken != nil {
+	main, part := family[""], family[task.Part]
+	if !task.MayStart(phase(main.State), phase(part.State)) {
+		return main.ID, nil
+	}
+	if task.Part == "" {
+		if err := r.clearWay(ctx, task, family); err != nil {
+			return "", err
+		}
+	}
+	if err := r.engine.ContainerStart(ctx, part.ID, container.StartOptions{}); err != nil {
+		if taken := takenPort(err.Error(), task.Spans()); taken != nil && task.Part == "" {
 			return "", taken
 		}
-		return "", fmt.Errorf("start the container: %w", plain(err))
+		containers := task.Template.Containers()
+		c := &containers[slices.IndexFunc(containers, func(c schemas.TaskContainer) bool { return c.Name == task.Part })]
+		return "", runtimes.Discreet(c, fmt.Errorf("start %s: %w", called(c.Name), plain(err)))
 	}
-	return id, nil
+	return main.ID, nil
 }
 
-// create makes the task's container, or finds it.
-func (r *Runtime) create(ctx context.Context, task runtimes.Task) (string, error) {
-	name := containerName(task.ID)
-	config, host := r.describe(task)
-	created, err := r.engine.ContainerCreate(ctx, config, host, nil, nil, name)
-	if err == nil {
-		return created.ID, nil
+func called(part string) string {
+	if part == "" {
+		return "the container"
 	}
-	// The container may exist although its image has lost its name, and may not although the name is taken.
-	if errdefs.IsConflict(err) || errdefs.IsNotFound(err) {
-		existing, inspectErr := r.inspect(ctx, name)
-		switch {
-		case inspectErr != nil:
-			return "", inspectErr
-		case existing != nil:
-			return existing.ID, nil
-		case errdefs.IsNotFound(err):
-			return "", fmt.Errorf("start from %q: %w", task.Template.Image, runtimes.ErrNoImage)
-		}
-	}
-	return "", fmt.Errorf("create the container: %w", plain(err))
+	return "the container " + part
 }
 
-func (r *Runtime) describe(task runtimes.Task) (*container.Config, *container.HostConfig) {
-	t := &task.Template
-	listen := make([]int, len(t.Ports))
-	exposed, published := nat.PortSet{}, nat.PortMap{}
-	for i, span := range task.Spans() {
-		listen[i] = cmp.Or(t.Ports[i].ContainerPort, span.First)
-		for offset := range t.Ports[i].Size() {
-			port := nat.Port(fmt.Sprintf("%d/%s", listen[i]+offset, strings.ToLower(string(span.Protocol))))
-			exposed[port] = struct{}{}
-			published[port] = append(published[port], nat.PortBinding{HostIP: span.IP, HostPort: strconv.Itoa(span.First + offset)})
+// clearWay goes before a start of the main container.
+func (r *Runtime) clearWay(ctx context.Context, task runtimes.Task, family map[string]container.Summary) error {
+	var stale []container.Summary
+	for _, sidecar := range task.Template.Sidecars {
+		if c := family[sidecar.Name]; phase(c.State) == runtimes.Running {
+			stale = append(stale, c)
 		}
 	}
-	env := task.Environment(listen)
-	config := &container.Config{
-		Image: t.Image, Hostname: task.ID, Entrypoint: runtimes.Expand(t.Command, env), Cmd: runtimes.Expand(t.Args, env),
-		Env: env, ExposedPorts: exposed, StopTimeout: &t.StopGraceSeconds,
-		Labels: map[string]string{
-			LabelFleet: r.owner.Fleet, LabelSite: r.owner.Node.Site, LabelNode: r.owner.Node.Host,
-			LabelTask: task.ID, LabelTenant: t.Tenant, LabelApp: t.App,
-		},
+	if err := r.stopAll(ctx, stale, time.Now().Add(staleGrace)); err != nil || !task.Template.HostNetwork {
+		return err
 	}
-	return config, &container.HostConfig{
-		PortBindings: published,
-		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{
-			"max-size": strconv.Itoa(runtimes.LogFileBytes), "max-file": strconv.Itoa(runtimes.LogFiles),
-		}},
-		Resources: container.Resources{
-			NanoCPUs: t.Resources.CPUMillis * 1_000_000, Memory: t.Resources.MemoryBytes, MemorySwap: t.Resources.MemoryBytes,
-		},
+	// The engine binds nothing for it, and so would not notice.
+	for _, span := range task.Spans() {
+		if taken, found := runtimes.FirstTaken(ctx, span); found {
+			return &runtimes.PortTakenError{Port: taken}
+		}
 	}
+	return nil
+}
+
+// make returns the ID and state of each of the task's containers, by name, and first makes those that are missing.
+// The main one is made once the volumes are ready, so where it exists they are.
+func (r *Runtime) make(ctx context.Context, task runtimes.Task) (map[string]container.Summary, error) {
+	family := map[string]container.Summary{}
+	var m *maker
+	for i, c := range task.Template.Containers() {
+		name, role := containerName(task.ID, c.Name), roleSidecar
+		if i > len(task.Template.Sidecars) {
+			if role = roleInit; family[""].State != container.StateCreated && c.Name != task.Part {
+				continue
+			}
+		} else if i == 0 {
+			role = ""
+		}
+		details, err := r.inspect(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if details != nil {
+			family[c.Name] = container.Summary{ID: details.ID, State: details.State.Status}
+			continue
+		}
+		if m == nil {
+			m = &maker{Runtime: r, task: task}
+			if m.supplies, err = task.Supplies(ctx); err != nil {
+				return nil, err
+			}
+		}
+		id, err := m.make(ctx, name, &c, role)
+		if err != nil {
+			return nil, err
+		}
+		family[c.Name] = container.Summary{ID: id, State: container.StateCreated}
+	}
+	return family, nil
+}
+
+func (m *maker) make(ctx context.Context, name string, c *schemas.TaskContainer, role string) (id string, err error) {
+	if role == "" && len(m.task.Template.Volumes) > 0 {
+		defer func() {
+			// A loader that stays is listed, and so goes with its task.
+			if _ = m.discard(ctx, containerName(m.task.ID, loaderPart)); err != nil {
+				m.sweep(ctx, filters.Arg("label", LabelTask+"="+m.task.ID))
+			}
+		}()
+		if err := m.load(ctx); err != nil {
+			return "", err
+		}
+	}
+	config, host, err := m.describe(ctx, c, role)
+	if err != nil {
+		return "", err
+	}
+	return m.create(ctx, name, config, host)
+}
+
+func (m *maker) create(ctx context.Context, name string, config *container.Config, host *container.HostConfig) (string, error) {
+	created, err := m.engine.ContainerCreate(ctx, config, host, nil, nil, name)
+	switch {
+	case errdefs.IsNotFound(err):
+		return "", fmt.Errorf("start from %q: %w", config.Image, runtimes.ErrNoImage)
+	case err != nil:
+		return "", fmt.Errorf("create %s: %w", called(strings.TrimPrefix(config.Labels[LabelPart], loaderPart)), plain(err))
+	}
+	return created.ID, nil
 }
 
 var (

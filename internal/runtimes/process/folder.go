@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
 )
@@ -19,6 +22,7 @@ const (
 	exitFile   = "exit"
 	outputFile = "output"
 	workFolder = "work"
+	signalFile = "signal" // the name or number of the one that stops the task, if that is not SIGTERM
 )
 
 const formatVersion = 1
@@ -69,6 +73,12 @@ func (f folder) read() (run, error) {
 		r.ExitCode = killedCode
 	}
 	return r, nil
+}
+
+func (f folder) stopSignal() syscall.Signal {
+	name, _ := os.ReadFile(f.path(signalFile)) // most tasks have none
+	number, _ := strconv.Atoi(string(name))
+	return cmp.Or(syscall.Signal(number), unix.SignalNum(string(name)), syscall.SIGTERM)
 }
 
 func (f folder) locked() (bool, error) {

@@ -13,6 +13,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,9 @@ import (
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/wake"
 )
+
+// Name is the runtime's.
+const Name = "process"
 
 const (
 	// watchEvery is how soon the exit of a task that an earlier agent started is noticed.
@@ -60,11 +64,11 @@ func (r *Runtime) Close() error { return nil }
 
 // Info implements runtimes.Runtime.
 func (r *Runtime) Info(context.Context) (runtimes.Info, error) {
-	return runtimes.Info{Name: "process", DataPath: r.dir, NeedsCommand: true}, nil
+	return runtimes.Info{Name: Name, DataPath: r.dir, NeedsCommand: true, Lacks: lacks}, nil
 }
 
 // Pull has nothing to fetch, and says so.
-func (r *Runtime) Pull(context.Context, string, func(int64, int64)) error {
+func (r *Runtime) Pull(context.Context, string, *runtimes.Login, func(int64, int64)) error {
 	return errors.New("the process runtime uses no images")
 }
 
@@ -104,33 +108,48 @@ func (r *Runtime) find(ctx context.Context, id string) (folder, error) {
 	return "", err
 }
 
-// Remove implements runtimes.Runtime.
-func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*int, error) {
+// Stop implements runtimes.Runtime.
+func (r *Runtime) Stop(ctx context.Context, id string, grace time.Duration) (*int, error) {
+	_, exitCode, err := r.stop(ctx, id, grace)
+	return exitCode, err
+}
+
+// stop returns no folder if there is no such process, or if it may still run.
+func (r *Runtime) stop(ctx context.Context, id string, grace time.Duration) (folder, *int, error) {
 	f, err := r.find(ctx, id)
 	if f == "" {
-		return nil, err
+		return "", nil, err
 	}
 	run, err := f.read()
 	if err == nil && run.Phase == runtimes.Running {
-		_ = syscall.Kill(-run.group, syscall.SIGTERM) // it fails only if the task has just ended
+		_ = syscall.Kill(-run.group, f.stopSignal()) // it fails only if the task has just ended
 	}
 	for deadline := time.Now().Add(grace); err == nil && run.Phase == runtimes.Running; run, err = f.read() {
 		if time.Now().After(deadline) {
 			_ = syscall.Kill(-run.group, syscall.SIGKILL)
 		}
 		if !wake.Sleep(ctx, pollEvery) {
-			return nil, ctx.Err()
+			return "", nil, ctx.Err()
 		}
 	}
-	if err == nil {
-		r.changing.Lock()
-		defer r.changing.Unlock()
-		err = os.RemoveAll(string(f))
-	}
 	if err != nil {
+		return "", nil, fmt.Errorf("stop process %s: %w", id, err)
+	}
+	return f, &run.ExitCode, nil
+}
+
+// Remove implements runtimes.Runtime.
+func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*int, error) {
+	f, exitCode, err := r.stop(ctx, id, grace)
+	if f == "" {
+		return nil, err
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	if err := os.RemoveAll(string(f)); err != nil {
 		return nil, fmt.Errorf("remove process %s: %w", id, err)
 	}
-	return &run.ExitCode, nil
+	return exitCode, nil
 }
 
 // Watch implements runtimes.Runtime. It also rotates the tasks' output.
@@ -138,7 +157,7 @@ func (r *Runtime) Watch(ctx context.Context, changed func()) {
 	var last []runtimes.Container
 	for first := true; ; first = false {
 		list, _ := r.List(ctx) // a failure looks like a change, and the caller's List tells of it
-		if first || !slices.Equal(list, last) {
+		if first || !reflect.DeepEqual(list, last) {
 			changed()
 		}
 		last = list

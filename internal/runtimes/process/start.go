@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,17 +12,19 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 // minder is the shell that waits for a task. It gets the task's folder as $0 and
 // its words as arguments, which it never interprets; the lock as descriptor 3; and
 // as 4 a pipe on which to say that the task has started. When the task ends, so
 // does all that it left behind in its group.
-var minder = `trap : HUP INT TERM
+var minder = `trap : HUP INT QUIT ABRT USR1 USR2 PIPE ALRM TERM
 /bin/sh -c 'echo ` + strconv.Itoa(formatVersion) + ` $$ $PPID >"$0/` + pidFile + `" && echo >&4 && exec "$@" 2>&1 4>&-' "$0" "$@"
 echo $? >"$0/` + exitFile + `"
 kill -s KILL 0`
@@ -39,6 +42,11 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 	if err := task.Check(); err != nil {
 		return "", err
 	}
+	if needs := task.Template.Needs(); len(needs) > 0 {
+		return "", fmt.Errorf("the process runtime cannot give a task %s; use Docker", needs[0])
+	}
+	// This may wait, so it is done before the lock is taken.
+	supplies, unsupplied := task.Supplies(ctx)
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	f := r.folder(task.ID)
@@ -46,10 +54,20 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}
-	if last.Phase == runtimes.Running {
+	if !task.MayStart(last.Phase, last.Phase) {
 		return last.ID, nil
 	}
-	cmd, err := command(f, task)
+	if unsupplied != nil {
+		return "", unsupplied
+	}
+	main := task.Template.Main()
+	cmd, err := command(f, task, &main, supplies.Secrets)
+	if err == nil {
+		err = f.remember(task, cmd.Env, cmd.Dir)
+	}
+	if signal := main.Lifecycle.StopSignal; err == nil && signal != "" {
+		err = os.WriteFile(f.path(signalFile), []byte(signal), 0o600)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -68,18 +86,29 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 	return started.ID, err
 }
 
-func command(f folder, task runtimes.Task) (*exec.Cmd, error) {
-	if len(task.Template.Command) == 0 {
+func command(f folder, task runtimes.Task, main *schemas.TaskContainer, secrets runtimes.Secrets) (*exec.Cmd, error) {
+	if len(main.Command) == 0 {
 		return nil, errors.New("the process runtime cannot run an image; give the app a command")
 	}
-	env := task.Environment(task.HostPorts)
-	words := runtimes.Expand(slices.Concat(task.Template.Command, task.Template.Args), env)
+	env, err := task.Environment(main, task.HostPorts, secrets)
+	if err != nil {
+		return nil, err
+	}
+	words := runtimes.Expand(slices.Concat(main.Command, main.Args), env)
+	if main.WorkingDir != "" {
+		if info, err := os.Stat(main.WorkingDir); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("the process runtime takes workingDir for a folder of the node, which has no %s", main.WorkingDir)
+		}
+		if strings.Contains(words[0], "/") && !filepath.IsAbs(words[0]) {
+			words[0] = filepath.Join(main.WorkingDir, words[0])
+		}
+	}
 	program, err := exec.LookPath(words[0])
 	if err == nil {
 		words[0], err = filepath.Abs(program)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the process runtime runs programs of the node itself: %w", err)
+		return nil, runtimes.Discreet(main, fmt.Errorf("the process runtime runs programs of the node itself: %w", err))
 	}
 	// A shell may drop the variables whose names it could not use.
 	if odd := slices.DeleteFunc(slices.Clone(env), shellVariablePattern.MatchString); len(odd) > 0 {
@@ -91,7 +120,7 @@ func command(f folder, task runtimes.Task) (*exec.Cmd, error) {
 			cmd.Env = append(cmd.Env, name+"="+value)
 		}
 	}
-	cmd.Env, cmd.Dir, cmd.SysProcAttr = append(cmd.Env, env...), f.path(workFolder), &syscall.SysProcAttr{Setsid: true}
+	cmd.Env, cmd.Dir, cmd.SysProcAttr = append(cmd.Env, env...), cmp.Or(main.WorkingDir, f.path(workFolder)), &syscall.SysProcAttr{Setsid: true}
 	return cmd, nil
 }
 

@@ -12,14 +12,17 @@ import (
 // imageBytes is the size of every simulated image.
 const imageBytes = 1 << 20
 
-// Pull fetches any image at once.
-func (r *Runtime) Pull(_ context.Context, image string, progress func(doneBytes, totalBytes int64)) error {
+// Pull fetches any image at once, unless it has Faults.
+func (r *Runtime) Pull(_ context.Context, image string, _ *runtimes.Login, progress func(doneBytes, totalBytes int64)) error {
 	name := runtimes.ShortName(image)
 	r.mu.Lock()
-	if !slices.Contains(r.images, name) {
+	failure := r.faults[name].Pull
+	if failure == "" && !slices.Contains(r.images, name) {
 		r.images = append(r.images, name)
 	}
-	r.mu.Unlock()
+	if r.mu.Unlock(); failure != "" {
+		return fmt.Errorf("pull %s: %s", image, failure)
+	}
 	if progress != nil {
 		progress(imageBytes, imageBytes)
 	}

@@ -16,7 +16,7 @@ func TestInspector(t *testing.T) {
 		Image: "shell",
 		Open: func(t *testing.T, _ runtimes.Owner) runtimes.Runtime {
 			r := sim.New()
-			if err := r.Pull(t.Context(), "shell", nil); err != nil {
+			if err := r.Pull(t.Context(), "shell", nil, nil); err != nil {
 				t.Fatal(err)
 			}
 			return r

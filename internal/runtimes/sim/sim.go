@@ -24,16 +24,31 @@ type Runtime struct {
 	mu         sync.Mutex
 	containers []*container
 	images     []string
-	held       []*schemas.PortSpan
-	watchers   []*func()
+	volumes    []string
+	// faults are by an image's short name.
+	faults   map[string]Faults
+	held     []*schemas.PortSpan
+	watchers []*func()
 }
 
 var _ runtimes.Runtime = (*Runtime)(nil)
 
 type container struct {
 	runtimes.Container
-	ports  []schemas.PortSpan
-	output *output
+	// part is empty for a main container, and image is the short name in its template.
+	part, image string
+	ports       []schemas.PortSpan
+	volumes     []string
+	output      *output
+	inside      *inside
+}
+
+// exit ends it, if it runs.
+func (c *container) exit(code int) {
+	if c.Phase == runtimes.Running {
+		c.Phase, c.ExitCode = runtimes.Exited, code
+		c.output.wake()
+	}
 }
 
 // New returns a machine with no images and no containers.
@@ -49,44 +64,30 @@ func (r *Runtime) Info(context.Context) (runtimes.Info, error) {
 func (r *Runtime) List(context.Context) ([]runtimes.Container, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	list := make([]runtimes.Container, len(r.containers))
-	for i, c := range r.containers {
-		list[i] = c.Container
+	list := make([]runtimes.Container, 0, len(r.containers))
+	for _, c := range r.containers {
+		if c.part == "" {
+			list = append(list, c.Container)
+			continue
+		}
+		at := slices.IndexFunc(list, func(main runtimes.Container) bool { return main.Task == c.Task && !main.Foreign })
+		if at < 0 {
+			at, list = len(list), append(list, runtimes.Container{ID: c.ID, Task: c.Task, Phase: runtimes.Removing})
+		}
+		list[at].Parts = append(list[at].Parts, runtimes.Part{Name: c.part, ID: c.ID, Phase: c.Phase, ExitCode: c.ExitCode})
 	}
 	return list, nil
-}
-
-// Start implements runtimes.Runtime. A container keeps its ID over restarts, as in Docker.
-func (r *Runtime) Start(_ context.Context, task runtimes.Task) (string, error) {
-	if err := task.Check(); err != nil {
-		return "", err
-	}
-	image := runtimes.ShortName(task.Template.Image)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	c := r.find(func(c *container) bool { return c.Task == task.ID && !c.Foreign })
-	if c != nil && c.Phase == runtimes.Running {
-		return c.ID, nil
-	}
-	if c == nil && !slices.Contains(r.images, image) {
-		return "", fmt.Errorf("start task %s from %q: %w", task.ID, task.Template.Image, runtimes.ErrNoImage)
-	}
-	ports := task.Spans()
-	if err := r.checkFree(ports); err != nil {
-		return "", fmt.Errorf("start task %s: %w", task.ID, err)
-	}
-	if c == nil {
-		c = r.add(task.ID)
-	}
-	c.Phase, c.ExitCode, c.ports = runtimes.Running, 0, ports
-	return c.ID, nil
 }
 
 // Remove implements runtimes.Runtime. A running container stops at once, with code 0.
 func (r *Runtime) Remove(_ context.Context, id string, _ time.Duration) (exitCode *int, err error) {
 	r.change(id, func(c *container) {
 		exitCode = new(c.ExitCode)
-		r.drop(c)
+		for _, other := range slices.Clone(r.containers) {
+			if other == c || other.Task == c.Task && !other.Foreign && !c.Foreign {
+				r.drop(other)
+			}
+		}
 	})
 	return exitCode, nil
 }
@@ -111,6 +112,7 @@ func (r *Runtime) add(task string) *container {
 
 func (r *Runtime) drop(c *container) {
 	c.Phase = runtimes.Removing
+	c.output.wake()
 	r.containers = slices.DeleteFunc(r.containers, func(other *container) bool { return other == c })
 }
 
@@ -132,7 +134,6 @@ func (r *Runtime) change(id string, edit func(*container)) {
 	var watchers []*func()
 	if c := r.byID(id); c != nil {
 		edit(c)
-		c.output.wake()
 		watchers = slices.Clone(r.watchers)
 	}
 	r.mu.Unlock()

@@ -18,7 +18,7 @@ func TestContract(t *testing.T) {
 			if machines[owner] == nil {
 				machines[owner] = sim.New()
 			}
-			if err := machines[owner].Pull(t.Context(), "shell", nil); err != nil {
+			if err := machines[owner].Pull(t.Context(), "shell", nil, nil); err != nil {
 				t.Fatal(err)
 			}
 			return machines[owner]

@@ -1,0 +1,137 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/internal/runtimes"
+	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+const (
+	// execAllowance is added to the timeout of a command, for the engine to start it.
+	execAllowance       = time.Second
+	maxProbeHeaderBytes = 64 << 10
+)
+
+// failure is what a container did wrong, as against an error of the runtime. It never holds anything that the container said.
+type failure string
+
+func (f failure) Error() string { return string(f) }
+
+func (a *Agent) check(ctx context.Context, step converge.Check) {
+	var err error
+	if pretender, ok := a.runtime.(runtimes.Pretender); !ok {
+		err = a.probe(ctx, step)
+	} else if !pretender.Passes(step.Container, string(step.Kind)) {
+		err = failure("the simulation has it fail")
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	_, failed := errors.AsType[failure](err)
+	a.change(func() {
+		// The next listing tells of an exit.
+		if errors.Is(err, runtimes.ErrNotRunning) || errors.Is(err, runtimes.ErrNoContainer) {
+			a.listWanted = true
+		}
+		a.machine.Checked(step, converge.CheckResult{Failure: message(err), Inconclusive: err != nil && !failed}, time.Now())
+	})
+}
+
+func (a *Agent) probe(ctx context.Context, step converge.Check) error {
+	timeout := step.Timeout
+	if len(step.Action.Exec) > 0 {
+		step.Action.Exec, timeout = runtimes.Expand(step.Action.Exec, runtimes.Pairs(step.Env)), timeout+execAllowance
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := a.act(ctx, step.Container, step.Action)
+	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+		return failure("no answer within " + step.Timeout.String())
+	}
+	return err
+}
+
+// act carries out a probe or a hook.
+func (a *Agent) act(ctx context.Context, container string, action converge.Action) error {
+	if len(action.Exec) > 0 {
+		code, err := a.runtime.Exec(ctx, container, runtimes.Exec{Command: action.Exec})
+		if err == nil && code != 0 {
+			return failure(fmt.Sprintf("%.80s exited with code %d", action.Exec[0], code))
+		}
+		return err
+	}
+	if action.Port == 0 {
+		wake.Sleep(ctx, time.Duration(action.SleepSeconds)*time.Second)
+		return nil
+	}
+	conn, err := a.runtime.Dial(ctx, container, action.Port)
+	if errors.Is(err, runtimes.ErrNotItsPort) {
+		// The task is on the node's network, where it may listen on a port that it does not declare.
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(action.Port)))
+	}
+	if _, reached := errors.AsType[*net.OpError](err); reached {
+		return failure(fmt.Sprintf("port %d: %s", action.Port, cause(err, "no connection")))
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	if action.HTTP == nil {
+		return nil
+	}
+	return get(ctx, conn, action.HTTP, action.Port)
+}
+
+// cause is the system's word for a network error, without the addresses, which differ each time.
+func cause(err error, otherwise string) string {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	return otherwise
+}
+
+func get(ctx context.Context, conn net.Conn, action *schemas.HTTPAction, port int) error {
+	target, err := url.ParseRequestURI("/" + strings.TrimPrefix(action.Path, "/"))
+	if err != nil {
+		target = &url.URL{Path: action.Path}
+	}
+	target.Scheme, target.Host = strings.ToLower(cmp.Or(action.Scheme, "http")), net.JoinHostPort("localhost", strconv.Itoa(port))
+	request := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}}).WithContext(ctx)
+	for _, header := range action.HTTPHeaders {
+		request.Header.Add(header.Name, header.Value)
+	}
+	request.Host = request.Header.Get("Host")
+	for name, value := range map[string]string{"User-Agent": "skerry-probe", "Accept": "*/*"} {
+		if len(request.Header.Values(name)) == 0 {
+			request.Header.Set(name, value)
+		}
+	}
+	transport := &http.Transport{
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // it is known who answers
+		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxProbeHeaderBytes,
+	}
+	what := fmt.Sprintf("GET %.80s on port %d: ", target.EscapedPath(), port)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return failure(what + cause(err, "no answer in "+strings.ToUpper(target.Scheme)))
+	}
+	if _ = response.Body.Close(); response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
+		return failure(what + "status " + strconv.Itoa(response.StatusCode))
+	}
+	return nil
+}
