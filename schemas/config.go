@@ -52,14 +52,25 @@ type SecretValue struct {
 	Key     string `json:"key"`
 }
 
+// MaxSecretsAsked bounds the values in one request of a node's.
+const MaxSecretsAsked = 256
+
+// SecretAnswer has a value, or why the node does not get it. The centre may leave some out, to be asked for again.
+type SecretAnswer struct {
+	SecretValue
+	Data  []byte `json:"data,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
 // Config is a ConfigMap or a Secret as the API lists it, without a Secret's values.
 type Config struct {
 	Kind    string    `json:"kind"`
 	Tenant  string    `json:"tenant"`
 	Name    string    `json:"name"`
+	Type    string    `json:"type,omitempty"`
 	Keys    []string  `json:"keys"`
 	Apps    []string  `json:"apps"`
 	Created time.Time `json:"created"`
-	// Manifest is absent for a Secret.
+	// Manifest is absent for a Secret, and for a viewer.
 	Manifest *Manifest `json:"manifest,omitempty"`
 }

@@ -19,6 +19,7 @@ const (
 	SubjectOffer   = "skerry.offer"   // an Offer
 	SubjectFetch   = "skerry.fetch"   // a request, with what is Held, for the node's Command; the answer is empty if there is none
 	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
+	SubjectSecrets = "skerry.secrets" // a request, with a list of SecretValue, for a list of SecretAnswer; it ends at the door
 	SubjectCommand = "skerry.command" // where the centre keeps a Command
 	SubjectNode    = "skerry.node"    // then a Signal, or SignalInbox and more
 	SubjectFeed    = "skerry.feed"    // then a tenant or FleetTenant, and an EventType

@@ -1,7 +1,7 @@
 // Package backup writes the log to files, and loads it from them.
 //
-// A file is a gzipped tar. Its first entry is the Header; then come the centre's key and
-// some snapshots, unless it is an archive; and then the records, in entries of many lines:
+// A file is a gzipped tar. Its first entry is the Header; then come the centre's key, the keys
+// of secrets and some snapshots, unless it is an archive; and then the records, in entries of many lines:
 // SEQUENCE WRITER JSON.
 package backup
 
@@ -25,10 +25,11 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 
 	headerEntry    = "skerry.json"
 	keyEntry       = "ca.key"
+	secretPrefix   = "keys/"
 	snapshotPrefix = "snapshots/"
 	logPrefix      = "log/"
 
@@ -51,6 +52,7 @@ type Header struct {
 type sink struct {
 	header   func(Header) error
 	key      func([]byte) error
+	secret   func(version string, wrapped []byte) error
 	snapshot func(seq uint64, record string, data []byte) error
 	record   func(seq uint64, writer state.Writer, data []byte) error
 }
@@ -73,7 +75,8 @@ func write(w io.Writer, header Header, fill func(sink) error) error {
 	}
 	var lines []byte
 	err := fill(sink{
-		key: func(data []byte) error { return put(keyEntry, data) },
+		key:    func(data []byte) error { return put(keyEntry, data) },
+		secret: func(version string, wrapped []byte) error { return put(secretPrefix+version, wrapped) },
 		snapshot: func(seq uint64, record string, data []byte) error {
 			return put(fmt.Sprintf("%s%d.%s.gz", snapshotPrefix, seq, record), data)
 		},
@@ -153,6 +156,11 @@ func (r *reader) take(name string, data []byte) error {
 		}
 	case name == keyEntry && r.to.key != nil:
 		r.refusal = r.to.key(data)
+	case strings.HasPrefix(name, secretPrefix) && r.to.secret != nil:
+		if schemas.CheckName(name[len(secretPrefix):]) != nil {
+			return fmt.Errorf("it has a key named %.80q", name)
+		}
+		r.refusal = r.to.secret(name[len(secretPrefix):], data)
 	case strings.HasPrefix(name, snapshotPrefix) && r.to.snapshot != nil:
 		var seq uint64
 		var record string

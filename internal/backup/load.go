@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/keyring"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -23,6 +25,8 @@ import (
 type Contents struct {
 	Header
 	Key []byte
+	// secrets has the wrapped keys, by version.
+	secrets map[string][]byte
 	// State is the fold of a backup, and nil for an archive.
 	State *state.State
 }
@@ -30,6 +34,7 @@ type Contents struct {
 // Verify reads a file through, and folds it if it is a backup.
 func Verify(path string) (c Contents, err error) {
 	hashes := map[uint64]string{}
+	c.secrets = map[string][]byte{}
 	err = read(path, sink{
 		header: func(h Header) error {
 			if c.Header = h; h.First == 1 && !h.Archive {
@@ -39,6 +44,10 @@ func Verify(path string) (c Contents, err error) {
 		},
 		key: func(key []byte) error {
 			c.Key = key
+			return nil
+		},
+		secret: func(version string, wrapped []byte) error {
+			c.secrets[version] = wrapped
 			return nil
 		},
 		snapshot: func(seq uint64, record string, data []byte) error {
@@ -107,7 +116,7 @@ func Merge(w io.Writer, paths []string) error {
 		}
 	}
 	return write(w, whole, func(to sink) error {
-		err := read(backups[0].path, sink{key: to.key, snapshot: to.snapshot})
+		err := read(backups[0].path, sink{key: to.key, secret: to.secret, snapshot: to.snapshot})
 		for _, f := range slices.Backward(files) {
 			if err != nil {
 				break
@@ -155,7 +164,12 @@ func Load(ctx context.Context, b *bus.Bus, path, name string, c Contents, intent
 			Actor: "server", Message: fmt.Sprintf("the records before %d were not in what was loaded", c.First),
 		}})
 	}
+	keys, used := maps.Clone(c.secrets), c.State.SecretVersions()
+	maps.DeleteFunc(keys, func(version string, _ []byte) bool { return !used[version] })
 	return b.Load(ctx, name, c.First, func() error {
+		if err := keyring.Store(ctx, b, keys); err != nil {
+			return err
+		}
 		err := read(path, sink{record: store, snapshot: func(seq uint64, record string, data []byte) error {
 			return eventlog.New(b).StoreSnapshot(ctx, seq, record, data)
 		}})

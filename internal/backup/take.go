@@ -9,9 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/keyring"
 )
 
 // Source is a log, and what else goes into its backup.
@@ -23,11 +26,28 @@ type Source struct {
 
 // Take writes a backup of all that the log has acknowledged. Without history, it begins at the latest snapshot.
 func (s Source) Take(ctx context.Context, w io.Writer, history bool) error {
-	extent, err := s.Log.Extent(ctx)
+	extent, keys, err := s.extent(ctx)
 	if err != nil {
 		return err
 	}
-	return s.take(ctx, w, extent.FirstSeq, extent.LastSeq, history)
+	return s.take(ctx, w, keys, extent.FirstSeq, extent.LastSeq, history)
+}
+
+// extent also returns every key that is in use at the log's end. They are read before that is
+// found, as one may be erased soon after, and then on from there, as one may have just been stored.
+func (s Source) extent(ctx context.Context) (extent jetstream.StreamState, keys map[string][]byte, err error) {
+	keys = map[string][]byte{}
+	var cursor keyring.Cursor
+	readKeys := func() error {
+		return cursor.Read(ctx, s.Log.Bus(), func(version string, wrapped []byte) { keys[version] = wrapped })
+	}
+	if err := readKeys(); err != nil {
+		return extent, nil, err
+	}
+	if extent, err = s.Log.Extent(ctx); err != nil {
+		return extent, nil, err
+	}
+	return extent, keys, readKeys()
 }
 
 // Salvage writes a backup of the latest sound snapshot and the records after it, up to the first that is missing
@@ -37,7 +57,7 @@ func (s Source) Salvage(ctx context.Context, w io.Writer) (last uint64, err erro
 	if err != nil {
 		return 0, err
 	}
-	extent, err := s.Log.Extent(ctx)
+	extent, keys, err := s.extent(ctx)
 	if last = start.Seq; err != nil {
 		return 0, err
 	}
@@ -49,10 +69,10 @@ func (s Source) Salvage(ctx context.Context, w io.Writer) (last uint64, err erro
 		return 0, err
 	}
 	history := s.copyRecords(ctx, extent.FirstSeq, start.Seq, sink{record: func(uint64, state.Writer, []byte) error { return nil }}) == nil
-	return last, s.take(ctx, w, extent.FirstSeq, last, history)
+	return last, s.take(ctx, w, keys, extent.FirstSeq, last, history)
 }
 
-func (s Source) take(ctx context.Context, w io.Writer, first, last uint64, history bool) error {
+func (s Source) take(ctx context.Context, w io.Writer, keys map[string][]byte, first, last uint64, history bool) error {
 	stored, err := s.Log.Snapshots(ctx, first)
 	if err != nil {
 		return err
@@ -80,6 +100,11 @@ func (s Source) take(ctx context.Context, w io.Writer, first, last uint64, histo
 	}
 	return write(w, Header{Fleet: s.Fleet, Taken: time.Now().UTC(), First: first, Last: last}, func(to sink) error {
 		err := to.key(s.Key)
+		for version, wrapped := range keys {
+			if err == nil {
+				err = to.secret(version, wrapped)
+			}
+		}
 		for i := 0; i < len(snapshots) && err == nil; i++ {
 			err = to.snapshot(snapshots[i].Seq, snapshots[i].Record, snapshots[i].data)
 		}

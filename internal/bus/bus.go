@@ -31,6 +31,8 @@ const (
 	SubjectWitness = "skerry.witness"
 	// SubjectSnapshot goes on with what describes one. Its messages are the snapshot's chunks.
 	SubjectSnapshot = "skerry.snapshot"
+	// SubjectKey goes on with the version of a secret, whose key is stored there.
+	SubjectKey = "skerry.key"
 	// SubjectRebuild asks ingest to rebuild the projection.
 	SubjectRebuild = "skerry.control.rebuild"
 )

@@ -26,6 +26,7 @@ const (
 const (
 	StreamSnapshots = "SNAPSHOTS"
 	StreamFences    = "FENCES"
+	StreamKeys      = "KEYS"
 )
 
 // streamConfigs has the log first. A cluster syncs every write to disk, three times
@@ -51,6 +52,11 @@ func singleConfigs() []jetstream.StreamConfig {
 		Name: StreamSnapshots, Subjects: []string{SubjectSnapshot + ".>"},
 		Description: "The fold of the log, as of some of its records",
 		Storage:     jetstream.FileStorage,
+	}, {
+		// It has no limit, as NATS does not overwrite what it drops for one.
+		Name: StreamKeys, Subjects: []string{SubjectKey + ".*"},
+		Description: "The keys of the secrets in the log, encrypted; they cannot be made again",
+		Storage:     jetstream.FileStorage, Discard: jetstream.DiscardNew,
 	}, {
 		Name: StreamFences, Subjects: []string{SubjectFence + ".>"},
 		Description: "Which leaders and servers have a quorum",

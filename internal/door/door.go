@@ -25,6 +25,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/keyring"
 	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/schemas"
 	"golang.org/x/time/rate"
@@ -49,6 +50,7 @@ const (
 type Config struct {
 	Bus  *bus.Bus
 	View *eventlog.View
+	Keys *keyring.Ring
 	// Name is that of its server.
 	Name string
 	// Backlogged reports whether agents are kept waiting to sign in. Their silence is then the centre's fault, so no probe passes.
@@ -124,6 +126,7 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 	}{
 		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", d.enqueue(ctx, d.report)},
 		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", d.enqueue(ctx, d.fetch)},
+		{d.inside.Conn, schemas.SubjectSecrets + ".*.*", "", d.enqueue(ctx, d.secrets)},
 		{d.inside.Conn, schemas.SubjectLease + ".*.*", "", d.askForLeases},
 		{d.Bus.Conn, d.leaseInbox + ".>", "", d.passLeases},
 		// A signal or probe that is lost is made up for by the next.

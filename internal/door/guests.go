@@ -35,9 +35,9 @@ type guest struct {
 	client uint64
 	joined uint64
 	// requests counts those that have not been answered.
-	requests                 *semaphore.Weighted
-	offers, reports, fetches *rate.Limiter
-	complaint                rate.Sometimes
+	requests                          *semaphore.Weighted
+	offers, reports, fetches, secrets *rate.Limiter
+	complaint                         rate.Sometimes
 	// ahead is the command that it holds, once the log is known to lack that.
 	ahead atomic.Pointer[schemas.Held]
 }
@@ -74,7 +74,8 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 			d.seat(node.ID, &guest{
 				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), reports: rate.NewLimiter(reportsPerSecond, reportBurst),
-				fetches: rate.NewLimiter(fetchBytesPerSecond, burstBytes), complaint: rate.Sometimes{Interval: complainEvery},
+				fetches: rate.NewLimiter(fetchBytesPerSecond, burstBytes), secrets: rate.NewLimiter(fetchBytesPerSecond, burstBytes),
+				complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}
 	})
@@ -83,7 +84,8 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	}
 	var publish, subscribe server.SubjectPermission
 	for _, id := range ids {
-		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease))
+		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer),
+			id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease), id.Subject(schemas.SubjectSecrets))
 		subscribe.Allow = append(subscribe.Allow, id.Subject(schemas.SubjectNode)+".>")
 	}
 	client.RegisterUser(&server.User{Username: ids[0].String(), Permissions: &server.Permissions{Publish: &publish, Subscribe: &subscribe}})
@@ -109,7 +111,7 @@ func (d *Door) seat(id schemas.NodeID, next *guest) {
 	}
 	// Dialling again gives a node no new allowance.
 	if last := d.guests[id]; last != nil && next != nil {
-		next.reports = last.reports
+		next.reports, next.secrets = last.reports, last.secrets
 	}
 	if d.guests[id] = next; next == nil {
 		delete(d.guests, id)

@@ -3,7 +3,9 @@ package identity
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -94,6 +96,15 @@ func newTemplate(name string) *x509.Certificate {
 
 // Pin identifies the authority in a token.
 func (a *Authority) Pin() string { return client.Pin(a.pair.Leaf) }
+
+// Derive returns a key of 32 bytes for one purpose, which only a holder of the authority's own can make.
+func (a *Authority) Derive(purpose string) ([]byte, error) {
+	private, err := x509.MarshalPKCS8PrivateKey(a.pair.PrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf("read the authority's key: %w", err)
+	}
+	return hkdf.Key(sha256.New, private, nil, purpose, sha256.Size)
+}
 
 // ServerCertificate makes a key and a certificate for the given names and addresses. They live in memory only.
 func (a *Authority) ServerCertificate(hosts []string) (tls.Certificate, error) {

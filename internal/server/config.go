@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/postgres"
+	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -62,7 +63,9 @@ type Config struct {
 	// Salvage has a damaged log cut back to what is sound, in place of stopping.
 	Salvage           bool
 	RequestsPerSecond int
-	Log               *slog.Logger
+	// Registries are those at which the centre looks up tags itself.
+	Registries registry.Reach
+	Log        *slog.Logger
 }
 
 func (c *Config) runs(service string) bool { return slices.Contains(c.Services, service) }

@@ -14,6 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
@@ -57,6 +58,9 @@ func StartDev(ctx context.Context, config DevConfig) (*Dev, error) {
 		return nil, err
 	}
 	config.Services, config.JoinTokenFile = AllServices(), filepath.Join(config.DataDir, "join-token")
+	if config.Registries == registry.Remote {
+		config.Registries = registry.Anywhere
+	}
 	var joined atomic.Bool
 	s, err := start(ctx, config.Config, func() error {
 		if !joined.Load() {

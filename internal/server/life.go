@@ -21,7 +21,9 @@ import (
 	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/health"
 	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/keyring"
 	"github.com/skerry-edge/skerry/internal/postgres"
+	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/services/api"
 	"github.com/skerry-edge/skerry/services/ingest"
@@ -187,9 +189,13 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
+	keys, err := keyring.New(l.bus, l.authority)
+	if err != nil {
+		return err
+	}
 	config := api.Config{
 		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, RequestsPerSecond: l.RequestsPerSecond,
-		Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
+		Keys: keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
 	}
 	if database != "" {
 		if config.SQL, err = postgres.NewReader(database); err != nil {

@@ -25,7 +25,9 @@ import (
 	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/internal/keyring"
 	"github.com/skerry-edge/skerry/internal/postgres"
+	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
@@ -46,9 +48,11 @@ type Config struct {
 	// View is kept running by the caller.
 	View *eventlog.View
 	// Self is this server. Its URLs go into tokens.
-	Self      schemas.Server
-	URLs      []string
-	Authority *identity.Authority
+	Self       schemas.Server
+	URLs       []string
+	Authority  *identity.Authority
+	Keys       *keyring.Ring
+	Registries *registry.Client
 	// Keeper has what needs the server's disk.
 	Keeper Keeper
 	// RequestsPerSecond bounds those of each token.
@@ -118,11 +122,12 @@ func (s *Server) Run(ctx context.Context) error {
 			}
 			s.config.Log.Debug("waiting for the log", "error", err)
 		}
-		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Name: s.config.Self.Name, Backlogged: s.config.Backlogged, Log: s.config.Log, Metrics: s.config.Metrics})
+		agents, err := door.Open(ctx, door.Config{Bus: s.config.Bus, View: s.view, Keys: s.config.Keys, Name: s.config.Self.Name, Backlogged: s.config.Backlogged, Log: s.config.Log, Metrics: s.config.Metrics})
 		if err != nil {
 			return err
 		}
 		defer agents.Close()
+		group.Go(func() error { return s.config.Keys.Sweep(ctx, s.view) })
 		if s.config.Metrics != nil {
 			s.config.Metrics.MustRegister(&fleetCollector{view: s.view})
 		}

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -60,14 +61,25 @@ type appRow struct {
 
 func newAppRow(app *state.App, object *state.Object) appRow {
 	v := workload.Progress(app, object)
-	// Variables often hold passwords, and analysts read this.
-	spec := *app.Spec
-	spec.Env = nil
-	v.Manifest.Spec, _ = json.Marshal(spec) // it was decoded from JSON
+	v.Manifest.Spec, _ = json.Marshal(withoutEnv(*app.Spec)) // it was decoded from JSON
 	return appRow{
 		Tenant: v.Tenant, App: v.Name, Image: v.Image, Revision: v.Revision,
 		Desired: v.Desired, Ready: v.Ready, Pending: v.Pending, CreatedAt: v.Created, Manifest: v.Manifest,
 	}
+}
+
+// withoutEnv leaves out the variables, as they often hold passwords and analysts read this.
+func withoutEnv(spec schemas.AppSpec) schemas.AppSpec {
+	spec.Env, spec.Sidecars, spec.InitContainers, spec.Overrides = nil, slices.Clone(spec.Sidecars), slices.Clone(spec.InitContainers), slices.Clone(spec.Overrides)
+	for _, containers := range [][]schemas.ContainerSpec{spec.Sidecars, spec.InitContainers} {
+		for i := range containers {
+			containers[i].Env = nil
+		}
+	}
+	for i := range spec.Overrides {
+		spec.Overrides[i].Env = nil
+	}
+	return spec
 }
 
 type nodeRow struct {

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -22,11 +20,10 @@ func TestValuesHaveOneForm(t *testing.T) {
 		{"ConfigMap", `{"data":{".env":"é"},"binaryData":{"b":"AA\r\n=="}}`, `{"data":{".env":"é"},"binaryData":{"b":"AA=="}}`},
 	} {
 		once, err := admitValues(c[0], c[1])
-		require.NoError(t, err)
-		require.Equal(t, c[2], string(once.Spec))
-		twice, err := kinds.Admit(once)
-		require.NoError(t, err)
-		require.Equal(t, once, twice)
+		twice, again := kinds.Admit(once)
+		if err != nil || again != nil || string(once.Spec) != c[2] || string(twice.Spec) != c[2] {
+			t.Errorf("%s became %s (%v) and then %s (%v), want %s", c[1], once.Spec, err, twice.Spec, again, c[2])
+		}
 	}
 }
 
@@ -49,8 +46,8 @@ func TestBadValuesAreRefusedAndNeverQuoted(t *testing.T) {
 		{"ConfigMap", `{"data":{"a":"hunter2\u0000"}}`, "put the value in binaryData"},
 		{"ConfigMap", `{"data":{".":"hunter2"}}`, "is not a valid key"},
 	} {
-		_, err := admitValues(c[0], c[1])
-		require.ErrorContains(t, err, c[2])
-		require.NotContains(t, err.Error(), "hunter2")
+		if _, err := admitValues(c[0], c[1]); err == nil || !strings.Contains(err.Error(), c[2]) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%.80s: got %v, want %q and no value", c[1], err, c[2])
+		}
 	}
 }

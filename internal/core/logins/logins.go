@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -65,6 +66,15 @@ func Parse(data []byte) (Logins, error) {
 func Encode(registry, username, password string) []byte {
 	data, _ := json.Marshal(config{Auths: map[string]entry{registry: {Username: username, Password: password}}}) // strings always encode
 	return data
+}
+
+// CheckRegistry says why no image could get a login that is stored under an address.
+func CheckRegistry(address string) error {
+	image := strings.ReplaceAll(scope(address), "*", "any") + "/image"
+	if _, found := (Logins{scope(address): {}}).For(image); !found {
+		return fmt.Errorf("%.80q is not how an image names its registry; write HOST[:PORT], such as ghcr.io or docker.io", address)
+	}
+	return nil
 }
 
 // scope reduces an address to the form that images have. Docker writes some as URLs, with the version of the API.

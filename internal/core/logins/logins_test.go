@@ -1,10 +1,6 @@
 package logins
 
-import (
-	"testing"
-
-	"github.com/stretchr/testify/require"
-)
+import "testing"
 
 func TestAnImageGetsTheClosestLogin(t *testing.T) {
 	logins, err := Parse([]byte(`{"credsStore": "desktop", "auths": {
@@ -16,7 +12,9 @@ func TestAnImageGetsTheClosestLogin(t *testing.T) {
 		"z.cloud.example": {"identitytoken": "t", "username": "z"},
 		"[::1]:5000": {"username": "six"},
 		"stored.example": {}}}`))
-	require.NoError(t, err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for image, want := range map[string]string{
 		"nginx": "hub", "docker.io/me/app:1": "hub", "registry-1.docker.io/me/app": "hub",
 		"registry.example:5000/app": "port", "registry.example/app": "host", "registry.example:5001/app": "",
@@ -24,10 +22,11 @@ func TestAnImageGetsTheClosestLogin(t *testing.T) {
 		"a.cloud.example/app": "any", "z.cloud.example/app": "z", "a.b.cloud.example/app": "",
 		"[::1]:5000/app": "six", "stored.example/app": "", "registry.example.evil.test/app": "", "NOT AN IMAGE": "",
 	} {
-		login, found := logins.For(image)
-		require.Equal(t, want, login.Username, image)
-		require.Equal(t, want != "", found, image)
+		if login, found := logins.For(image); login.Username != want || found != (want != "") {
+			t.Errorf("%s gets %q, want %q", image, login.Username, want)
+		}
 	}
-	hub, _ := logins.For("nginx")
-	require.Equal(t, "pa:ss", hub.Password)
+	if hub, _ := logins.For("nginx"); hub.Password != "pa:ss" {
+		t.Errorf("the password in auth was read as %q", hub.Password)
+	}
 }

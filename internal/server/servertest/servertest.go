@@ -15,6 +15,7 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/manifest"
+	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/runtimes/sim"
 	"github.com/skerry-edge/skerry/internal/server"
@@ -41,7 +42,7 @@ func Defaults(t testing.TB) server.Config {
 	t.Helper()
 	return server.Config{
 		DataDir: t.TempDir(), Listen: "127.0.0.1:0", Postgres: server.NoPostgres, Services: server.AllServices(),
-		OfferEvery: 100 * time.Millisecond, SilentAfter: time.Minute, LostAfter: time.Minute, Log: Logger(t),
+		OfferEvery: 100 * time.Millisecond, SilentAfter: time.Minute, LostAfter: time.Minute, Registries: registry.Nowhere, Log: Logger(t),
 	}
 }
 
