@@ -12,6 +12,7 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/units"
+	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -135,7 +136,7 @@ func (u *upkeep) drain(ctx context.Context) error {
 		return err
 	}
 	stuck := slices.DeleteFunc(slices.Clone(left), func(task schemas.Task) bool {
-		return !u.force && slices.Contains([]string{strandedLocal, strandedVolume, strandedJob}, strandedCause(moves, task))
+		return !u.force && slices.Contains([]string{workload.StaysLocal, workload.StaysVolume, workload.StaysJob}, strandedCause(moves, task))
 	})
 	if len(stuck) > 0 {
 		return fmt.Errorf("%s still has %s that could not move: %s; it stays cordoned, and they move once they can; see skerry explain, or stop them with --force",

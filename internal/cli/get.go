@@ -71,7 +71,7 @@ func appStatus(app schemas.App) string {
 func describeRun(run *schemas.Run) string {
 	text := fmt.Sprintf("run %d %s (%d completed, %d failed)", run.Number, run.State, run.Succeeded, run.Failed)
 	if run.State == schemas.RunWaiting {
-		text = "no run yet"
+		text = "waiting to run"
 	}
 	if !run.Next.IsZero() {
 		text += ", next at " + run.Next.Local().Format(time.DateTime)

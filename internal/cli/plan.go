@@ -16,6 +16,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/plan"
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/units"
+	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -86,8 +87,6 @@ func planOnFile(ctx context.Context, name string, under *policy.Policy, request 
 	return fleet.Run(ctx, under, request)
 }
 
-const strandedLocal, strandedVolume, strandedJob = plan.StrandedLocal, "volume", "job"
-
 var (
 	outcomes = map[schemas.Outcome]string{
 		schemas.OutcomeCreated: " would be created", schemas.OutcomeConfigured: " would change", schemas.OutcomeUnchanged: " is unchanged",
@@ -98,11 +97,12 @@ var (
 		schemas.CauseMakeRoom:  ", each before its successor, as both do not fit",
 		schemas.CauseNodeLost:  ", for the lost nodes",
 		schemas.CausePreempted: ", as an app of higher priority needs the room",
-		"drain":                ", for the drain",
-		"rebalance":            ", to spread them evenly",
-		"job":                  ", of a job that runs to its end",
-		strandedVolume:         ", whose volumes are there",
-		"budget":               ", which the app's budget does not let stop",
+		schemas.CauseEmptied:   ", which cannot move",
+		schemas.CauseDrain:     ", for the drain",
+		schemas.CauseRebalance: ", to spread them evenly",
+		schemas.CauseJob:       ", of a job that runs to its end",
+		workload.StaysVolume:   ", whose volumes are there",
+		plan.StrandedBudget:    ", which the app's budget does not let stop",
 		plan.StrandedKept:      ", which are never replaced (whenDisconnected: keep)",
 		plan.StrandedLocal:     ", which belong to their site or node",
 		plan.StrandedNoRoom:    ", for which there is no room elsewhere",
@@ -149,6 +149,9 @@ func writeAppSteps(p *page, app schemas.PlannedApp, stay string) {
 	writeSteps(p, "stop", app.Stopped)
 	writeSteps(p, stay, app.Stranded)
 	writeRefusals(p, app.Refusals, app.Nearest)
+	if app.Note != "" {
+		p.linef("  %s", app.Note)
+	}
 }
 
 // writeSteps has a line for each cause.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -93,7 +94,7 @@ func (u *upkeep) toRemove(ctx context.Context) (ids []schemas.NodeID, ready bool
 	moves, err := u.set(ctx, schemas.Draining, true)
 	for _, app := range moves.Apps {
 		for _, task := range app.Stranded {
-			if task.Cause != strandedLocal {
+			if task.Cause != workload.StaysLocal {
 				return nil, false, fmt.Errorf("%s has tasks of %s/%s%s; make room or wait, or stop them with --force", u.target(), app.Tenant, app.Name, because(task.Cause))
 			}
 		}

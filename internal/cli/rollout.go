@@ -108,51 +108,66 @@ func (c *cli) rolloutStatus() *cobra.Command {
 	command.Flags().BoolVarP(&watch, "watch", "w", true, "wait; with --watch=false, show how it stands now")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; 0 is without end")
 	return c.tenanted(c.remote(command, func(ctx context.Context, centre *client.Client, args []string) error {
-		tenant, name := c.rolledApp(args)
-		w := waiter{cli: c, centre: centre, timeout: timeout}
 		if err := checkTimeout(timeout); err != nil {
 			return err
 		}
-		limited, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		rollout, err := centre.Rollout(limited, tenant, name)
-		if err != nil {
-			return err
-		}
-		if watch && underWay(rollout.State) {
-			err = w.poll(ctx, func(ctx context.Context) (bool, error) {
-				w.sayNew(tenant + "/" + name + ": " + summarise(rollout))
-				latest, err := centre.Rollout(ctx, tenant, name)
-				if err == nil {
-					rollout = latest
-				}
-				return !underWay(rollout.State), err
-			})
-		}
-		if err != nil && !errors.Is(err, errTimedOut) {
-			return err
-		}
-		if rollout.Failure != nil {
-			err = errors.Join(err, w.failed(ctx, tenant+"/"+name, rollout.State, rollout.Failure))
-		}
-		return errors.Join(show(c, rollout, func(p *page) { writeRollout(p, rollout) }), err)
+		tenant, name := c.rolledApp(args)
+		w := waiter{cli: c, centre: centre, timeout: timeout}
+		return w.awaitRollout(ctx, tenant, name, watch)
 	}))
+}
+
+func (w *waiter) awaitRollout(ctx context.Context, tenant, name string, watch bool) error {
+	var rollout schemas.Rollout
+	var app schemas.App
+	look := func(ctx context.Context) (done bool, err error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		latest, err := w.centre.Rollout(ctx, tenant, name)
+		if err != nil {
+			return false, err
+		}
+		// Only a job's run is needed of the app.
+		if rollout = latest; app.Name == "" || app.Run != nil {
+			app, err = w.centre.App(ctx, tenant, name)
+		}
+		if done = !watch || !underWay(rollout.State) || runHasFailed(app); !done {
+			w.sayNew(tenant + "/" + name + ": " + summarise(rollout, app.Run))
+		}
+		return done, err
+	}
+	done, err := look(ctx)
+	if err == nil && !done {
+		err = w.poll(ctx, look)
+	}
+	switch {
+	case err != nil && !errors.Is(err, errTimedOut):
+		return err
+	case rollout.Failure != nil:
+		err = errors.Join(err, w.failed(ctx, tenant+"/"+name, rollout.State, rollout.Failure))
+	case runHasFailed(app):
+		err = w.runFailed(ctx, app)
+	}
+	return errors.Join(show(w.cli, rollout, func(p *page) { writeRollout(p, rollout, app.Run) }), err)
 }
 
 func underWay(state schemas.RolloutState) bool {
 	return state == schemas.RolloutProgressing || state == schemas.RolloutPaused || state == schemas.RolloutRollingBack
 }
 
-func summarise(r schemas.Rollout) string {
+func summarise(r schemas.Rollout, run *schemas.Run) string {
+	if run != nil {
+		return describeRun(run)
+	}
 	text := fmt.Sprintf("%s, %d/%d ready on revision %d", r.State, r.Updated, r.Desired, r.Revision)
-	if r.Message != "" {
+	if r.Message != "" && (r.Failure == nil || r.Message != r.Failure.Message) {
 		text += "; " + r.Message
 	}
 	return text
 }
 
-func writeRollout(p *page, r schemas.Rollout) {
-	p.linef("%s/%s: %s", r.Tenant, r.App, summarise(r))
+func writeRollout(p *page, r schemas.Rollout, run *schemas.Run) {
+	p.linef("%s/%s: %s", r.Tenant, r.App, summarise(r, run))
 	if len(r.Sites) > 0 {
 		p.row("SITE", "WAVE", "STATE", "UPDATED", "OUTDATED", "PULLING", "NOTE")
 	}

@@ -117,11 +117,13 @@ func (w *waiter) round(ctx context.Context, apps []*awaited) error {
 			w.tell(a, units.Count(len(tasks), "task")+" left", nil)
 			continue
 		}
+		// A job with a schedule is converged between runs, so only a run that was waited for counts against it.
+		waited := a.progress != "" || !app.Converged
 		w.tell(a, progress(app), a.troublesOf(app, tasks))
 		switch a.settled = app.Converged; {
-		case a.settled:
-		case app.Run != nil && app.Run.State == schemas.RunFailed:
+		case waited && runHasFailed(app):
 			return w.runFailed(ctx, app)
+		case a.settled:
 		case app.Rollout == schemas.RolloutDeferred:
 			a.settled = true
 			w.sayf("%s: the rest is deferred, and follows by itself; skerry rollout status %[1]s says why", a.name())
@@ -143,6 +145,8 @@ func (w *waiter) failed(ctx context.Context, app string, state schemas.RolloutSt
 	first := fmt.Sprintf("revision %d of %s failed, and %s: %s", failure.Revision, app, outcome, printable(failure.Message))
 	return errors.New(strings.Join(append([]string{first}, w.lastOutput(ctx, failure.Task)...), "\n"))
 }
+
+func runHasFailed(app schemas.App) bool { return app.Run != nil && app.Run.State == schemas.RunFailed }
 
 func (w *waiter) runFailed(ctx context.Context, app schemas.App) error {
 	var last schemas.Task

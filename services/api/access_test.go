@@ -105,17 +105,6 @@ func TestATenantSeesAndChangesNothingOfAnother(t *testing.T) {
 	}
 }
 
-func TestNoManifestGetsPrivilegesHostPathsOrTheHostsNetwork(t *testing.T) {
-	c := servertest.Start(t, servertest.Defaults(t))
-	token := c.Token(schemas.TokenRequest{Role: schemas.RoleDeployer, Tenant: "acme"}).Token
-	for _, field := range []string{"privileged: true", "securityContext: {privileged: true}", "hostNetwork: true", "hostPID: true", "volumes: [{hostPath: {path: /}}]"} {
-		status, body := c.Plain(http.MethodPost, "/api/v1/apply", token, "{apiVersion: skerry/v1, kind: App, metadata: {name: x, namespace: acme}, spec: {image: x, "+field+"}}")
-		if name, _, _ := strings.Cut(field, ":"); status != http.StatusUnprocessableEntity || !strings.Contains(body, "spec."+name) {
-			t.Errorf("%s gives %d %s", field, status, body)
-		}
-	}
-}
-
 func TestAnOperatorGrantsNothing(t *testing.T) {
 	c, ctx := servertest.Start(t, servertest.Defaults(t)), t.Context()
 	operator := c.As(schemas.RoleOperator, "")

@@ -1,0 +1,62 @@
+package api_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/skerry-edge/skerry/internal/server/servertest"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+func TestAnAppGetsOnlyTheHostAccessThatItsTenantIsAllowed(t *testing.T) {
+	c, ctx := servertest.Start(t, servertest.Defaults(t)), t.Context()
+	acme := c.As(schemas.RoleDeployer, "acme")
+	allow := func(what string) {
+		c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {allow: {" + what + "}}}")
+	}
+	for _, asked := range []struct{ spec, path, allowance string }{
+		{"securityContext: {privileged: true}", "spec.securityContext.privileged", "privileged: true"},
+		{"hostNetwork: true", "spec.hostNetwork", "hostNetwork: true"},
+		{"volumes: [{name: v, hostPath: {path: /srv/a}}], volumeMounts: [{name: v, mountPath: /v}]", "spec.volumes[0].hostPath", `hostPaths: ["/srv/a"]`},
+		{"sidecars: [{name: s, image: x, devices: [{hostPath: /dev/fuse}]}]", "spec.sidecars[0].devices[0]", `hostPaths: ["/dev/fuse"]`},
+		{"initContainers: [{name: i, image: x, securityContext: {capabilities: {add: [NET_ADMIN]}}}]", "spec.initContainers[0].securityContext", "capabilities: [NET_ADMIN]"},
+		{"volumes: [{name: v, emptyDir: {}}], volumeMounts: [{name: v, mountPath: /v}], overrides: [{sites: [a], volumes: [{name: v, hostPath: {path: /}}]}]",
+			"spec.overrides[0].volumes[0].hostPath", `hostPaths: ["/"]`},
+	} {
+		app := servertest.Manifests(t, "acme/x", asked.spec)
+		allow("hostPaths: [/srv/ab]")
+		for _, by := range []*servertest.Centre{acme, c} {
+			_, err := by.Apply(ctx, app)
+			require.ErrorContains(t, err, asked.path)
+			require.ErrorContains(t, err, "add "+asked.allowance+" to spec.allow of the Tenant acme")
+		}
+		_, err := acme.Plan(ctx, schemas.PlanRequest{Manifests: app})
+		require.ErrorContains(t, err, asked.path)
+		allow(asked.allowance)
+		_, err = acme.Apply(ctx, app)
+		require.NoError(t, err)
+	}
+
+	// Neither going back nor growing gets round an allowance that was withdrawn.
+	allow("")
+	_, err := acme.UndoApp(ctx, "acme", "x", 1)
+	require.ErrorContains(t, err, "privileged")
+	_, err = acme.Scale(ctx, "acme", "x", 2)
+	require.ErrorContains(t, err, "is not allowed")
+	_, err = acme.Scale(ctx, "acme", "x", 0)
+	require.NoError(t, err)
+
+	// Without a Tenant manifest, only those who run the fleet may ask.
+	privileged := servertest.Manifests(t, "new/x", "securityContext: {privileged: true}")
+	_, err = c.As(schemas.RoleDeployer, "new").Apply(ctx, privileged)
+	require.ErrorContains(t, err, "is not allowed a privileged container")
+	_, err = c.As(schemas.RoleOperator, "").Apply(ctx, privileged)
+	require.NoError(t, err)
+
+	status, body := c.Plain(http.MethodPost, "/api/v1/apply", c.Token(schemas.TokenRequest{Role: schemas.RoleAdmin}).Token,
+		"{apiVersion: skerry/v1, kind: App, metadata: {name: y}, spec: {image: x, hostPID: true}}")
+	require.Equal(t, http.StatusUnprocessableEntity, status)
+	require.Contains(t, body, "spec.hostPID")
+}
