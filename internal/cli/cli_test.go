@@ -32,8 +32,8 @@ func TestScripts(t *testing.T) {
 			testscript.Run(t, testscript.Params{Files: []string{script}, Setup: func(env *testscript.Env) error {
 				env.Setenv("SKERRY_CONFIG", filepath.Join(c.Config.DataDir, settings.FileName))
 				env.Setenv("CENTRE", c.Server.URL)
-				later := time.Now().UTC().Add(6 * time.Hour)
-				env.Setenv("CLOSED", later.Format("15:00-15:30")) // an update window
+				hour := time.Now().UTC().Add(6 * time.Hour).Format("15")
+				env.Setenv("CLOSED", hour+":00-"+hour+":30") // an update window
 				return nil
 			}})
 		})
