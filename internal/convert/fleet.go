@@ -96,7 +96,10 @@ func (f *Fleet) AddNode(from *corev1.Node) kinds.FieldErrors {
 	f.assume(events...)
 
 	node := f.state.Nodes[about.NodeID()]
-	node.Labels, node.Cordoned = map[string]string{}, from.Spec.Unschedulable
+	node.Labels = map[string]string{}
+	if from.Spec.Unschedulable {
+		node.Availability = schemas.Cordoned
+	}
 	maps.Copy(node.Labels, from.Labels)
 	node.Labels[schemas.LabelSite] = node.ID.Site
 	if pods, limited := room[corev1.ResourcePods]; limited {

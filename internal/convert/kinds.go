@@ -22,7 +22,8 @@ import (
 const (
 	stageOwn = iota
 	stageScale
-	stageAround
+	stagePorts
+	stageBudget
 	stages
 )
 
@@ -54,8 +55,8 @@ var kindsByName = map[string]kind{
 	"Namespace":               {coreGroup, reflect.TypeFor[corev1.Namespace](), stageOwn, (*batch).namespace},
 	"PriorityClass":           {[]string{"scheduling.k8s.io"}, reflect.TypeFor[schedulingv1.PriorityClass](), stageOwn, (*batch).priorityClass},
 	"HorizontalPodAutoscaler": {[]string{"autoscaling"}, reflect.TypeFor[autoscaler](), stageScale, (*batch).autoscaler},
-	"Service":                 {coreGroup, reflect.TypeFor[corev1.Service](), stageAround, (*batch).service},
-	"PodDisruptionBudget":     {[]string{"policy"}, reflect.TypeFor[policyv1.PodDisruptionBudget](), stageAround, (*batch).budget},
+	"Service":                 {coreGroup, reflect.TypeFor[corev1.Service](), stagePorts, (*batch).service},
+	"PodDisruptionBudget":     {[]string{"policy"}, reflect.TypeFor[policyv1.PodDisruptionBudget](), stageBudget, (*batch).budget},
 	kindOther:                 {nil, reflect.TypeFor[Other](), stageOwn, (*batch).other},
 }
 
@@ -112,7 +113,7 @@ var otherKinds = map[string]loss{
 
 // Recognises reports whether an object with these is meant for Kubernetes, and not for Skerry.
 func Recognises(apiVersion, kindName string) bool {
-	if apiVersion == "" || kindName == "" || strings.HasPrefix(strings.ToLower(apiVersion), "skerry") {
+	if apiVersion == "" || strings.HasPrefix(strings.ToLower(apiVersion), "skerry") {
 		return false
 	}
 	own, isOwn := kinds.Lookup(kindName)
@@ -129,6 +130,8 @@ func TypeOf(apiVersion, kindName string) (string, reflect.Type, kinds.FieldError
 	k, converted := kindsByName[kindName]
 	_, known := otherKinds[kindName]
 	switch {
+	case kindName == "":
+		return "", nil, kinds.FieldErrors{{Path: "kind", Problem: "is required", Remedy: "say what this is, such as Deployment"}}
 	case converted && slices.Contains(k.groups, group) && strings.HasPrefix(version, "v"):
 		return kindName, k.shape, nil
 	case known || strings.Contains(group, "."):

@@ -30,6 +30,10 @@ func (a *app) ports(container *field) {
 		if a.HostNetwork {
 			port.HostPort = cmp.Or(port.HostPort, port.ContainerPort)
 		}
+		if a.HostNetwork && port.HostIP != "" {
+			from.at("hostIP").lose(loss{instead: "on the host's network, the app itself chooses the address that it listens on"})
+			port.HostIP = ""
+		}
 		if port.HostPort == 0 {
 			port.HostIP = "" // Kubernetes does not read it either
 		}

@@ -1,8 +1,10 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -120,12 +122,14 @@ func (b *batch) budget(o *object) {
 			allowed = max(replicas-allowed, 0)
 		}
 		update := &a.Strategy.RollingUpdate
-		own := kinds.Amount(update.MaxUnavailable, replicas, false)
+		own := kinds.Amount(cmp.Or(update.MaxUnavailable, usualShare), replicas, false)
+		// With no task to spare, an update could never begin unless a successor can start beside its task.
+		beside := update.MaxSurge != "0" && !a.pinned() && !slices.ContainsFunc(a.Ports, func(p schemas.Port) bool { return p.HostPort != 0 })
 		switch counted := !a.EveryNode && a.Job == nil && len(apps) == 1; {
-		case !counted || a.Strategy.Type == schemas.StrategyRecreate || allowed == 0 && update.MaxSurge == "0":
+		case !counted || a.Strategy.Type == schemas.StrategyRecreate || allowed == 0 && !beside:
 			bound.warn("is left out for "+a.object.title(), "drains go by the app's own strategy")
-		case own > allowed || update.MaxUnavailable == "":
-			update.MaxUnavailable = schemas.IntOrString(strconv.Itoa(min(own, allowed)))
+		case own > allowed || allowed == 0:
+			update.MaxUnavailable = schemas.IntOrString(strconv.Itoa(allowed))
 		}
 	}
 }

@@ -109,8 +109,8 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 		return json.RawMessage(strconv.FormatBool(value))
 	}
 	if t == reflect.TypeFor[schemas.FileMode]() {
-		mode, err := strconv.ParseInt(node.Value, 0, 32)
-		if err != nil || node.ShortTag() != "!!int" {
+		mode, err := strconv.ParseInt(strings.TrimSuffix(node.Value, ".0"), 0, 32)
+		if tag := node.ShortTag(); err != nil || tag != "!!int" && tag != "!!float" {
 			return c.mismatch(path, node, "a file mode", "write it in octal and without quotes, such as 0644")
 		}
 		return json.RawMessage(strconv.FormatInt(mode, 10))
@@ -120,7 +120,7 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 
 func (c *converter) number(path kinds.Path, node *yaml.Node, wanted string) json.RawMessage {
 	// YAML would read 010 as eight, so only decimal digits will do.
-	value, err := strconv.ParseInt(node.Value, 10, 32)
+	value, err := strconv.ParseInt(strings.TrimSuffix(node.Value, ".0"), 10, 32)
 	if tag := node.ShortTag(); err != nil || tag != "!!int" && tag != "!!float" {
 		return c.mismatch(path, node, wanted, "write digits without quotes, up to 2147483647")
 	}

@@ -143,6 +143,9 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 			deployment + "  replicas: 8\n  strategy: {rollingUpdate: {maxUnavailable: 50%}}" + budget("minAvailable: 7"),
 			`{"strategy": {"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 1}}}`,
 		},
+		{deployment + budget("minAvailable: 1"), `{"strategy": {"rollingUpdate": {"maxUnavailable": 0}}}`},
+		{deployment + budget("maxUnavailable: 1"), `{"strategy": null}`},
+		{deployment + inContainer + "ports: [{containerPort: 80, hostPort: 80}]" + budget("minAvailable: 1"), `{"strategy": null}`, "minAvailable: is left out"},
 		{daemonSet + budget("maxUnavailable: 1"), `{}`, `is left out for DaemonSet "web"`},
 	} {
 		manifests, warnings, err := converted(c[0])

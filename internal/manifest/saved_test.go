@@ -54,14 +54,26 @@ func TestWaysToWriteKubernetesObjectsReadAlike(t *testing.T) {
 	require.ErrorContains(t, err, "k.yaml:3: metdata: unknown field")
 }
 
-func TestATabIsNamedOnlyWhereItIsTheCause(t *testing.T) {
+func TestAWholeNumberMayHaveAPoint(t *testing.T) {
+	for _, text := range []string{head, deployment} {
+		got, err := read(text + "  replicas: 2.0")
+		require.NoError(t, err)
+		require.Contains(t, string(got[0].Spec), `"replicas":2,`)
+	}
+}
+
+func TestASyntaxErrorNamesItsVeryCause(t *testing.T) {
 	for text, want := range map[string]string{
-		head + "\tenv: {}":                ":6: not valid YAML: this line is indented with a tab",
-		head + "  \tenv: {}":              ":6: not valid YAML: this line is indented with a tab",
-		head + "  env:\n\tA: b":           ":7: not valid YAML: this line is indented with a tab",
-		head + "  args:\n  - |\n\ttext":   ":8: not valid YAML: this line is indented with a tab",
-		head + "  args: [a\n  env:\n\t{}": "not valid YAML: did not find",
-		"{\n\t\"a\": 1\n\t\"b\": 2\n}":    "not valid YAML: did not find",
+		"```yaml\n" + head:                        ":1: not valid YAML: this line is a Markdown fence",
+		head + "  replicas:\u00a01\n  env: {}":    ":6: not valid YAML: this line has a no-break space",
+		"{\n// a\n\"b\": 1}":                      ":2: not valid YAML: JSON has no comments",
+		head + "  {{- if .Values.a }}\n  env: {}": ":6: not valid YAML: this is a template",
+		head + "\tenv: {}":                        ":6: not valid YAML: this line is indented with a tab",
+		head + "  \tenv: {}":                      ":6: not valid YAML: this line is indented with a tab",
+		head + "  env:\n\tA: b":                   ":7: not valid YAML: this line is indented with a tab",
+		head + "  args:\n  - |\n\ttext":           ":8: not valid YAML: this line is indented with a tab",
+		head + "  args: [a\n  env:\n\t{}":         "not valid YAML: did not find",
+		"{\n\t\"a\": 1\n\t\"b\": 2\n}":            "not valid YAML: did not find",
 	} {
 		_, err := read(text)
 		require.ErrorContains(t, err, want, text)

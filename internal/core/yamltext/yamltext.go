@@ -69,6 +69,9 @@ func SyntaxError(name string, data []byte, err error) error {
 	if tabbed := tabbedLine(data, line, problem); tabbed != 0 {
 		return fmt.Errorf("%s:%d: not valid YAML: this line is indented with a tab; indent it with spaces", name, tabbed)
 	}
+	if at, cause := stray(data, line); at != 0 {
+		return fmt.Errorf("%s:%d: not valid YAML: %s", name, at, cause)
+	}
 	if depth, deep := strings.CutPrefix(problem, "exceeded max depth of "); deep {
 		return fmt.Errorf("%s:%d: nested more than %s deep; check the brackets and the indentation", name, line, depth)
 	}
@@ -90,4 +93,31 @@ func tabbedLine(data []byte, from int, problem string) int {
 		}
 	}
 	return 0
+}
+
+// strays are what gets into a file that is pasted or half made.
+var strays = []struct {
+	pattern *regexp.Regexp
+	cause   string
+}{
+	{regexp.MustCompile("^```"), "this line is a Markdown fence; remove it"},
+	{regexp.MustCompile(`^\s*\x{a0}|[:-]\x{a0}`), "this line has a no-break space; type a plain one in its place"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), "JSON has no comments; remove this one, or begin it with #"},
+	{regexp.MustCompile(`^\s*\{\{|\{\{-`), "this is a template; fill in its {{ }} first, as with helm template"},
+}
+
+// stray looks for one about the line that the parser names, which may be one off.
+func stray(data []byte, near int) (int, string) {
+	number := 0
+	for line := range bytes.Lines(data) {
+		if number++; number > near+1 {
+			break
+		}
+		for _, s := range strays {
+			if number >= near-1 && s.pattern.Match(line) {
+				return number, s.cause
+			}
+		}
+	}
+	return 0, ""
 }
