@@ -54,6 +54,10 @@ func Run(t *testing.T, m Machine) {
 		"output is read whole, by tail and live":     (*suite).logs,
 		"other owners are out of reach":              (*suite).owners,
 		"a task that is not valid is refused":        (*suite).invalid,
+		"a job that was stopped stays, and stays so": (*suite).stoppedJob,
+		"nothing is made without its supplies":       (*suite).unsupplied,
+		"parts start one by one, and go together":    (*suite).parts,
+		"a volume lasts until it is removed":         (*suite).volumes,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &suite{Machine: m, t: t, owner: runtimes.Owner{Fleet: rand.Text(), Node: schemas.NodeID{Site: "harbour", Host: "a"}}}

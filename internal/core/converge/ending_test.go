@@ -1,0 +1,90 @@
+package converge_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+func keep(c *schemas.Command) { c.Tasks, c.Templates, c.Keep = nil, nil, []string{"t"} }
+
+func TestAJobRunsOnceAndStaysWhileItIsKept(t *testing.T) {
+	n := start(t, schemas.Template{Job: true, Sidecars: []schemas.TaskContainer{{Name: "s"}}})
+	n.run(time.Second).set("main", converge.Exited, 0)
+	n.run(time.Second).expect("start main, start s, stop s", "running, running ready, completed")
+	n.restart()
+	n.run(time.Second).lists("completed: ")
+	n.order(keep)
+	n.run(time.Second).expect("", "")
+	n.restart()
+	n.run(time.Second).lists("")
+	if id, ok := n.ContainerOf("t"); id != "main" || !ok {
+		t.Errorf("its container is %q", id)
+	}
+	n.order(func(c *schemas.Command) { c.Keep = nil })
+	n.run(time.Second).expect("remove", "")
+}
+
+func TestAJobThatDoesNotSucceedIsNeverStartedAgain(t *testing.T) {
+	for want, meddle := range map[string]func(*node){
+		"exited with code 255":                                func(n *node) { n.set("main", converge.Exited, 255) },
+		"its container was removed before it was seen to end": func(n *node) { n.task = nil },
+		"was stopped as its liveness probe failed: no":        func(n *node) { n.failing = []string{"main liveness"} },
+	} {
+		n := start(t, schemas.Template{Job: true, Setup: &schemas.Setup{Liveness: probe()}})
+		meddle(n.run(time.Second))
+		for range 2 {
+			n.restart()
+			n.run(time.Minute).lists("failed: " + want)
+			n.task = nil
+		}
+		if slices.Contains(n.did[1:], "start main") {
+			t.Errorf("%s: it did %q", want, n.did)
+		}
+	}
+	n := start(t, schemas.Template{Job: true, Init: []schemas.TaskContainer{{Name: "a"}}})
+	n.exits["a"] = 1
+	n.run(time.Minute).expect("start a", "starting, failed init-failed")
+}
+
+func TestAJobThatEndedUnseenCompletes(t *testing.T) {
+	n := start(t, schemas.Template{Job: true})
+	n.task = &converge.Seen{ID: "main", Task: "t", Phase: converge.Exited}
+	n.run(time.Second).expect("", "completed")
+}
+
+func TestAJobWhoseLeaseEndsFailsAndAsksForNoOther(t *testing.T) {
+	n := start(t, schemas.Template{Job: true, WhenDisconnected: schemas.DisconnectedStop})
+	n.SetLeases(map[string]time.Time{"t": n.now.Add(time.Second)})
+	n.run(2*time.Second).expect("start main, stop main", "running ready, failed lease-over")
+	if graces, _ := n.Leased(n.now); len(graces) > 0 {
+		t.Errorf("it asks for %v", graces)
+	}
+}
+
+func TestAKeptTaskStopsOnceAndGivesWayToTheDeletionOfItsVolume(t *testing.T) {
+	volume := schemas.VolumeID{Name: "db"}
+	n := start(t, schemas.Template{Volumes: []schemas.TaskVolume{{Kind: schemas.VolumeClaim, Source: "db"}}})
+	n.run(time.Second).order(keep)
+	n.run(time.Second).expect("start main, stop main", "running ready, stopping, stopped")
+	n.restart()
+	n.run(time.Second).expect("", "")
+	n.lists("")
+	n.order(func(c *schemas.Command) { c.Drop = []schemas.VolumeID{volume} })
+	n.run(time.Second).restart()
+	n.run(time.Second).expect("remove, drop db", "")
+	if list, _ := n.List(); !slices.Equal(list.Dropped, []schemas.VolumeID{volume}) {
+		t.Errorf("it lists %+v", list)
+	}
+}
+
+func TestAKeptContainerIsNoStrayToAnAgentThatHasLostItsMemory(t *testing.T) {
+	n := start(t, schemas.Template{}).run(time.Second)
+	n.Machine = converge.New(converge.Memory{}, 0)
+	n.run(time.Second).order(keep)
+	n.run(time.Second).expect("start main, stop main", "running ready")
+	n.lists("")
+}
