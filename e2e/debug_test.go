@@ -24,7 +24,8 @@ import (
 
 // counting prints its task's name and a number that goes on over restarts. It serves on its own loopback only.
 func counting(version string) string {
-	return `image: ` + testhost.Busybox + `, env: {VERSION: ` + version + `}, ports: [{name: http, containerPort: 80}], command: [sh, -c, "trap exit TERM;
+	return `sidecars: [{name: helper, image: ` + testhost.Busybox + `, command: [sh, -c, "trap exit TERM; echo helping | tee /role; sleep 9999 & wait"]}],
+  image: ` + testhost.Busybox + `, env: {VERSION: ` + version + `}, ports: [{name: http, containerPort: 80}], command: [sh, -c, "trap exit TERM;
   echo $VERSION >/tmp/index.html; httpd -p 127.0.0.1:80 -h /tmp;
   while :; do echo >>/tmp/count; echo $SKERRY_TASK $(wc -l </tmp/count); rm /tmp/crash 2>/dev/null && exit 1; sleep 0.05; done"]`
 }
@@ -55,6 +56,9 @@ func TestATaskIsDebuggedOnANodeThatTakesNoConnections(t *testing.T) {
 			t.Errorf("it printed %q, and ended with %v", output, cmd.ProcessState)
 		}
 		abandonCommand(t, f, host, first)
+		if role, output := f.skerry("exec", "-c", "helper", "web", "--", "cat", "/role"), f.skerry("logs", "-c", "helper", "web"); role != "helping" || output != role {
+			t.Errorf("the sidecar has %q, and printed %q", role, output)
+		}
 	})
 	t.Run("terminal", func(t *testing.T) { useTerminal(t, f.command("exec", "-it", "web", "--", "sh")) })
 	t.Run("port-forward", func(t *testing.T) {
@@ -81,6 +85,13 @@ func TestATaskIsDebuggedOnANodeThatTakesNoConnections(t *testing.T) {
 			if err != nil || len(rows) != 1 || rows[0].Usage == nil || rows[0].Usage.CPUMillis == 0 || rows[0].Usage.MemoryBytes == 0 {
 				t.Errorf("the use is %+v, %v", rows, err)
 			}
+		}
+	})
+
+	t.Run("job", func(t *testing.T) {
+		f.apply("once", "job: {}, image: "+testhost.Busybox+", command: [echo, done]")
+		if followed, kept := f.skerry("logs", "-f", "once"), f.skerry("logs", "once"); followed != "done" || kept != "done" {
+			t.Errorf("the job printed %q, and then had %q", followed, kept)
 		}
 	})
 

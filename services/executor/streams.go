@@ -98,11 +98,26 @@ func (a *Agent) containerOf(ctx context.Context, task, name string) (id string, 
 	if a.locked(func() { id, found = a.machine.ContainerOf(task) }); !found {
 		return "", fmt.Errorf("the task %s %w", task, errNoContainerYet)
 	}
-	return id, nil
+	if name == "" {
+		return id, nil
+	}
+	if id, err = a.runtime.Part(ctx, id, name); errors.Is(err, runtimes.ErrNoContainer) {
+		err = fmt.Errorf("the task %s %w by the name %.80q", task, errNoContainerYet, name)
+	}
+	return id, err
+}
+
+// outputOf is containerOf, but until the main container has started, an init container stands in for it.
+func (a *Agent) outputOf(ctx context.Context, task, name string) (string, error) {
+	id, err := a.containerOf(ctx, task, name)
+	if err == nil && name == "" {
+		a.locked(func() { id, _ = a.machine.OutputOf(task) })
+	}
+	return id, err
 }
 
 func (a *Agent) serveLogs(ctx context.Context, conn net.Conn, request schemas.LogsRequest) {
-	id, err := a.containerOf(ctx, request.Task, request.Container)
+	id, err := a.outputOf(ctx, request.Task, request.Container)
 	if relay.Answer(conn, err) != nil || err != nil {
 		return
 	}
@@ -130,19 +145,17 @@ func (a *Agent) follow(ctx context.Context, request schemas.FollowRequest) (fram
 		}
 		for expected := time.Now().Add(commandLag); ; {
 			_, template := a.assigned(request.Task)
-			id, err := a.containerOf(ctx, request.Task, request.Container)
+			id, err := a.outputOf(ctx, request.Task, request.Container)
 			if template != nil || err == nil {
 				expected = time.Time{}
 			}
 			if err == nil {
 				err = a.runtime.Follow(ctx, id, &cursor, emit)
 			}
-			switch {
-			case errors.Is(err, errNoContainerYet), errors.Is(err, runtimes.ErrNoContainer):
-				cursor.Tail = -1 // all of it will be new
-			case err != nil:
+			if err != nil && !errors.Is(err, errNoContainerYet) && !errors.Is(err, runtimes.ErrNoContainer) {
 				return 0, err
 			}
+			cursor.Tail = -1 // if there has been no output yet, all of it will be new
 			if template == nil && time.Now().After(expected) || !wake.Sleep(ctx, refollowEvery) {
 				return 0, ctx.Err()
 			}

@@ -64,8 +64,7 @@ type ownImage struct {
 // tidier is the state of tidyImages.
 type tidier struct {
 	*Agent
-	shelf *shelf
-	own   map[string]ownImage
+	own map[string]ownImage
 	// unsaved is set once own differs from its file, and stuck while the disk is full of what must stay.
 	unsaved, stuck bool
 }
@@ -82,7 +81,7 @@ func (a *Agent) tidyImages(ctx context.Context) {
 			return
 		}
 	}
-	t := &tidier{Agent: a, shelf: &shelf{}, own: map[string]ownImage{}}
+	t := &tidier{Agent: a, own: map[string]ownImage{}}
 	maps.Copy(t.own, stored)
 	for running := true; running; {
 		if running = wake.Sleep(ctx, min(a.timings().ListEvery(), surveyEvery)); running {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
@@ -31,9 +30,6 @@ type inside struct {
 	metered runtimes.Usage
 }
 
-// insides is by container ID, which is random.
-var insides sync.Map
-
 // OnExec has run stand for every command in a container. Without it, each prints its words and succeeds.
 func (r *Runtime) OnExec(id string, run func(context.Context, runtimes.Exec) (exitCode int, err error)) {
 	r.arrange(id, func(in *inside) { in.exec = run })
@@ -52,8 +48,10 @@ func (r *Runtime) SetUse(id string, use Use) {
 func (r *Runtime) arrange(id string, edit func(*inside)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	in, _ := insides.LoadOrStore(id, &inside{})
-	edit(in.(*inside))
+	if c := r.byID(id); c != nil {
+		c.inside = cmp.Or(c.inside, &inside{})
+		edit(c.inside)
+	}
 }
 
 func (r *Runtime) enter(id string) (inside, error) {
@@ -64,9 +62,8 @@ func (r *Runtime) enter(id string) (inside, error) {
 		return inside{}, runtimes.ErrNoContainer
 	case c.Phase != runtimes.Running:
 		return inside{}, runtimes.ErrNotRunning
-	}
-	if in, ok := insides.Load(id); ok {
-		return *in.(*inside), nil
+	case c.inside != nil:
+		return *c.inside, nil
 	}
 	return inside{}, nil
 }
@@ -156,6 +153,9 @@ func (r *Runtime) RemoveImage(_ context.Context, name string) error {
 	name = runtimes.ShortName(name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.find(func(c *container) bool { return c.image == name }) != nil {
+		return runtimes.ErrImageInUse
+	}
 	r.images = slices.DeleteFunc(r.images, func(held string) bool { return held == name })
 	return nil
 }
