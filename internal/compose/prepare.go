@@ -110,7 +110,7 @@ var textFields = []string{"environment", "labels", "annotations", "command", "en
 
 func keepAsText(tree *node) {
 	tree.walk(func(n *node) {
-		if n.tag == "!!int" || n.tag == "!!bool" {
+		if n.tag == "!!int" || n.tag == "!!float" || n.tag == "!!bool" {
 			n.tag = tagText
 		}
 	})

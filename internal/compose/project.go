@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/manifest"
@@ -150,7 +151,7 @@ var notNamePattern = regexp.MustCompile(`[^a-z0-9-]+`)
 
 // validName joins words into a name. Where that loses letters, a hash keeps different ones apart.
 func validName(words ...string) string {
-	joined := strings.Join(words, "-")
+	joined := norm.NFC.String(strings.Join(words, "-")) // macOS may spell a folder's accents another way
 	name := strings.Trim(notNamePattern.ReplaceAllString(strings.ToLower(joined), "-"), "-")
 	if name != "" && len(name) <= schemas.MaxNameLength && !strings.ContainsFunc(joined, func(r rune) bool { return r > '~' }) {
 		return name

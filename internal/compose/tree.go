@@ -111,6 +111,9 @@ func (n *node) write(to *bytes.Buffer) {
 	case (n.tag == "!!int" || n.tag == "!!bool") && !strings.ContainsAny(n.text, ",[]{}: \n"):
 		to.WriteString(n.text)
 		return
+	case n.tag == "!!float" && strings.HasSuffix(n.text, ".0"):
+		to.WriteString(strconv.Quote(strings.TrimSuffix(n.text, ".0")))
+		return
 	default:
 		to.WriteString(strconv.Quote(strings.ReplaceAll(n.text, "$", "$$")))
 		return
