@@ -75,5 +75,5 @@ func (c *Client) Task(ctx context.Context, id string) (schemas.Task, error) {
 
 // Logs opens a task's output, which its node serves.
 func (c *Client) Logs(ctx context.Context, r schemas.LogsRequest) (io.ReadCloser, error) {
-	return c.open(ctx, get("tasks", r.Task, "logs").with("follow", flag(r.Follow), "tail", strconv.Itoa(r.Tail)))
+	return c.open(ctx, get("tasks", r.Task, "logs").with("follow", flag(r.Follow), "tail", strconv.Itoa(r.Tail), "container", r.Container))
 }

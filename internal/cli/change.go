@@ -88,7 +88,7 @@ func (c *cli) scale() *cobra.Command {
 func (c *cli) delete() *cobra.Command {
 	var paths []string
 	command := c.changing(&cobra.Command{
-		Use: "delete KIND NAME... | -f FILE", Short: "Delete apps, and stop their tasks; or objects of another kind",
+		Use: "delete KIND NAME... | -f FILE", Short: "Delete apps, and stop their tasks; or objects of another kind", Args: cobra.ArbitraryArgs,
 	}, func(ctx context.Context, centre *client.Client, args []string) ([]schemas.Change, error) {
 		targets, err := c.toDelete(args, paths)
 		if err != nil {
@@ -106,6 +106,7 @@ func (c *cli) delete() *cobra.Command {
 		return changes, nil
 	})
 	command.Flags().StringArrayVarP(&paths, "filename", "f", nil, fileHelp)
+	command.AddCommand(c.deleteVolume())
 	return command
 }
 

@@ -50,7 +50,8 @@ var fieldOrigins = map[kinds.Path]string{
 	"spec.workingDir": "working_dir", "spec.hostname": "hostname", "spec.devices": "devices", "spec.readinessProbe": "healthcheck",
 	"spec.terminationGracePeriodSeconds": "stop_grace_period", "spec.lifecycle.stopSignal": "stop_signal", "spec.hostNetwork": "network_mode",
 	"spec.securityContext.capabilities.add": "cap_add", "spec.securityContext.capabilities.drop": "cap_drop",
-	"spec.securityContext.runAsUser": "user", "spec.securityContext.runAsGroup": "user", "spec.securityContext.runAsUserName": "user",
+	"spec.securityContext.allowPrivilegeEscalation": "security_opt",
+	"spec.securityContext.runAsUser":                "user", "spec.securityContext.runAsGroup": "user", "spec.securityContext.runAsUserName": "user",
 }
 
 func (s *service) convert() {
