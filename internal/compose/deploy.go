@@ -108,7 +108,9 @@ func (s *service) strategy() {
 	case "rollback":
 		update.FailureAction = ""
 	}
-	s.spec.MinReadySeconds = seconds(take(&update.Monitor))
+	if s.spec.MinReadySeconds = seconds(take(&update.Monitor)); s.spec.ProgressDeadlineSeconds > 0 {
+		s.spec.ProgressDeadlineSeconds += s.spec.MinReadySeconds
+	}
 }
 
 var constraintPattern = regexp.MustCompile(`^\s*(\S+?)\s*(==|!=)\s*(.*?)\s*$`)

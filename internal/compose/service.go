@@ -130,6 +130,9 @@ func (s *service) process() {
 	if grace := take(&s.StopGracePeriod); grace != nil {
 		s.spec.TerminationGracePeriodSeconds = new(seconds(*grace))
 	}
+	if s.Init != nil && !*s.Init {
+		s.Init = nil
+	}
 	if len(s.PreStop) > 0 {
 		s.spec.Lifecycle.PreStop = &schemas.Hook{Exec: &schemas.ExecAction{Command: take(&s.PreStop[0].Command)}}
 	}
@@ -239,11 +242,14 @@ func (s *service) health() {
 	if retries := take(&check.Retries); retries != nil {
 		probe.FailureThreshold = int(*retries)
 	}
-	// A task is not ready until its first pass, and nothing is held against it until its deadline.
-	if start := take(&check.StartPeriod); start != nil && seconds(*start) > usualDeadlineSeconds/2 {
-		s.spec.ProgressDeadlineSeconds = seconds(*start) + usualDeadlineSeconds
+	// A rollout gives a task a minute to be ready, and Docker may take longer to call it unhealthy.
+	const usualDeadlineSeconds = 60
+	patience := cmp.Or(probe.FailureThreshold, schemas.DefaultProbeFailureThreshold) * cmp.Or(probe.PeriodSeconds, schemas.DefaultProbePeriodSeconds)
+	if start := take(&check.StartPeriod); start != nil {
+		patience += seconds(*start)
+	}
+	if patience > usualDeadlineSeconds/2 {
+		s.spec.ProgressDeadlineSeconds = patience + usualDeadlineSeconds
 	}
 	s.spec.ReadinessProbe = probe
 }
-
-const usualDeadlineSeconds = 600
