@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -93,8 +94,23 @@ func (a *application) differences(ctx context.Context, centre *client.Client) ([
 	for i, change := range changes {
 		path := strings.Replace(nameOf(change), " ", "/", 1)
 		differences[i] = difference{change, udiff.Unified("stored/"+path, "applied/"+path, toCompare(before[change.Ref()]), toCompare(after[change.Ref()]))}
+		if m := after[change.Ref()]; m != nil && m.Kind == schemas.KindApp && differences[i].Diff == "" {
+			differences[i].Because = changedConfig(m, changes)
+		}
 	}
 	return differences, nil
+}
+
+// changedConfig names the first ConfigMap or Secret that an app uses, of those that change. The centre says so only of apps that it was not sent.
+func changedConfig(app *schemas.Manifest, changes []schemas.Change) string {
+	var spec schemas.AppSpec
+	_ = json.Unmarshal(app.Spec, &spec) // it was admitted
+	for _, change := range changes {
+		if change.Kind != schemas.KindApp && change.Tenant == app.Metadata.Namespace && kinds.Uses(&spec, change.Kind, change.Name) {
+			return change.Kind + " " + change.Name
+		}
+	}
+	return ""
 }
 
 // toCompare is a manifest as YAML without its source and, for a Secret, with keys in place of its values.
