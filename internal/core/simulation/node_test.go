@@ -30,6 +30,11 @@ type node struct {
 	// The tasks of a slow node take all of their grace to stop. A down node has no agent, and an unwatched one no watchdog.
 	slow, down, unwatched bool
 	removing              []removal
+	// A node holds images, and is pulling others until a time. One that is offline can pull none.
+	images  map[string]bool
+	pulling map[string]time.Time
+	offline bool
+	dropped []schemas.VolumeID
 	// leases and graces are what the agent has left for the watchdog.
 	leases map[string]time.Time
 	graces map[string]time.Duration
@@ -42,8 +47,16 @@ type removal struct {
 
 type container struct {
 	converge.Seen
-	ports []schemas.PortSpan
+	ports    []schemas.PortSpan
+	template schemas.Template
+	started  time.Time
 }
+
+// A pull and a job each take so long. The image missing cannot be pulled, and crash exits after that time. A probe passes unless it runs false.
+const (
+	pullTime = time.Second
+	runTime  = time.Second
+)
 
 func (n *node) runningOf(app string) []*container {
 	return slices.DeleteFunc(slices.Clone(n.containers), func(c *container) bool {
@@ -64,6 +77,7 @@ func (n *node) restart() {
 	encoded, _ := json.Marshal(n.machine.Memory())
 	_ = json.Unmarshal(encoded, &memory)
 	n.machine, n.stamp, n.removing = converge.New(memory, 0), schemas.Stamp{Join: n.stamp.Join, Boot: n.stamp.Boot + 1}, nil
+	clear(n.pulling)
 }
 
 func (n *node) reboot() {
@@ -100,8 +114,8 @@ func (n *node) tick(w *world) {
 	if n.work(w); n.cut || n.down {
 		return
 	}
-	list, _ := n.machine.List()
-	for _, r := range []schemas.Report{{Resource: new(n.resource)}, {Update: &schemas.Update{Tasks: n.machine.TakeUpdates()}}, {Containers: &list}} {
+	list := n.list()
+	for _, r := range []schemas.Report{{Resource: new(n.resource)}, {Update: &schemas.Update{Tasks: n.machine.TakeUpdates()}}, {Containers: &list}, {Images: n.pulls()}} {
 		n.stamp.Seq++
 		r.Stamp = n.stamp
 		w.observer.Report(n.id, r)
@@ -111,6 +125,14 @@ func (n *node) tick(w *world) {
 		w.placer.Hear(n.id, place.Heard{Offer: n.offer, At: w.now})
 	}
 }
+
+func (n *node) list() schemas.Containers {
+	list, _ := n.machine.List()
+	list.Dropped = n.machine.Dropped()
+	return list
+}
+
+func (n *node) pulls() *schemas.Images { return &schemas.Images{Ahead: n.machine.Ahead()} }
 
 // work is one round of the watchdog and the agent, with or without the centre.
 func (n *node) work(w *world) {
@@ -124,8 +146,11 @@ func (n *node) work(w *world) {
 	n.machine.SetLeases(n.leases)
 	var seen []converge.Seen
 	for _, c := range n.containers {
-		if n.crashing {
+		switch over := c.Phase == converge.Running && !w.up.Before(c.started.Add(runTime)); {
+		case n.crashing, over && c.template.Image == "crash":
 			c.Phase, c.ExitCode = converge.Exited, 1
+		case over && c.template.Job:
+			c.Phase, c.ExitCode = converge.Exited, 0
 		}
 		seen = append(seen, c.Seen)
 	}
@@ -137,7 +162,23 @@ func (n *node) work(w *world) {
 			n.machine.Started(step.Task, converge.StartResult{Error: "no space left on device"}, w.up)
 			continue
 		}
+		if !n.images[step.Template.Image] {
+			n.machine.Started(step.Task, converge.StartResult{Error: "no such image", NoImage: true}, w.up)
+			continue
+		}
 		n.machine.Started(step.Task, converge.StartResult{Container: n.start(w, step)}, w.up)
+	}
+	n.pull(w, steps.Pulls)
+	for _, check := range steps.Checks {
+		var result converge.CheckResult
+		if check.Action.Exec[0] == "false" {
+			result.Failure = "it exited with 1"
+		}
+		n.machine.Checked(check, result, w.up)
+	}
+	for _, volume := range steps.Drops {
+		n.dropped = append(n.dropped, volume)
+		n.machine.VolumeRemoved(volume, true, w.up)
 	}
 	for _, step := range steps.Removes {
 		if n.removing = append(n.removing, removal{step, w.up}); n.slow {
@@ -148,10 +189,33 @@ func (n *node) work(w *world) {
 		if w.up.Before(r.at) {
 			return false
 		}
-		n.remove(r.Container)
+		if i := slices.IndexFunc(n.containers, func(c *container) bool { return c.ID == r.Container }); i >= 0 && r.Keep {
+			n.containers[i].Phase = converge.Exited
+		} else {
+			n.remove(r.Container)
+		}
 		n.machine.Removed(r.Remove, new(0), true, w.up)
 		return true
 	})
+}
+
+func (n *node) pull(w *world, images []string) {
+	for _, image := range images {
+		if n.pulling[image] = w.up; !n.images[image] {
+			n.pulling[image] = w.up.Add(pullTime)
+		}
+	}
+	for _, image := range slices.Sorted(maps.Keys(n.pulling)) {
+		if w.up.Before(n.pulling[image]) {
+			continue
+		}
+		delete(n.pulling, image)
+		failure := "manifest unknown"
+		if n.images[image] || image != "missing" && !n.offline {
+			n.images[image], failure = true, ""
+		}
+		n.machine.Pulled(image, failure, w.up)
+	}
 }
 
 func (n *node) start(w *world, step converge.Start) string {
@@ -170,6 +234,6 @@ func (n *node) start(w *world, step converge.Start) string {
 	if own == nil {
 		own = n.add(step.Task)
 	}
-	own.Phase, own.ports = converge.Running, spans
+	own.Phase, own.ports, own.template, own.started = converge.Running, spans, step.Template, w.up
 	return own.ID
 }

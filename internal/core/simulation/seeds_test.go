@@ -24,8 +24,12 @@ var (
 	onlySeed = flag.Uint64("seed", 0, "the one storm to run, with its events")
 )
 
-// solo is the app that must never have two copies.
-const solo = "solo"
+// solo is the app that must never have two copies, and steady one of which at most one replica may be taken down.
+const (
+	solo           = "solo"
+	steady         = "steady"
+	steadyReplicas = 4
+)
 
 // failure is what a storm panics with.
 type failure string
@@ -57,6 +61,7 @@ func blow(seed uint64, f flaw, under *policy.Policy) (log []state.Entry, failed 
 	s.electPlacer()
 	s.electReconciler()
 	s.applySolo()
+	s.applySteady()
 	for range 40 {
 		s.disturb()
 		for range pick(s, 0, 1, 2, 5, 12, 25, 70) {
@@ -74,13 +79,24 @@ func (s *storm) applySolo() {
 		pick(s, "replicas: 1", "replicas: 1", "replicas: 1, resources: {cpu: 2}", "replicas: 0", "perSite: 1, nodeSelector: {skerry/site: a}", "perSite: 1, nodeSelector: {skerry/site: b}")))
 }
 
+func (s *storm) applySteady() {
+	unavailable := pick(s, "", "maxUnavailable: 1, maxSurge: 0", "maxUnavailable: 1, maxSurge: 2", "maxUnavailable: 0, maxSurge: 100%")
+	if s.flaw == overspent {
+		unavailable = "maxUnavailable: 2, maxSurge: 0"
+	}
+	s.apply(steady, fmt.Sprintf("image: %s, replicas: %d, terminationGracePeriodSeconds: 1, progressDeadlineSeconds: 20, strategy: {rollingUpdate: {%s}, waves: [%s]}, %s",
+		pick(s, "x", "y", "z", "y", "z", "crash", "missing"), steadyReplicas, unavailable, pick(s, "", "{sites: [b], soakSeconds: 2}"),
+		pick(s, "args: [a]", "args: [b]", "ports: [{hostPort: 81}]", "minReadySeconds: 2", "overrides: [{sites: [a], env: {A: b}}]", withVolume)))
+}
+
 func (s *storm) applyAny() {
 	app := pick(s, "web", "db")
 	s.apply(app, fmt.Sprintf("terminationGracePeriodSeconds: 1, %s, %s",
 		pick(s, "replicas: 0", "replicas: 1", "replicas: 3", "replicas: 8", "perSite: 1", "perSite: 2", "everyNode: true"),
 		pick(s, "args: [a]", "args: [b]", "resources: {cpu: 1500m}", "resources: {memory: 3Gi}", "ports: [{hostPort: 80}]", "ports: [{name: p, count: 40}]",
 			"whenDisconnected: keep", "whenDisconnected: stop", "disconnectedGracePeriodSeconds: 2", "nodeSelector: {skerry/site: a}",
-			"resources: {cpu: 3}, priority: 5", must("podAntiAffinity", app, schemas.LabelHostname), spreadBySite)))
+			"resources: {cpu: 3}, priority: 5", must("podAntiAffinity", app, schemas.LabelHostname), spreadBySite,
+			withVolume, "strategy: {type: Recreate}, args: [c]", "job: {}")))
 }
 
 func (s *storm) disturb() {
@@ -108,7 +124,13 @@ func (s *storm) disturb() {
 		s.electPlacer()
 	}
 	pick(s,
-		s.applyAny, s.applyAny, s.applyAny, s.applySolo, s.applySolo, stallPlacer,
+		s.applyAny, s.applyAny, s.applyAny, s.applySolo, s.applySolo, stallPlacer, s.applySteady, s.applySteady, s.applySteady,
+		func() {
+			s.avail(slices.Index(s.nodes, n), pick(s, "", "", schemas.Cordoned, schemas.Draining, schemas.Draining, schemas.Emptying))
+		},
+		func() {
+			s.steer(pick(s, steady, "web"), pick(s, schemas.EventAppPaused, schemas.EventAppResumed, schemas.EventAppRebalancing))
+		},
 		func() { s.delete(pick(s, "web", "db", solo)) },
 		func() { s.loss, s.doubling, s.delay = pick(s, 0, 0.05, 0.4), pick(s, 0, 0.2), pick(s, 0, 2, 15) },
 		func() { n.cut = !n.cut },
@@ -165,6 +187,9 @@ func (s *storm) heal() {
 	for _, n := range s.nodes {
 		n.cut, n.down = false, false
 	}
+	s.steer("web", schemas.EventAppResumed)
+	s.steer(steady, schemas.EventAppResumed)
+	s.apply(steady, fmt.Sprintf("image: y, replicas: %d, terminationGracePeriodSeconds: 1", steadyReplicas))
 	const quiet, limit = 60, 5000
 	for ticks, calm := 0, 0; calm < quiet || s.unconverged() != ""; ticks++ {
 		before := s.state.Seq
@@ -189,13 +214,16 @@ func (s *storm) unconverged() string {
 		if app.Deleted {
 			return app.Key.String() + " is still being deleted"
 		}
-		if p := s.progress(app.Key.Name); !p.Converged && len(p.Reasons) == 0 {
+		if p := s.progress(app.Key.Name); p.Moving {
+			return p.Name + " is still moving"
+		} else if !p.Converged && len(p.Reasons) == 0 && (p.Run == nil || p.Run.State != schemas.RunFailed) {
 			return fmt.Sprintf("%s has %d of %d ready, %d retiring and %d pending", p.Name, p.Updated, p.Desired, p.Retiring, p.Pending)
 		}
 	}
 	for _, n := range s.nodes {
 		tasks := s.state.Nodes[n.id].Tasks
-		if len(tasks) != len(n.containers) || slices.ContainsFunc(n.containers, func(c *container) bool {
+		containers := slices.DeleteFunc(slices.Clone(n.containers), func(c *container) bool { return s.state.Nodes[n.id].Kept[c.Task] != nil && c.Phase == converge.Exited })
+		if len(tasks) != len(containers) || slices.ContainsFunc(containers, func(c *container) bool {
 			return tasks[c.Task] == nil || !tasks[c.Task].Serving() || tasks[c.Task].Status.RuntimeID != c.ID || c.Phase != converge.Running
 		}) {
 			return fmt.Sprintf("%s has %d tasks, and %d containers that are not just those", n.id, len(tasks), len(n.containers))
@@ -249,7 +277,7 @@ func TestEachCheckCatchesTheLossOfWhatItRestsOn(t *testing.T) {
 		want string
 	}{
 		{unfenced, "is overcommitted"}, {unfenced, " twice"}, {noWatchdog, "has two copies"}, {unconfirmedLeases, "has two copies"},
-		{forgetfulSnapshot, "gives another state"}, {noNudges, "does not converge"},
+		{forgetfulSnapshot, "gives another state"}, {noNudges, "does not converge"}, {overspent, "below its budget"},
 	} {
 		for seed := uint64(1); ; seed++ {
 			if _, failed := blow(seed, c.flaw, builtIn); strings.Contains(string(failed), c.want) {

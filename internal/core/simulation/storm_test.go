@@ -48,6 +48,7 @@ const (
 	unconfirmedLeases
 	forgetfulSnapshot
 	noNudges
+	overspent
 )
 
 type flight struct {
@@ -102,10 +103,12 @@ func (s *storm) tick() {
 
 // link is what an agent knows that the centre has.
 type link struct {
-	boot   uint32
-	update *schemas.Report
-	list   *schemas.Containers
-	hashes int
+	boot       uint32
+	update     *schemas.Report
+	list       *schemas.Containers
+	images     *schemas.Images
+	hashes     int
+	imagesSent *schemas.Report
 }
 
 type nodeReport struct {
@@ -136,17 +139,27 @@ func (s *storm) speak(n *node) {
 			l.update = stamped(schemas.Report{Update: &schemas.Update{Tasks: updates}})
 		}
 	}
-	list, _ := n.machine.List()
+	list := n.list()
 	if update := l.update; update != nil {
 		report(update, func() {
 			if l.update == update {
 				l.update = nil
 			}
 		})
-	} else if l.list == nil || list.Revision != l.list.Revision || !reflect.DeepEqual(list.Containers, l.list.Containers) {
+	} else if l.list == nil || list.Revision != l.list.Revision || !reflect.DeepEqual(list.Containers, l.list.Containers) || !slices.Equal(list.Dropped, l.list.Dropped) {
 		l.hashes++
 		list.Hash = fmt.Sprint(l.boot, "/", l.hashes)
 		report(stamped(schemas.Report{Containers: &list}), func() { l.list = &list })
+	} else if images := n.pulls(); !reflect.DeepEqual(images, l.images) {
+		// As on a real link, what is not acknowledged is sent again.
+		l.images = nil
+		r := stamped(schemas.Report{Images: images})
+		l.imagesSent = r
+		report(r, func() {
+			if l.imagesSent == r || reflect.DeepEqual(l.imagesSent.Images, images) {
+				l.images = images
+			}
+		})
 	}
 
 	offer := schemas.Offer{Revision: list.Revision}
@@ -272,7 +285,33 @@ func (p *placer) step() bool {
 	}
 	p.backlog.Fleet = p.backlog.Fleet || p.ticks%25 == 0
 	p.unsent = p.Decide(context.Background(), place.Input{State: p.fold, Policy: p.policy, Now: p.now, Seed: p.random.Uint32()}, p.backlog.Take(p.fold))
+	p.checkBudget()
 	return true
+}
+
+// checkBudget holds a decision to the budget of the app steady, as placement saw things.
+func (p *placer) checkBudget() {
+	app := p.fold.LiveApp(key(steady))
+	if app == nil {
+		return
+	}
+	stopped := map[string]bool{}
+	for _, e := range p.unsent {
+		if e.Type == schemas.EventTaskStopping && e.Reason != schemas.CauseTainted && e.Reason != schemas.CausePreempted && e.Reason != schemas.CauseEmptied {
+			stopped[e.Task] = true
+		}
+	}
+	before, after := map[int]bool{}, map[int]bool{}
+	for _, task := range app.Tasks {
+		if task.Serving() {
+			if before[task.Placement.Slot] = true; !stopped[task.ID] {
+				after[task.Placement.Slot] = true
+			}
+		}
+	}
+	if len(after) < len(before) && len(after) < steadyReplicas-1 {
+		p.t.Fatalf("a decision takes %s from %d ready to %d, below its budget", steady, len(before), len(after))
+	}
 }
 
 func (p *placer) command(n *node) {

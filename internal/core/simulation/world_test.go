@@ -83,8 +83,8 @@ func (w *world) append(writer state.Writer, events ...state.Event) {
 
 func (w *world) join(name string) *node {
 	id, _ := schemas.ParseNodeID(name)
-	n := &node{id: id, machine: converge.New(converge.Memory{}, 0), resource: schemas.Resource{
-		Runtime: "sim", Capacity: schemas.Resources{CPUMillis: 4000, MemoryBytes: 4 << 30, DiskBytes: 10 << 30},
+	n := &node{id: id, images: map[string]bool{"x": true}, pulling: map[string]time.Time{}, machine: converge.New(converge.Memory{}, 0), resource: schemas.Resource{
+		Runtime: "sim", PullsAhead: true, Capacity: schemas.Resources{CPUMillis: 4000, MemoryBytes: 4 << 30, DiskBytes: 10 << 30},
 		Lines: []schemas.Line{{ISP: "telecom", Address: "192.0.2.1", BandwidthBits: 1e9, Ports: []schemas.PortRange{{First: 20000, Last: 20099}}}},
 	}}
 	w.nodes = append(w.nodes, n)
@@ -94,19 +94,37 @@ func (w *world) join(name string) *node {
 
 func key(app string) state.AppKey { return state.AppKey{Tenant: schemas.DefaultTenant, Name: app} }
 
+// apply gives an app the image x, which every node has, unless its spec begins with another.
 func (w *world) apply(app, spec string) {
 	w.t.Helper()
+	if !strings.HasPrefix(spec, "image:") {
+		spec = "image: x, " + spec
+	}
+	w.put(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s, labels: {app: %[1]s}}, spec: {%s}}", app, spec))
+}
+
+func (w *world) put(text string) {
+	w.t.Helper()
 	var set manifest.Set
-	set.Read(app, strings.NewReader(fmt.Sprintf("{apiVersion: skerry/v1, kind: App, metadata: {name: %s, labels: {app: %[1]s}}, spec: {image: x, %s}}", app, spec)))
+	set.Read("test", strings.NewReader(text))
 	manifests, err := set.Manifests()
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
-	event, _, err := w.state.Put(manifests[0])
+	events, _, err := w.state.PutAll(state.Batch{Manifests: manifests})
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
-	w.append(state.Intents, event)
+	w.append(state.Intents, events...)
+}
+
+// steer appends an operator's event about an app.
+func (w *world) steer(app string, kind schemas.EventType) {
+	w.append(state.Intents, state.Event{Type: kind, EventData: schemas.EventData{Tenant: schemas.DefaultTenant, App: app}})
+}
+
+func (w *world) avail(node int, to schemas.Availability) {
+	w.about(node, schemas.EventNodeCordoned, schemas.EventData{Reason: string(to)})
 }
 
 func (w *world) delete(app string) { w.append(state.Intents, state.Deletion(key(app).Object())) }
@@ -185,6 +203,11 @@ func (w *world) checkNodes() {
 		var sum schemas.Resources
 		var spans []schemas.PortSpan
 		for _, task := range n.Tasks {
+			for volume := range state.VolumesOf(&task.Revision.Template, task.Placement.Slot) {
+				if _, here := w.state.Volumes[volume][n.ID]; !here || strings.Contains(volume.Name, ".") && len(w.state.Users(w.state.Volumes[volume][n.ID])) > 1 {
+					w.t.Fatalf("%s does not have its volume %s to itself", task.ID, volume)
+				}
+			}
 			sum = sum.Plus(task.Revision.Template.Resources)
 			for i, port := range task.Revision.Template.Ports {
 				span := port.Span(task.Placement.HostPorts[i])
@@ -204,7 +227,7 @@ func (w *world) checkNodes() {
 }
 
 func (w *world) progress(app string) schemas.App {
-	return workload.Progress(w.state.Apps[key(app)], w.state.Objects[key(app).Object()])
+	return workload.Describe(w.state, w.state.Apps[key(app)], w.now)
 }
 
 // running is the containers of an app on each node, in the nodes' order, such as "2 0 1".
