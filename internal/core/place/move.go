@@ -35,7 +35,14 @@ func (w *work) moveAll(plan *workload.Plan) schemas.Pending {
 			blocked, why = &plan.Moves[i], outcome
 		}
 	}
-	if moving || blocked == nil {
+	switch {
+	case moving:
+		return schemas.Pending{}
+	case blocked == nil && plan.Budget.Pulls > 0:
+		return schemas.Pending{Count: 1, Refusals: []schemas.Refusal{{
+			Reason: "no further task may be replaced until those that are not ready are; bring those back, or raise strategy.rollingUpdate.maxUnavailable",
+		}}}
+	case blocked == nil:
 		return schemas.Pending{}
 	}
 	return w.job(blocked.Revision).unblock(*blocked, why, plan.Budget)

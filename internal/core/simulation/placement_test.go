@@ -170,7 +170,9 @@ func TestAnUpdateThatCannotFillTheSlotItEmptiedEmptiesNoOther(t *testing.T) {
 	w.apply("web", "replicas: 2, resources: {cpu: 3}")
 	w.settle()
 	w.apply("web", "replicas: 2, resources: {cpu: 3}, ports: [{hostPort: 80}]")
-	w.run(1)
+	for w.count(schemas.EventTaskStopping) == 0 {
+		w.run(1)
+	}
 	for _, n := range w.nodes {
 		if slices.ContainsFunc(slices.Collect(maps.Values(w.state.Nodes[n.id].Tasks)), (*state.Task).Stopping) {
 			n.resource.TakenPorts = []schemas.TakenPort{{Port: 80, Protocol: schemas.TCP}}

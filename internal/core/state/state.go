@@ -166,7 +166,7 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 		return s.markOverdue(a)
 	case e.Type == schemas.EventTaskPullingAhead, e.Type == schemas.EventTaskPulledAhead:
 		return s.pullAhead(a)
-	case e.Type == "task.entered", e.Type == "task.forwarded":
+	case e.Type == schemas.EventTaskEntered, e.Type == schemas.EventTaskForwarded:
 		return true
 	case strings.HasPrefix(string(e.Type), "app."), strings.HasPrefix(string(e.Type), "job."):
 		return s.steer(a)

@@ -65,15 +65,16 @@ func (p *planner) budget(desired map[string]int) *Budget {
 	for _, t := range p.tallies {
 		b.spend(t.group, t.surge, t.down)
 	}
+	// Unless the app has set a number, a site that has never had room for its replicas holds up no other.
 	for _, start := range p.Starts {
-		b.spend(start.Group, 0, count(start.Cause != schemas.CauseScale || p.app.Spec.Strategy.RollingUpdate.MaxUnavailable != ""))
+		b.spend(start.Group, 0, count(start.Cause != schemas.CauseScale || start.Group.Site == "" || p.app.Spec.Strategy.RollingUpdate.MaxUnavailable != ""))
 	}
 	return b
 }
 
 // note counts a task of which there is one too many, or a slot that does not serve. A site that is out of touch holds up no other.
 func (p *planner) note(task *state.Task, surge, down int) {
-	if task.Node.State == schemas.NodeReady || p.app.Spec.Replicas != nil && !lost(task) && down > 0 {
+	if task.Node.State == schemas.NodeReady || p.app.Spec.Replicas != nil && down > 0 {
 		p.tallies = append(p.tallies, tally{GroupOf(p.app, task.Node.ID), surge, down})
 	}
 }

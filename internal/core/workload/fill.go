@@ -67,10 +67,10 @@ func (p *planner) homes() map[int]Group {
 }
 
 // withhold keeps the tasks that have not ended within what each group, and the app, wants, and to one for each slot with a volume.
-func (p *planner) withhold(reach map[Group]Reach) {
+func (p *planner) withhold() {
 	held, slots, all := map[Group]int{}, map[int]bool{}, 0
 	for _, task := range p.app.Tasks {
-		if group := GroupOf(p.app, task.Node.ID); reach[group] != Away {
+		if group := GroupOf(p.app, task.Node.ID); p.reach[group] != Away {
 			held[group], all = held[group]+1, all+1
 		}
 		slots[task.Placement.Slot] = slots[task.Placement.Slot] || task.Revision.Template.Pinned()

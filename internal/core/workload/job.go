@@ -71,12 +71,12 @@ func (p *planner) left(group Group) int {
 }
 
 // endRun finds whether a run has succeeded. It does not wait for the sites and nodes that are lost.
-func (p *planner) endRun(reach map[Group]Reach) *RunStep {
+func (p *planner) endRun() *RunStep {
 	if p.app.Run.State != schemas.RunActive || p.app.Run.Succeeded == 0 {
 		return nil
 	}
 	away := 0
-	for group, r := range reach {
+	for group, r := range p.reach {
 		if r == Included && p.left(group) > 0 {
 			return nil
 		}

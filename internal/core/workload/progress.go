@@ -40,6 +40,9 @@ func Progress(app *state.App, object *state.Object) schemas.App {
 	if view.Failure = app.Rollout.Failure; app.Run != nil {
 		view.Run = new(app.Run.Run)
 		view.Converged = !app.Run.Due && reachable == 0 && (view.Run.State == schemas.RunSucceeded || view.Run.State != schemas.RunActive && app.Spec.Job.Schedule != "")
+		if job := app.Spec.Job; job.Suspend && job.Schedule == "" || app.Spec.Replicas != nil && *app.Spec.Replicas == 0 {
+			view.Converged = reachable == 0
+		}
 		if app.Run.Due {
 			view.Run = &schemas.Run{Number: app.Run.Number, State: schemas.RunWaiting}
 		}

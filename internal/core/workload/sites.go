@@ -101,12 +101,38 @@ func (p *planner) survey(tasks []*state.Task) sites {
 		}
 	}
 	for _, task := range p.app.Vacated {
-		if node := p.State.Nodes[task.Node.ID]; task.StopCause == schemas.CauseMakeRoom && node != nil && node.State == schemas.NodeReady {
-			p.siteOf(all, node).busy++
-		}
+		p.siteOf(all, task.Node)
+	}
+	for _, task := range p.emptied(tasks) {
+		all[task.Node.ID.Site].busy++
 	}
 	p.takeTurns(all)
 	return all
+}
+
+// emptied has the tasks that ended to make room, on nodes that are in touch, and whose slots still wait to be filled.
+func (p *planner) emptied(tasks []*state.Task) (ended []*state.Task) {
+	if len(p.app.Vacated) == 0 {
+		return nil
+	}
+	used, filled := map[int]bool{}, map[Group]int{}
+	for _, task := range tasks {
+		if slot := task.Placement.Slot; !used[slot] && !task.Orphan && (!task.Stopping() || task.StopCause == schemas.CauseMakeRoom) {
+			used[slot] = true
+			filled[GroupOf(p.app, task.Node.ID)]++
+		}
+	}
+	for _, slot := range slices.Sorted(maps.Keys(p.app.Vacated)) {
+		task := p.app.Vacated[slot]
+		group, node := GroupOf(p.app, task.Node.ID), p.State.Nodes[task.Node.ID]
+		// Only placement knows which groups are wanted.
+		wanted := p.reach[group] == Included || p.reach == nil && p.app.Pending.Count > 0
+		if task.StopCause == schemas.CauseMakeRoom && node != nil && node.State == schemas.NodeReady && !used[slot] && wanted && filled[group] < p.wants(group) {
+			ended = append(ended, task)
+			filled[group]++
+		}
+	}
+	return ended
 }
 
 func count(is bool) int {
@@ -177,7 +203,7 @@ func (p *planner) revisionFor(start *Start) *state.Revision {
 		name = old.Node.ID.Site
 	}
 	s := p.sites[name]
-	if p.app.Run == nil && start.Cause != schemas.CauseUpdate && (p.frozen() || s != nil && (s.waiting || s.closed && s.outdated > 0)) {
+	if p.app.Run == nil && start.Cause != schemas.CauseUpdate && (p.frozen() || s != nil && (s.waiting || s.closed && (s.outdated > 0 || old != nil))) {
 		number := p.app.Rollout.Stable
 		if old != nil && p.app.Numbered(old.Revision.Number) != nil {
 			number = old.Revision.Number

@@ -46,7 +46,9 @@ func (s *slot) moved(task *state.Task) *state.Task {
 
 // stays reports whether a task is one that its slot could be left with.
 func (p *planner) stays(s *slot, task *state.Task) bool {
-	return live(task) && s.moved(task) == nil && (p.app.Current(task) || p.held(task) && s.find(p.current) == nil)
+	// One that was given an earlier revision on purpose gets to start, wherever it has landed.
+	meant := task.Placed > p.app.Generation && task.ReadySince.IsZero() && task.Troubled.IsZero()
+	return live(task) && s.moved(task) == nil && (p.app.Current(task) || (meant || p.held(task)) && s.find(p.current) == nil)
 }
 
 // tend moves one slot towards holding a single ready task of the app's revision.

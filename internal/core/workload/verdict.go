@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -106,7 +105,7 @@ func (p *planner) failure(tasks []*state.Task) *schemas.Failure {
 	if !active {
 		return nil
 	}
-	return cmp.Or(p.unpullable(tasks), p.unplaceable())
+	return cmp.Or(p.unpullable(tasks), p.unplaceable(tasks))
 }
 
 // unpullable finds a template whose images no node has got, of all that have tried.
@@ -131,13 +130,10 @@ func (p *planner) unpullable(tasks []*state.Task) *schemas.Failure {
 }
 
 // unplaceable finds a slot that the update has emptied, and cannot fill.
-func (p *planner) unplaceable() *schemas.Failure {
-	for _, slot := range slices.Sorted(maps.Keys(p.app.Vacated)) {
-		task := p.app.Vacated[slot]
-		node := p.State.Nodes[task.Node.ID]
-		if refusals := p.app.Pending.Refusals; task.StopCause == schemas.CauseMakeRoom && len(refusals) > 0 && node != nil && node.State == schemas.NodeReady &&
-			p.past(task.Ended, node, p.deadline(&p.app.Revision.Template)) {
-			return &schemas.Failure{Message: fmt.Sprintf("replica %d fits nowhere: %s", slot, refusals[0])}
+func (p *planner) unplaceable(tasks []*state.Task) *schemas.Failure {
+	for _, task := range p.emptied(tasks) {
+		if refusals := p.app.Pending.Refusals; len(refusals) > 0 && p.past(task.Ended, p.State.Nodes[task.Node.ID], p.deadline(&p.app.Revision.Template)) {
+			return &schemas.Failure{Message: fmt.Sprintf("replica %d fits nowhere: %s", task.Placement.Slot, refusals[0])}
 		}
 	}
 	return nil

@@ -99,9 +99,9 @@ type World struct {
 // For plans an app, given the reach of each group that is not Excluded.
 func For(w World, app *state.App, reach map[Group]Reach) Plan {
 	template := &app.Revision.Template
-	p := planner{World: w, app: app, exclusive: template.Leased() || template.Pinned()}
+	p := planner{World: w, app: app, reach: reach, exclusive: template.Leased() || template.Pinned()}
 	if app.Run != nil {
-		if p.Run = cmp.Or(p.endRun(reach), p.stepRun()); p.Run != nil {
+		if p.Run = cmp.Or(p.endRun(), p.stepRun()); p.Run != nil {
 			return Plan{Run: p.Run}
 		}
 	}
@@ -140,12 +140,12 @@ func For(w World, app *state.App, reach map[Group]Reach) Plan {
 		case Away:
 		}
 	}
-	p.finish(tasks, reach, desired)
+	p.finish(tasks, desired)
 	return p.Plan
 }
 
 // finish gives the starts their revisions, and holds them and the moves to what the app allows.
-func (p *planner) finish(tasks []*state.Task, reach map[Group]Reach, desired map[string]int) {
+func (p *planner) finish(tasks []*state.Task, desired map[string]int) {
 	for _, starts := range [][]Start{p.Starts, p.Moves, p.Retries} {
 		for i := range starts {
 			starts[i].Revision = p.revisionFor(&starts[i])
@@ -172,7 +172,7 @@ func (p *planner) finish(tasks []*state.Task, reach map[Group]Reach, desired map
 		p.recreate()
 	}
 	if p.exclusive {
-		p.withhold(reach)
+		p.withhold()
 	}
 }
 
@@ -190,7 +190,8 @@ func (p *planner) wants(group Group) int {
 type planner struct {
 	Plan
 	World
-	app *state.App
+	app   *state.App
+	reach map[Group]Reach
 	// exclusive is set if no task may start before the one that it replaces has ended.
 	exclusive bool
 	// slots has those with tasks, in order. No number below nextSlot is free.
