@@ -5,7 +5,10 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -28,7 +31,17 @@ type applyInput struct {
 	Prune   string `query:"prune" doc:"A source, whose other objects in these tenants are deleted"`
 	DryRun  bool   `query:"dryRun" doc:"Say what would change, and change nothing"`
 	RawBody []byte `contentType:"application/yaml"`
+	warn    func(string)
 }
+
+// Resolve implements huma.Resolver.
+func (in *applyInput) Resolve(call huma.Context) []error {
+	in.warn = func(text string) { call.AppendHeader("Warning", "299 - "+strconv.QuoteToASCII(text)) }
+	return nil
+}
+
+// maxWarnings bounds the headers that tell what a conversion left out.
+const maxWarnings = 50
 
 func (s *Server) apply(ctx context.Context, in *applyInput) ([]schemas.Change, error) {
 	done, err := s.applying.take(ctx)
@@ -41,6 +54,13 @@ func (s *Server) apply(ctx context.Context, in *applyInput) ([]schemas.Change, e
 	manifests, err := set.Manifests()
 	if err != nil {
 		return nil, intent.Refuse(intent.Invalid, "%v", err)
+	}
+	for i, warning := range set.Warnings() {
+		if i == maxWarnings {
+			in.warn("there are more warnings; skerry convert shows them all")
+			break
+		}
+		in.warn(warning)
 	}
 	return s.store(ctx, intent.Batch{Manifests: manifests, Prune: in.Prune, DryRun: in.DryRun})
 }

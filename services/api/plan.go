@@ -75,6 +75,10 @@ func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schem
 	if err := intent.Permit(by(ctx), request.Manifests); err != nil {
 		return schemas.Plan{}, err
 	}
+	var err error
+	if request.Manifests, err = s.sealForShow(ctx, request.Manifests); err != nil {
+		return schemas.Plan{}, err
+	}
 	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (planned schemas.Plan, err error) {
 		if _, _, err := intent.Weigh(fleet.State, by(ctx), intent.Batch{Manifests: request.Manifests}); err != nil {
 			return planned, err

@@ -111,4 +111,3 @@ func (s *Server) getTask(ctx context.Context, in *TaskPath) (schemas.Task, error
 	s.refreshCrashing(ctx, views)
 	return views[0], err
 }
-

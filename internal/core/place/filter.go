@@ -107,7 +107,7 @@ func (j *job) taints(n *node) refusal {
 	switch {
 	case n.Availability == schemas.Emptying, n.Availability == schemas.Draining && !j.bound:
 		return refusal{cordoned, "is being drained"}
-	case (n.Cordoned || n.Availability == schemas.Cordoned) && !j.bound && !match.Tolerated(j.template.Tolerations, &cordon):
+	case n.Availability == schemas.Cordoned && !j.bound && !match.Tolerated(j.template.Tolerations, &cordon):
 		return refusal{cordoned, "is cordoned"}
 	}
 	if taint := match.Barring(j.template.Tolerations, n.Taints); taint != nil {

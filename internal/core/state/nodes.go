@@ -42,8 +42,7 @@ type Node struct {
 	// Kept has the ended tasks whose output it still holds, and Drop the volumes that it is to delete.
 	Kept map[string]*Task   `json:"-"`
 	Drop []schemas.VolumeID `json:"drop,omitzero"`
-	// Cordoned and MaxTasks are set only in a fleet that was read from a file.
-	Cordoned bool `json:"-"`
+	// MaxTasks is set only in a fleet that was read from a file.
 	MaxTasks *int `json:"-"`
 	// Faults counts the tasks that failed here and then worked elsewhere, since one last became ready here.
 	Faults    int              `json:"faults,omitzero"`

@@ -46,8 +46,8 @@ func (s *slot) moved(task *state.Task) *state.Task {
 
 // stays reports whether a task is one that its slot could be left with.
 func (p *planner) stays(s *slot, task *state.Task) bool {
-	// One that was given an earlier revision on purpose gets to start, wherever it has landed.
-	meant := task.Placed > p.app.Generation && task.ReadySince.IsZero() && task.Troubled.IsZero()
+	// One that was given an earlier revision on purpose gets to take over its slot, wherever it has landed.
+	meant := task.Placed > p.app.Generation && task.Troubled.IsZero() && (task.ReadySince.IsZero() || task != s.tasks[0])
 	return live(task) && s.moved(task) == nil && (p.app.Current(task) || (meant || p.held(task)) && s.find(p.current) == nil)
 }
 
