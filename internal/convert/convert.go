@@ -50,18 +50,20 @@ type object struct {
 
 type objectKey struct{ kind, tenant, called string }
 
+type label struct{ tenant, key, value string }
+
 // batch is the objects of one apply.
 type batch struct {
 	named map[objectKey]*object
-	// apps are by tenant.
-	apps map[string][]*app
+	// apps are by each of their labels, and by their tenant alone.
+	apps map[label][]*app
 	// planning is set if the apps are for a Kubernetes cluster's nodes.
 	planning bool
 }
 
 // Objects converts those of one apply, which may refer to each other. It has an outcome for each.
 func Objects(given []Object, planning bool) []Outcome {
-	b := batch{named: map[objectKey]*object{}, apps: map[string][]*app{}, planning: planning}
+	b := batch{named: map[objectKey]*object{}, apps: map[label][]*app{}, planning: planning}
 	objects := make([]*object, len(given))
 	for i, from := range given {
 		objects[i] = parse(from)

@@ -25,7 +25,13 @@ func (b *batch) selected(from *field, selector metav1.LabelSelector) (apps []*ap
 		from.fail(fmt.Sprintf("is not a selector: %.200q", err), "check its keys, values and operators")
 		return nil
 	}
-	for _, a := range b.apps[from.object.tenant] {
+	candidates := b.apps[label{tenant: from.object.tenant}]
+	for key, value := range selector.MatchLabels {
+		if having := b.apps[label{from.object.tenant, key, value}]; len(having) < len(candidates) {
+			candidates = having
+		}
+	}
+	for _, a := range candidates {
 		if !matcher.Matches(labels.Set(a.object.meta.Labels)) {
 			continue
 		}

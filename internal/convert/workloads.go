@@ -43,7 +43,11 @@ func (b *batch) newApp(o *object, template *field) *app {
 	}
 	o.podMetadata(template.at("metadata"))
 	o.app = &app{batch: b, object: o, pod: template.at("spec"), podName: "$(SKERRY_TASK)", omitted: map[string]bool{}, variables: map[string]bool{}, portNumbers: map[string]int{}}
-	b.apps[o.tenant] = append(b.apps[o.tenant], o.app)
+	index := func(l label) { b.apps[l] = append(b.apps[l], o.app) }
+	index(label{tenant: o.tenant})
+	for key, value := range o.meta.Labels {
+		index(label{o.tenant, key, value})
+	}
 	return o.app
 }
 

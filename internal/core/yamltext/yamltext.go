@@ -106,7 +106,7 @@ var strays = []struct {
 	{regexp.MustCompile(`^\s*\{\{|\{\{-`), "this is a template; fill in its {{ }} first, as with helm template"},
 }
 
-// stray looks for one about the line that the parser names, which may be one off.
+// stray looks for one about the line that the parser names, which may be one off or, in JSON, far on.
 func stray(data []byte, near int) (int, string) {
 	number := 0
 	for line := range bytes.Lines(data) {
@@ -114,7 +114,7 @@ func stray(data []byte, near int) (int, string) {
 			break
 		}
 		for _, s := range strays {
-			if number >= near-1 && s.pattern.Match(line) {
+			if (number >= near-1 || isBracketed(data)) && s.pattern.Match(line) {
 				return number, s.cause
 			}
 		}
