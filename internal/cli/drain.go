@@ -210,8 +210,10 @@ func listSome(names []string) string {
 
 func writeMoves(p *page, moves schemas.Moves) {
 	for _, app := range moves.Apps {
-		p.linef("%s/%s:", app.Tenant, app.Name)
-		writeAppSteps(p, app, "keep")
+		if len(app.Placed)+len(app.Stopped)+len(app.Stranded) > 0 {
+			p.linef("%s/%s:", app.Tenant, app.Name)
+			writeAppSteps(p, app, "keep")
+		}
 	}
 	if moves.Unfinished {
 		p.linef("More tasks move after these.")

@@ -139,6 +139,7 @@ func TestMistakesInAnAppAreNamed(t *testing.T) {
 		"job: {schedule: '@daily', concurrencyPolicy: Allow}": "one run at a time",
 		"job: {schedule: 'TZ=UTC'}":                           "spec.job.schedule: names a time zone",
 		"job: {schedule: '* * * *'}":                          "is not a schedule",
+		"job: {schedule: ', * * * *'}":                        "has a field with no value",
 		"job: {schedule: '0 0 30 2 *'}":                       "is never due",
 		"job: {schedule: '@every -1h'}":                       "is under a second",
 	} {

@@ -55,7 +55,10 @@ func Schedule(job *schemas.JobSpec) (next func(after time.Time) time.Time, err e
 		return nil, fmt.Errorf(`%.80q is not a schedule (%.120s); write minute, hour, day, month and weekday, as in "30 2 * * Mon", or @hourly, @daily or "@every 10m"`, job.Schedule, err)
 	}
 	if fields, ok := parsed.(*cron.SpecSchedule); ok {
-		fields.Location = location
+		// The parser takes a lone comma, and would then try every minute of five years.
+		if fields.Location = location; min(fields.Minute, fields.Hour, fields.Dom, fields.Month, fields.Dow) == 0 {
+			return nil, fmt.Errorf("%.80q has a field with no value; write * for any", job.Schedule)
+		}
 	}
 	return parsed.Next, nil
 }

@@ -73,7 +73,7 @@ func admitSchedule(path Path, job *schemas.JobSpec, errs *FieldErrors) {
 		errs.check(path.Field("schedule"), err)
 	case repeats && period < time.Second:
 		errs.add(path.Field("schedule"), every+" is under a second", `write a longer time, as in "@every 10m"`)
-	case next(time.Unix(0, 0)).IsZero(): // the search covers five years, and so a leap day
+	case next(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero(): // the search covers five years, and so a leap day
 		errs.add(path.Field("schedule"), fmt.Sprintf("%q is never due", job.Schedule), "name a day that exists, or set suspend: true")
 	}
 }
