@@ -77,11 +77,12 @@ func kindNames() string {
 }
 
 func admitMetadata(kind Kind, meta *schemas.Metadata, errs *FieldErrors) {
-	if meta.Name == "" {
+	switch {
+	case meta.Name == "":
 		errs.add("metadata.name", "is required", "give the "+kind.Name+" a name, such as web")
-	} else if holdsConfig(kind.Name) {
+	case holdsConfig(kind.Name):
 		errs.check("metadata.name", CheckConfigName(meta.Name))
-	} else {
+	default:
 		errs.check("metadata.name", schemas.CheckName(meta.Name))
 	}
 	if kind.Tenanted {

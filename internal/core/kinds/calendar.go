@@ -52,7 +52,7 @@ func Schedule(job *schemas.JobSpec) (next func(after time.Time) time.Time, err e
 	}
 	parsed, err := cron.ParseStandard(job.Schedule)
 	if err != nil {
-		return nil, fmt.Errorf(`%.80q is not a schedule (%.120s); write minute, hour, day, month and weekday, as in "30 2 * * Mon", or @hourly, @daily or "@every 10m"`, job.Schedule, err)
+		return nil, fmt.Errorf(`%.80q is not a schedule (%.120s); write minute, hour, day, month and weekday, as in "30 2 * * Mon", or @hourly, @daily or "@every 10m"`, job.Schedule, err.Error())
 	}
 	if fields, ok := parsed.(*cron.SpecSchedule); ok {
 		// The parser takes a lone comma, and would then try every minute of five years.
