@@ -68,6 +68,7 @@ func TestASyntaxErrorNamesItsVeryCause(t *testing.T) {
 		head + "  replicas:\u00a01\n  env: {}":    ":6: not valid YAML: this line has a no-break space",
 		"{\n// a\n\"b\": 1}":                      ":2: not valid YAML: JSON has no comments",
 		head + "  {{- if .Values.a }}\n  env: {}": ":6: not valid YAML: this is a template",
+		"// a\n{\n\"b\": {\n\"c\": 1}}":           ":1: not valid YAML: JSON has no comments",
 		head + "\tenv: {}":                        ":6: not valid YAML: this line is indented with a tab",
 		head + "  \tenv: {}":                      ":6: not valid YAML: this line is indented with a tab",
 		head + "  env:\n\tA: b":                   ":7: not valid YAML: this line is indented with a tab",

@@ -108,13 +108,13 @@ var strays = []struct {
 
 // stray looks for one about the line that the parser names, which may be one off or, in JSON, far on.
 func stray(data []byte, near int) (int, string) {
-	number := 0
+	number, isJSON := 0, isBracketed(data) || bytes.HasPrefix(data, []byte("/"))
 	for line := range bytes.Lines(data) {
 		if number++; number > near+1 {
 			break
 		}
 		for _, s := range strays {
-			if (number >= near-1 || isBracketed(data)) && s.pattern.Match(line) {
+			if (number >= near-1 || isJSON) && s.pattern.Match(line) {
 				return number, s.cause
 			}
 		}
