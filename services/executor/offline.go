@@ -57,7 +57,7 @@ func RemoveTasks(ctx context.Context, dataDir string, grace time.Duration, opene
 		})
 	}
 	if err := removing.Wait(); err != nil {
-		return len(containers), err
+		return len(containers), errors.Join(err, removeSecrets(dataDir))
 	}
 	volumes, err := runtime.Volumes(ctx)
 	if len(volumes) > 0 {

@@ -56,13 +56,19 @@ func (a *Agent) probe(ctx context.Context, step converge.Check) error {
 	if len(step.Action.Exec) > 0 {
 		step.Action.Exec, timeout = runtimes.Expand(step.Action.Exec, runtimes.Pairs(step.Env)), timeout+execAllowance
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err := a.act(ctx, step.Container, step.Action)
-	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
-		return failure("no answer within " + step.Timeout.String())
+	err := a.act(limited, step.Container, step.Action)
+	if deadline, _ := limited.Deadline(); err == nil || time.Now().Before(deadline) {
+		return err
 	}
-	return err
+	// Each probe goes through the runtime, which may be what is slow.
+	limited, cancel = context.WithTimeout(ctx, execAllowance)
+	defer cancel()
+	if _, _ = a.runtime.Part(limited, step.Container, ""); limited.Err() != nil {
+		return errors.New("the runtime does not answer")
+	}
+	return failure("no answer within " + step.Timeout.String())
 }
 
 // act carries out a probe or a hook.

@@ -21,8 +21,6 @@ const (
 	lookupTimeout = 5 * time.Second
 )
 
-var errUnlisted = errors.New("the runtime does not list its images")
-
 func (a *Agent) imageUse() converge.ImageUse {
 	if _, pins := a.runtime.(runtimes.Registry); pins {
 		return converge.ByDigest
@@ -136,7 +134,7 @@ func (a *Agent) fetchFrom(ctx context.Context, p converge.Pull, source string, s
 	a.shelf.note(name)
 	a.name(ctx, p, name)
 	if !a.surveyImages(ctx) {
-		return errUnlisted
+		return errors.New("the runtime does not list its images")
 	}
 	a.editGrants(func(g grants) { g.record(&a.site, name, p.Tenant, login != nil) })
 	return nil

@@ -98,18 +98,18 @@ func (a *Agent) environment(step converge.Start) []string {
 
 // supply finds a task's images among those that its tenant may run, and its secrets.
 func (a *Agent) supply(ctx context.Context, step converge.Start) (supplies runtimes.Supplies, err error) {
-	if a.imageUse() != converge.NoImages {
-		if !a.surveyImages(ctx) {
-			return supplies, errUnlisted
+	supplies.Images = map[string]string{}
+	for i, c := range step.Template.Containers() {
+		usable := func() bool {
+			a.locked(func() { supplies.Images[c.Name] = a.usable(step.Images[i], step.Template.Tenant) })
+			return supplies.Images[c.Name] != ""
 		}
-		supplies.Images = map[string]string{}
-		for i, c := range step.Template.Containers() {
-			if a.locked(func() { supplies.Images[c.Name] = a.usable(step.Images[i], step.Template.Tenant) }); supplies.Images[c.Name] == "" {
-				return supplies, fmt.Errorf("start from %q: %w", c.Image, runtimes.ErrNoImage)
-			}
-			if !step.Images[i].Never {
-				a.shelf.note(supplies.Images[c.Name])
-			}
+		switch {
+		case a.imageUse() == converge.NoImages:
+		case !usable() && (!a.surveyImages(ctx) || !usable()):
+			return supplies, fmt.Errorf("start from %q: %w", c.Image, runtimes.ErrNoImage)
+		case !step.Images[i].Never:
+			a.shelf.note(supplies.Images[c.Name])
 		}
 	}
 	supplies.Secrets, err = a.secretsOf(ctx, &step.Template)

@@ -100,6 +100,26 @@ func TestAnImageIsPulledOnlyWhenAsked(t *testing.T) {
 	if _, err := r.Start(t.Context(), task); err != nil {
 		t.Error(err)
 	}
+
+	if _, err := r.Resolve(t.Context(), registry+"/web:absent", nil); !errors.Is(err, runtimes.ErrRefused) {
+		t.Errorf("resolving an absent tag: %v", err)
+	}
+	if _, err := r.Resolve(t.Context(), testhost.FreeAddress(t, testhost.Switch)+"/web", nil); err == nil || errors.Is(err, runtimes.ErrRefused) {
+		t.Errorf("resolving at a registry that is down: %v", err)
+	}
+	host.Docker("manifest", "create", "--insecure", registry+"/web:all", registry+"/web:other")
+	index := host.Docker("manifest", "push", "--insecure", registry+"/web:all")
+	digest, err := r.Resolve(t.Context(), registry+"/web:all", nil)
+	if err != nil || !strings.HasSuffix(index, digest) {
+		t.Fatalf("Resolve() = %q, %v; want that of the index, %s", digest, err, index)
+	}
+	task.ID, task.Template.Image = "pinned", registry+"/web@"+digest
+	if err := r.Pull(t.Context(), registry+"/web:all@"+digest, nil, func(int64, int64) {}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.Start(t.Context(), task); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestAnErrorInsideAPullsStreamFailsIt(t *testing.T) {
