@@ -62,8 +62,8 @@ func (n *node) set(container string, phase converge.Phase, code int) {
 		n.task.Phase, n.task.ExitCode = phase, code
 		return
 	}
-	parts := slices.DeleteFunc(slices.Clone(n.task.Parts), func(p converge.Part) bool { return p.ID == container })
-	n.task.Parts = append(parts, converge.Part{Name: container, ID: container, Phase: phase, Exit: converge.Exit{Code: code}})
+	n.task.Parts = slices.DeleteFunc(slices.Clone(n.task.Parts), func(p converge.Part) bool { return p.ID == container })
+	n.task.Parts = append(n.task.Parts, converge.Part{Name: container, ID: container, Phase: phase, Exit: converge.Exit{Code: code}})
 }
 
 func (n *node) run(length time.Duration) *node {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -185,12 +186,42 @@ func (l *loader) addFiles(v *schemas.TaskVolume, dir string) error {
 		}
 	}
 	// As in Kubernetes, a subPath that names no file, such as one of an optional Secret, is an empty folder.
+	empty := l.mountPoints(v)
 	for _, sub := range l.subPaths(v) {
-		if filepath.IsLocal(sub) && !slices.Contains(paths, path.Clean(sub)) {
-			if err := l.addFolder(path.Join(dir, sub), 0o755); err != nil {
-				return err
-			}
+		empty[path.Clean(sub)] = tar.TypeDir
+	}
+	for _, name := range slices.Sorted(maps.Keys(empty)) {
+		if !filepath.IsLocal(name) || slices.Contains(paths, name) {
+			continue
+		}
+		if err := l.archive.WriteHeader(&tar.Header{Typeflag: empty[name], Name: path.Join(dir, name), Mode: 0o755, ModTime: time.Now()}); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// mountPoints has the tar type of each place in a read-only volume at which another is mounted, as the engine cannot make one there.
+func (l *loader) mountPoints(v *schemas.TaskVolume) map[string]byte {
+	points := map[string]byte{}
+	for _, c := range l.task.Template.Containers() {
+		for _, outer := range c.Mounts {
+			for _, inner := range c.Mounts {
+				if below, nested := strings.CutPrefix(inner.MountPath, path.Clean(outer.MountPath)+"/"); nested && outer.Name == v.Name {
+					points[path.Join(outer.SubPath, below)] = l.typeOf(inner)
+				}
+			}
+		}
+	}
+	return points
+}
+
+func (l *loader) typeOf(at schemas.VolumeMount) byte {
+	for _, v := range l.task.Template.Volumes {
+		kind, typed := hostTypes[v.HostType]
+		if v.Name == at.Name && (typed && !kind.IsDir() || slices.ContainsFunc(v.Files, func(f schemas.File) bool { return f.Path == at.SubPath })) {
+			return tar.TypeReg
+		}
+	}
+	return tar.TypeDir
 }

@@ -76,8 +76,8 @@ func TestWhatAContainerIsGiven(t *testing.T) {
 	}}
 
 	t.Run("files have modes and a group, and are read-only", func(t *testing.T) {
-		prints(t, r, scripted(`cat /conf/deep/app.conf /bin/one; echo; stat -c '%a %g' /conf/password; ls /none`,
-			schemas.Setup{Security: user, Mounts: mounts("conf:/conf", "conf/password:/bin/one", "conf/absent:/none")}, files), "plain hunter2 440 2000")
+		prints(t, r, scripted(`cat /conf/in/side/deep/app.conf /conf/one; echo; stat -c '%a %g' /conf/password; ls /none`,
+			schemas.Setup{Security: user, Mounts: mounts("conf:/conf", "conf/password:/conf/one", "conf:/conf/in/side", "conf/absent:/none")}, files), "plain hunter2 440 2000")
 		prints(t, r, scripted(`for f in /conf/new /one; do touch $f 2>&- || echo refused; done; stat -c %a /one`,
 			schemas.Setup{Mounts: mounts("conf:/conf", "conf/password:/one")}, files), "refused refused 400")
 	})
