@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"archive/zip"
+	"bytes"
 	"encoding/json"
 	"flag"
 	"net/http"
@@ -23,6 +24,8 @@ var newFixture = flag.String("fixture", "", "first store what this build writes,
 
 // asked are the routes whose answers a fixture has.
 var asked = []string{"apps", "tasks", "nodes", "tokens", "tenants", "policy/history", "tenants/acme/apps/web/explanation"}
+
+const storedSecret = "{apiVersion: skerry/v1, kind: Secret, metadata: {namespace: acme, name: db}, spec: {stringData: {password: stored}}}"
 
 func answersOf(t *testing.T, c *servertest.Centre, token string) map[string]json.RawMessage {
 	t.Helper()
@@ -73,7 +76,8 @@ func storeFixture(t *testing.T, name string) {
 	_, err = c.LabelSite(ctx, "harbour", schemas.LabelChange{Set: map[string]string{"region": "north"}})
 	must(t, err)
 	archive(t, c)
-	c.Deploy("acme/web", "replicas: 2, args: [two]")
+	c.Put(storedSecret)
+	c.Deploy("acme/web", "replicas: 2, args: [two], "+usesPassword)
 	_, err = c.RevokeToken(ctx, c.Token(schemas.TokenRequest{Role: schemas.RoleOperator, Name: "former"}).ID)
 	must(t, err)
 	n.Stop()
@@ -144,6 +148,10 @@ func openFixture(t *testing.T, fixture string) {
 			if !holds(got, want[path]) {
 				t.Errorf("%s gave\n%s\nand gives\n%s", path, want[path], got)
 			}
+		}
+		// To find that its values are the same, the centre must open it.
+		if bytes.Contains(want["apps"], []byte("secretKeyRef")) && outcome(t, centre, storedSecret) != schemas.OutcomeUnchanged {
+			t.Error("the stored secret does not open")
 		}
 	}
 	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")

@@ -180,6 +180,10 @@ func TestASecretReachesItsOwnNodeAndCanBeFoundNowhere(t *testing.T) {
 	if encoded, _ := json.Marshal(planned); err != nil || reveals(encoded, password) {
 		t.Errorf("the plan is %s, %v", encoded, err)
 	}
+	planned, err = c.Plan(t.Context(), schemas.PlanRequest{Manifests: slices.Concat(servertest.Read(t, secret("db", "password", password+"-2")), servertest.Manifests(t, "web", spec))})
+	if err != nil || slices.ContainsFunc(planned.Apps, func(app schemas.PlannedApp) bool { return len(app.Placed) > 0 }) {
+		t.Errorf("for the same values, the plan is %+v, %v", planned, err)
+	}
 	if reveals(unzipped(t, backUp(t, c, true)), password) {
 		t.Error("the value is in a backup")
 	}
