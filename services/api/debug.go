@@ -53,8 +53,11 @@ func (s *Server) dialBack(ctx context.Context, node schemas.NodeID, open schemas
 	if refusal, ok := errors.AsType[relay.RefusedError](err); ok {
 		return nil, intent.Refuse(intent.Conflict, "%s", report.Text(string(refusal), report.MaxTextBytes))
 	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("%s did not answer; its link may be down", node)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s did not answer; its link may be down: %w", node, err)
+		return nil, fmt.Errorf("open a stream to %s: %w", node, err)
 	}
 	context.AfterFunc(ctx, func() { _ = stream.Close() })
 	return stream, nil
