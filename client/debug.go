@@ -209,8 +209,3 @@ func (u *upgrader) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	return response, nil
 }
-
-// ContainerLogs is Logs, and heeds r.Container.
-func (c *Client) ContainerLogs(ctx context.Context, r schemas.LogsRequest) (io.ReadCloser, error) {
-	return c.open(ctx, get("tasks", r.Task, "logs").with("container", r.Container, "follow", flag(r.Follow), "tail", strconv.Itoa(r.Tail)))
-}

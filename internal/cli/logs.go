@@ -79,7 +79,7 @@ type logPrinter struct {
 }
 
 func (p *logPrinter) print(ctx context.Context, centre *client.Client, request schemas.LogsRequest) error {
-	output, err := centre.ContainerLogs(ctx, request)
+	output, err := centre.Logs(ctx, request)
 	if err != nil {
 		return err
 	}

@@ -173,7 +173,7 @@ func (s *suite) abort() {
 	if _, err := ends(); !errors.Is(err, context.Canceled) {
 		s.t.Errorf("Exec() = %v", err)
 	}
-	await.True(s.t, "the command's child has ended", func() (bool, error) {
+	_ = await.True(s.t, "the command's child has ended", func() (bool, error) {
 		code, err := s.runtime.Exec(s.t.Context(), c.ID, runtimes.Exec{Command: shell("kill -0 " + child + " && ! grep -q zombie /proc/" + child + "/status")})
 		return err == nil && code != 0, err
 	})

@@ -51,7 +51,8 @@ func (r *Runtime) dial(ctx context.Context, details *container.InspectResponse, 
 	if address != "" && r.engineHost() == "127.0.0.1" && isLocal(gateway) {
 		return dialAny(ctx, port.Port(), address)
 	}
-	for _, published := range details.NetworkSettings.Ports[port] {
+	if bindings := details.NetworkSettings.Ports[port]; len(bindings) > 0 {
+		published := bindings[0]
 		if ip := net.ParseIP(published.HostIP); ip == nil || ip.IsUnspecified() {
 			published.HostIP = r.engineHost()
 		}
