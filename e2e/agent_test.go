@@ -117,7 +117,7 @@ func TestACallThatFailsAfterTakingEffectLeavesOneContainer(t *testing.T) {
 		engine.ServeHTTP(w, r)
 	}))
 	tasks := f.deploy("web", idle)
-	if all := strings.Fields(host.Docker("ps", "-aq", "--no-trunc")); !sameSet(all, runtimeIDs(tasks)) || starts.Load() == 0 || creates.Load() < 2 {
+	if all := strings.Fields(host.Docker("ps", "-aq", "--no-trunc")); !sameSet(all, runtimeIDs(tasks)) || starts.Load() != 1 || creates.Load() != 1 {
 		t.Errorf("after %d creates and %d starts the containers are %v, for %+v", creates.Load(), starts.Load(), all, tasks)
 	}
 	f.neverSaw(schemas.EventZombieFound, schemas.EventTaskEnded)

@@ -47,6 +47,7 @@ func (f *fleet) awaitTask(app, what string, wanted func(schemas.Task) bool) sche
 }
 
 func TestATaskWithProbesPartsAndVolumesLivesThroughRestartsOfItsAgent(t *testing.T) {
+	t.Parallel()
 	const secret = "correct-horse"
 	f, host := startCentre(t, "--postgres", "off"), testhost.NewHost(t)
 	a := f.join(host, "a", host.Socket)

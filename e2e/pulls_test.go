@@ -39,6 +39,7 @@ func frontOf(t *testing.T, registry string, admit func(http.ResponseWriter, *htt
 }
 
 func TestANodePinsTagsAndPullsWithCredentialsAndThroughAMirror(t *testing.T) {
+	t.Parallel()
 	f, host, store := startCentre(t, "--postgres", "off"), testhost.NewHost(t), testhost.NewRegistry(t)
 	publish := func(name, version string) { host.Publish(store+"/"+name, map[string][]byte{"version": []byte(version)}) }
 	publish("web:1", "one")
