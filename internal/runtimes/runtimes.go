@@ -106,6 +106,9 @@ type Task struct {
 	Slot      int
 	// Part names the sidecar or init container to start, or is empty for the main one.
 	Part string
+	// Made is set if the main container is taken to exist. If it has gone, a runtime
+	// with parts answers ErrNoContainer, as those that are left are of no use to another.
+	Made bool
 	// Env holds the node's variables, as KEY=value. See Environment.
 	Env []string
 	// Supply is called only if a container must be made. It may be nil.
@@ -166,7 +169,7 @@ var ErrNoImage = errors.New("the image is not on this node")
 // ErrRefused is Resolve's answer when the registry was reached, and does not have the image or does not give it.
 var ErrRefused = errors.New("the registry refused")
 
-// ErrNoContainer is Logs' answer for an ID that is not one of the owner's containers.
+// ErrNoContainer is the answer for an ID that is not one of the owner's containers.
 var ErrNoContainer = errors.New("this node has no such container")
 
 // PortTakenError is Start's answer when something else holds one of the task's host ports.

@@ -52,13 +52,13 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 		defer cancel()
 	}
 	id, err := a.runtime.Start(limited, runtimes.Task{
-		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Part: step.Part, Env: a.environment(step),
+		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Part: step.Part, Made: step.Made, Env: a.environment(step),
 		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
 	})
 	if ctx.Err() != nil {
 		return
 	}
-	result := converge.StartResult{Container: id, Error: message(err), NoImage: errors.Is(err, runtimes.ErrNoImage)}
+	result := converge.StartResult{Container: id, Error: message(err), NoImage: errors.Is(err, runtimes.ErrNoImage), Vanished: errors.Is(err, runtimes.ErrNoContainer)}
 	var taken *runtimes.PortTakenError
 	switch {
 	case err == nil && step.Part != "":
@@ -68,7 +68,7 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 	case errors.As(err, &taken):
 		result.PortTaken = &taken.Port
 		a.log.Info("a task's port is taken; the centre will pick again", "task", step.Task, "error", err)
-	case !result.NoImage:
+	case !result.NoImage && !result.Vanished:
 		a.log.Warn("cannot start a task", "task", step.Task, "error", err)
 	}
 	a.change(func() {

@@ -24,6 +24,8 @@ type Start struct {
 	Slot      int
 	// Part names a sidecar or an init container, or is empty for the main one.
 	Part string
+	// Made is set if the last listing had the main container.
+	Made bool
 	// Images has one for each of the template's Containers, in their order.
 	Images []Pull
 	// By is the end of the task's lease, or zero if it needs none.
@@ -100,7 +102,7 @@ func (m *Machine) Next(now time.Time) Steps {
 				starting++
 				steps.Starts = append(steps.Starts, Start{
 					Task: t.id, Template: t.template, HostPorts: t.assignment.HostPorts, Slot: t.assignment.Slot,
-					Part: t.starting, Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
+					Part: t.starting, Made: t.container != "", Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
 				})
 			}
 		}
@@ -129,6 +131,8 @@ type StartResult struct {
 	Container string
 	Error     string
 	NoImage   bool
+	// Vanished is set if the container that was Made has gone.
+	Vanished  bool
 	PortTaken *schemas.TakenPort
 }
 
@@ -138,6 +142,8 @@ func (m *Machine) Started(id string, result StartResult, now time.Time) {
 	t.busy, t.touched = false, m.nextTick()
 	sidecar := slices.IndexFunc(t.sidecars, func(u *unit) bool { return u.name == t.starting })
 	switch {
+	case result.Vanished:
+		t.unsure = true
 	case sidecar >= 0:
 		m.sidecarStarted(t, t.sidecars[sidecar], result, now)
 	case result.Error == "" && t.starting != "":

@@ -103,6 +103,10 @@ func (s *suite) parts() {
 	start("side")
 
 	s.Vanish(s.t, s.runtime, c)
+	task.Part, task.Made = "", true
+	if _, err := s.runtime.Start(s.t.Context(), task); !errors.Is(err, runtimes.ErrNoContainer) {
+		s.t.Errorf("beside the parts of one that has vanished, Start() = %v", err)
+	}
 	left := s.awaitPhases(runtimes.Removing, map[string]runtimes.Phase{"side": runtimes.Running})
 	if _, err := s.runtime.Remove(s.t.Context(), left.ID, time.Second); err != nil || !left.Active() {
 		s.t.Fatal(left, err)

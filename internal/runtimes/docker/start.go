@@ -98,6 +98,9 @@ func (r *Runtime) make(ctx context.Context, task runtimes.Task) (map[string]cont
 			family[c.Name] = container.Summary{ID: details.ID, State: details.State.Status}
 			continue
 		}
+		if role == "" && task.Made {
+			return nil, runtimes.ErrNoContainer
+		}
 		if m == nil {
 			m = &maker{Runtime: r, task: task}
 			if m.supplies, err = task.Supplies(ctx); err != nil {

@@ -51,9 +51,9 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 // make makes those of a task's containers that are missing.
 func (r *Runtime) make(ctx context.Context, task runtimes.Task) error {
 	r.mu.Lock()
-	made := r.member(task.ID, "") != nil && r.member(task.ID, task.Part) != nil
+	main, part := r.member(task.ID, ""), r.member(task.ID, task.Part)
 	r.mu.Unlock()
-	if made {
+	if main != nil && part != nil || main == nil && task.Made {
 		return nil
 	}
 	supplies, err := task.Supplies(ctx)
