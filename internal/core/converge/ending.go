@@ -131,7 +131,8 @@ func (m *Machine) Removed(step Remove, exitCode *int, ok bool, now time.Time) {
 		t.retryAt = now.Add(backOff(t.failures))
 		return
 	}
-	if t.unsure = step.Keep; !step.Keep {
+	// A runtime cannot find the parts of a container that someone else has just removed.
+	if t.unsure = step.Keep || len(t.parts) > 0; !step.Keep {
 		t.container, t.phase, t.parts, t.running, t.broken, t.initRunning = "", "", nil, false, false, ""
 	}
 	if !t.wanted && !t.ended() && exitCode != nil {

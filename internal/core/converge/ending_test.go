@@ -88,3 +88,15 @@ func TestAKeptContainerIsNoStrayToAnAgentThatHasLostItsMemory(t *testing.T) {
 	n.run(time.Second).expect("start main, stop main", "running ready")
 	n.lists("")
 }
+
+func TestPartsThatOutliveARemovalGoBeforeTheTaskIsMadeAgain(t *testing.T) {
+	n := start(t, schemas.Template{Sidecars: []schemas.TaskContainer{{Name: "s"}}})
+	n.run(time.Second).set("main", converge.Removing, 0)
+	n.Observe(n.BeginListing(n.now), []converge.Seen{*n.task}, n.now)
+	n.Removed(n.Next(n.now).Removes[0], nil, true, n.now)
+	if steps := n.Next(n.now); len(steps.Starts) > 0 {
+		t.Fatalf("before it has looked again, it asks for %+v", steps.Starts)
+	}
+	n.task.ID = "s"
+	n.run(time.Second).expect("start main, start s, stop s, remove, start main, start s", "running, running ready, missing vanished, running, running ready")
+}
