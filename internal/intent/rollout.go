@@ -96,20 +96,17 @@ func (w *Writer) Restart(ctx context.Context, by state.Token, key state.AppKey) 
 func (w *Writer) Undo(ctx context.Context, by state.Token, key state.AppKey, number int) (schemas.Change, error) {
 	return w.revise(ctx, by, key, func(s *state.State, app *state.App) (*state.Version, error) {
 		// An operator who has yet to see that it was rolled back must not go back twice.
-		if number == app.Revision.Number || number == 0 && app.Rollout.Failure != nil && !app.Halted() {
+		if (number == 0 || number == app.Revision.Number) && app.RolledBack() {
+			return &state.Version{Manifest: app.Version().Manifest, Inputs: app.Version().Inputs}, nil
+		} else if number == app.Revision.Number {
 			return nil, nil
 		}
 		for _, v := range slices.Backward(app.History[:len(app.History)-1]) {
 			if v.Revision.Number != number && (number != 0 || v.Failure != "") {
 				continue
 			}
-			if v.Inputs != nil && len(v.Inputs.Secrets) > 0 {
-				held := s.SecretVersions()
-				for name, sealed := range v.Inputs.Secrets {
-					if !held[sealed.Version] {
-						return nil, Refuse(Conflict, "revision %d used the Secret %s, which has since been deleted; apply its manifest again instead", v.Revision.Number, name)
-					}
-				}
+			if name := s.Lacks(&v); name != "" {
+				return nil, Refuse(Conflict, "revision %d used the Secret %s, which has since been deleted; apply its manifest again instead", v.Revision.Number, name)
 			}
 			v = app.Restored(v, true)
 			v.Cause = "undone"

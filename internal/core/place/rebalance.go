@@ -108,12 +108,12 @@ func (j *job) emptier(group workload.Group, old *resident) *node {
 	// Preferences are measured with the task's own node among the feasible.
 	j.without(old, func() bool {
 		s := j.pool(group).survey()
-		preference, floor := 0, math.MinInt
+		preference, floor, worst := 0, math.MinInt, usual
 		if m := s.member(from); m.bucket.cell != nil {
-			preference, floor = m.bucket.cell.preference, m.verdict.Total-Band
+			preference, floor, worst = m.bucket.cell.preference, m.verdict.Total-Band, min(m.bucket.cell.resort, overloaded)
 		}
 		for _, c := range s.feasible {
-			if c.resort != usual || c.preference < preference || !better(rank{c.replicas, j.inSite[c.site], b.emptiest}, own) {
+			if c.resort > worst || c.preference < preference || !better(rank{c.replicas, j.inSite[c.site], b.emptiest}, own) {
 				continue
 			}
 			for _, level := range c.levels {

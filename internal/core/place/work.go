@@ -168,7 +168,7 @@ func (w *work) startAll(starts []workload.Start) schemas.Pending {
 func (p *pass) giveUp(app *state.App, failure *schemas.Failure) {
 	p.balance.busy = p.balance.busy || app.Rebalancing
 	stable, auto := app.Numbered(app.Rollout.Stable), app.Spec.Strategy.AutoRollback
-	if stable != nil && (auto == nil || *auto) {
+	if stable != nil && p.State.Lacks(stable) == "" && (auto == nil || *auto) {
 		// The quota was weighed for the present number of tasks only at their present size.
 		smaller, now := true, kinds.AmountsOf(&app.Revision.Template)
 		for name, amount := range kinds.AmountsOf(&stable.Revision.Template) {

@@ -87,6 +87,10 @@ func TestARebalanceFillsNewNodesAndASecondMovesNothing(t *testing.T) {
 	w.join("b/1")
 	w.join("b/2")
 	w.expect("web", "4 4 0 0")
+	// A fleet that is busy all over is evened too.
+	for _, n := range w.nodes {
+		n.offer.LoadPercent = 300
+	}
 	rebalance := func() int {
 		before := w.count(schemas.EventTaskPlaced)
 		for _, app := range append(apps, "near") {

@@ -117,12 +117,14 @@ func (b *batch) pruned() (keys []ObjectKey) {
 }
 
 func (b *batch) add(event Event, change schemas.Change) {
-	if b.changes = append(b.changes, change); change.Outcome == schemas.OutcomeUnchanged {
+	// Applying what was rolled back to settles the failure.
+	app := b.LiveApp(event.AppKey())
+	if b.changes = append(b.changes, change); change.Outcome == schemas.OutcomeUnchanged && (app == nil || !app.RolledBack()) {
 		return
 	}
 	// An object that another source takes over is stored again, but is no different for that.
 	if old, m := b.Objects[event.Object.Key], event.Object.Manifest; old != nil && m != nil && sameButForSource(old.Manifest, *m) {
-		if app := b.LiveApp(event.AppKey()); app == nil || app.Revision.Number == change.Revision {
+		if app == nil || app.Revision.Number == change.Revision {
 			b.changes[len(b.changes)-1].Outcome, event.Reason = schemas.OutcomeUnchanged, string(schemas.OutcomeUnchanged)
 		}
 	}

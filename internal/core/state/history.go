@@ -50,6 +50,24 @@ func (a *App) Halted() bool {
 	return a.Rollout.Failure != nil && a.Rollout.Failure.Revision == a.Revision.Number
 }
 
+// RolledBack reports whether the app's latest change has failed, and was.
+func (a *App) RolledBack() bool { return a.Rollout.Failure != nil && !a.Halted() }
+
+// Lacks names a Secret that a version used, and whose key has been destroyed, or is "".
+func (s *State) Lacks(v *Version) string {
+	secrets := inputsOr(v.Inputs).Secrets
+	if len(secrets) == 0 {
+		return ""
+	}
+	held := s.SecretVersions()
+	for _, name := range slices.Sorted(maps.Keys(secrets)) {
+		if !held[secrets[name].Version] {
+			return name
+		}
+	}
+	return ""
+}
+
 // Version is that of the app's revision.
 func (a *App) Version() *Version { return &a.History[len(a.History)-1] }
 

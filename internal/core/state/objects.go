@@ -171,6 +171,8 @@ func (s *State) applyApp(a *Applied) bool {
 	followJob(app, change, a.Time)
 	if app.Revision == nil || app.Revision.Number != e.Revision {
 		s.revise(app, a)
+	} else if app.RolledBack() {
+		app.Rollout.Failure = nil
 	}
 	scale := change.scale
 	if change.spec.Autoscale != nil {

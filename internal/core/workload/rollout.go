@@ -57,7 +57,7 @@ func rollout(s *state.State, app *state.App, now time.Time, progress *schemas.Ap
 			view.Message = progress.Reasons[0]
 		}
 	}
-	if view.Failure != nil && !app.Halted() && !app.Rollout.Paused {
+	if app.RolledBack() && !app.Rollout.Paused {
 		if view.Message = view.Failure.Message; view.State == schemas.RolloutProgressing {
 			view.State = schemas.RolloutRollingBack
 		} else {

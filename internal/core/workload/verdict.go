@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -94,7 +95,7 @@ func (p *planner) failure(tasks []*state.Task) *schemas.Failure {
 		}
 		switch {
 		case status.State == schemas.TaskCrashing && (2*crashing > len(fresh) || active && alone):
-			return blame(status.Message)
+			return blame(strings.TrimSuffix(status.Message, "; restarting with back-off"))
 		case !active, status.Reason == schemas.ReasonPullFailed && !alone:
 		case status.State == schemas.TaskBlocked && alone && p.past(task.Troubled, task.Node, unprovenGrace):
 			return blame("cannot start: " + status.Message)
