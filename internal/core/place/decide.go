@@ -115,7 +115,7 @@ type pass struct {
 	demands map[string]kinds.Amounts
 
 	// made has the nodes on which the pass has made volumes.
-	made    map[schemas.VolumeID][]schemas.NodeID
+	made    map[madeVolume]schemas.NodeID
 	balance balance
 
 	scratch, finalists []*cell

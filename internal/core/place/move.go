@@ -25,14 +25,17 @@ func (w *work) moveAll(plan *workload.Plan) schemas.Pending {
 	var why step
 	moving := plan.Busy
 	for i, move := range plan.Moves {
-		switch outcome := w.job(move.Revision).move(move, plan.Budget); {
-		case outcome == taken:
+		if outcome := w.job(move.Revision).move(move, plan.Budget); outcome == taken {
 			moving = true
-		case outcome != deferred && move.Cause == schemas.CauseDrain && move.Replaces.Node.Availability == schemas.Emptying && !plan.Busy && !plan.Budget.Surging(move.Group):
+		} else if outcome != deferred && blocked == nil {
+			blocked, why = &plan.Moves[i], outcome
+		}
+	}
+	// What has no other way off a node that is being emptied stops.
+	for i, idle := 0, !moving && plan.Budget.Pulls > 0; idle && i < len(plan.Moves); i++ {
+		if move := plan.Moves[i]; move.Cause == schemas.CauseDrain && move.Replaces.Node.Availability == schemas.Emptying {
 			w.stop(workload.Stop{Task: move.Replaces, Cause: schemas.CauseEmptied})
 			moving = true
-		case outcome != deferred && blocked == nil:
-			blocked, why = &plan.Moves[i], outcome
 		}
 	}
 	switch {

@@ -2,7 +2,6 @@ package place
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -15,16 +14,10 @@ func (j *job) home(start workload.Start) (home workload.Group, obstacle string) 
 	home = start.Group
 	var first schemas.VolumeID
 	for id := range state.VolumesOf(j.template, start.Slot) {
-		holders := slices.Clone(j.made[id])
-		for _, volume := range slices.SortedFunc(maps.Values(j.State.Volumes[id]), func(a, b state.Volume) int { return a.Node.Compare(b.Node) }) {
-			node := j.State.LiveNode(volume.Node)
-			if !volume.Deleting {
-				holders = append(holders, volume.Node)
-			} else if workload.GroupOf(j.app, volume.Node) == start.Group && node != nil && node.State == schemas.NodeReady {
-				return home, "its volume " + id.Name + " is being deleted"
-			}
+		holders, deleting := j.holders(id, start.Group)
+		if deleting {
+			return home, "its volume " + id.Name + " is being deleted"
 		}
-		holders = slices.DeleteFunc(holders, func(node schemas.NodeID) bool { return workload.GroupOf(j.app, node) != start.Group })
 		switch {
 		case len(holders) == 0, first.Name != "" && slices.Contains(holders, home):
 			continue
@@ -42,14 +35,44 @@ func (j *job) home(start workload.Start) (home workload.Group, obstacle string) 
 	return home, ""
 }
 
+// holders has the nodes of a group that have a volume, in order, and whether one that is in touch is deleting it.
+func (j *job) holders(id schemas.VolumeID, group workload.Group) (holders []schemas.NodeID, deleting bool) {
+	volumes := j.State.Volumes[id]
+	note := func(at schemas.NodeID) {
+		if volume, has := volumes[at]; has && !volume.Deleting {
+			holders = append(holders, at)
+		} else if node := j.State.LiveNode(at); has && node != nil && node.State == schemas.NodeReady {
+			deleting = true
+		}
+	}
+	if group.Host != "" {
+		note(group)
+		return holders, deleting
+	}
+	for at := range volumes {
+		if workload.GroupOf(j.app, at) == group {
+			note(at)
+		}
+	}
+	slices.SortFunc(holders, schemas.NodeID.Compare)
+	if made, ok := j.made[madeVolume{id, group}]; ok {
+		holders = append(holders, made)
+	}
+	return holders, deleting
+}
+
+// madeVolume is a volume as the apps with one kind of group find it.
+type madeVolume struct {
+	schemas.VolumeID
+	workload.Group
+}
+
 // makeVolumes has the rest of the pass know where a new task's volumes are.
 func (j *job) makeVolumes(slot int, node schemas.NodeID) {
 	for id := range state.VolumesOf(j.template, slot) {
 		if j.made == nil {
-			j.made = map[schemas.VolumeID][]schemas.NodeID{}
+			j.made = map[madeVolume]schemas.NodeID{}
 		}
-		if !slices.Contains(j.made[id], node) {
-			j.made[id] = append(j.made[id], node)
-		}
+		j.made[madeVolume{VolumeID: id}], j.made[madeVolume{id, workload.Group{Site: node.Site}}] = node, node
 	}
 }

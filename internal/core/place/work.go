@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/internal/core/workload"
@@ -162,24 +161,4 @@ func (w *work) startAll(starts []workload.Start) schemas.Pending {
 	}
 	pending.Refusals = slices.Compact(pending.Refusals[:min(len(pending.Refusals), 2*maxRefusals)])
 	return pending
-}
-
-// giveUp goes back to the last revision that worked, unless the app would rather halt.
-func (p *pass) giveUp(app *state.App, failure *schemas.Failure) {
-	p.balance.busy = p.balance.busy || app.Rebalancing
-	stable, auto := app.Numbered(app.Rollout.Stable), app.Spec.Strategy.AutoRollback
-	if stable != nil && p.State.Lacks(stable) == "" && (auto == nil || *auto) {
-		// The quota was weighed for the present number of tasks only at their present size.
-		smaller, now := true, kinds.AmountsOf(&app.Revision.Template)
-		for name, amount := range kinds.AmountsOf(&stable.Revision.Template) {
-			smaller = smaller && amount <= now[name]
-		}
-		if event, _, err := p.State.Revise(app.Restored(*stable, smaller || len(p.State.Tenants[app.Key.Tenant].Quota) == 0)); err == nil {
-			event.Type, event.Actor, event.Generation, event.Failure = schemas.EventAppRolledBack, string(state.Placement), app.Generation, failure
-			event.Reason, event.Message = "", fmt.Sprintf("to revision %d, as revision %d failed: %s", event.Revision, failure.Revision, failure.Message)
-			p.events = append(p.events, event)
-			return
-		}
-	}
-	p.emit(app, schemas.EventAppHalted, schemas.EventData{Failure: failure, Message: fmt.Sprintf("revision %d failed: %s", failure.Revision, failure.Message)})
 }

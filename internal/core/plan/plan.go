@@ -287,9 +287,9 @@ func (r *run) strandedBecause(task *state.Task) string {
 	case len(app.Pending.Refusals) > 0 && strings.Contains(app.Pending.Refusals[0].Reason, "maxUnavailable"):
 		return StrandedBudget
 	case app.Pending.Count == 0:
-		return cmp.Or(workload.Stays(r.State, app, task), StrandedBudget)
+		return cmp.Or(workload.Stays(r.State, task), StrandedBudget)
 	default:
-		return cmp.Or(workload.Stays(r.State, app, task), StrandedNoRoom)
+		return cmp.Or(workload.Stays(r.State, task), StrandedNoRoom)
 	}
 	return StrandedNoRoom
 }

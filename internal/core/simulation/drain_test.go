@@ -185,3 +185,48 @@ func TestTasksThatShareAVolumeShareItsNodeAndOnlyAnUnusedOneIsDeleted(t *testing
 		t.Errorf("%v was dropped, and %v is left", w.nodes[home].dropped, w.state.Volumes)
 	}
 }
+
+func TestATaskThatIsNeverReadyHoldsUpNeitherAForcedDrainNorARebalance(t *testing.T) {
+	w := fleetOf(t, 1, 2)
+	w.apply("web", `replicas: 2, ports: [{hostPort: 80}], readinessProbe: {exec: {command: ["false"]}}`)
+	w.deploy("lease", "replicas: 2, whenDisconnected: stop, "+must("podAntiAffinity", "lease", schemas.LabelHostname))
+	w.apply("lease", "replicas: 3, whenDisconnected: stop, "+must("podAntiAffinity", "lease", schemas.LabelHostname))
+	w.steer("web", schemas.EventAppRebalancing)
+	w.avail(0, schemas.Emptying)
+	if w.run(70 * second); len(w.nodes[0].containers) > 0 || w.progress("web").Moving || w.progress("lease").Moving {
+		t.Errorf("the node has %d containers, and %v is rebalancing", len(w.nodes[0].containers), w.state.Rebalancing)
+	}
+}
+
+func TestAnAppThatIsRecreatedIsDrainedLikeAnyOther(t *testing.T) {
+	w := fleetOf(t, 1, 2)
+	w.deploy("web", "replicas: 4, strategy: {type: Recreate}")
+	w.avail(0, schemas.Draining)
+	if seen := w.until("web", schemas.RolloutComplete); seen != (extremes{4, 5}) {
+		t.Errorf("%+v", seen)
+	}
+}
+
+func TestReplicasWithVolumesAreAlwaysThoseFromZeroUp(t *testing.T) {
+	w := fleetOf(t, 1, 3)
+	w.deploy("db", "replicas: 3, "+withVolume)
+	first := slices.IndexFunc(w.nodes, func(n *node) bool { return n.id.String() == w.nodesOf("db")[0] })
+	w.avail(first, schemas.Emptying)
+	w.settle()
+	w.apply("db", "replicas: 1, "+withVolume)
+	w.settle()
+	w.avail(first, "")
+	if w.until("db", schemas.RolloutComplete); w.tasks("db")[0].Placement.Slot != 0 {
+		t.Errorf("it runs replica %d", w.tasks("db")[0].Placement.Slot)
+	}
+
+	w.deploy("web", "replicas: 3")
+	w.append(state.Placement, state.Event{Type: schemas.EventTaskStopping, Generation: w.state.Apps[key("web")].Generation, EventData: schemas.EventData{
+		Tenant: schemas.DefaultTenant, App: "web", Task: w.ids("web")[0], Reason: schemas.CauseScale,
+	}})
+	w.deploy("web", "replicas: 2")
+	w.deploy("web", "replicas: 2, "+withVolume)
+	if tasks := w.tasks("web"); tasks[1].Placement.Slot != 1 || len(w.state.Volumes) != 5 {
+		t.Errorf("its last replica is %d, and there are %d volumes", tasks[1].Placement.Slot, len(w.state.Volumes))
+	}
+}

@@ -134,3 +134,27 @@ func TestEachSiteScalesByItsOwnTrafficAndNotWhileItIsUnheard(t *testing.T) {
 		t.Errorf("it runs as %s, after %d changes", w.running("web"), w.count(schemas.EventAppScaled))
 	}
 }
+
+func TestASuspendedJobNeitherRunsNorMissesItsDeadline(t *testing.T) {
+	w := fleetOf(t, 1, 1)
+	w.apply("cron", "job: {suspend: true}")
+	w.apply("cron", `job: {suspend: true, schedule: "@daily"}`)
+	w.apply("batch", "job: {activeDeadlineSeconds: 20}")
+	w.run(3)
+	w.apply("batch", "job: {activeDeadlineSeconds: 20, suspend: true}")
+	w.run(60 * second)
+	if w.deploy("batch", "job: {activeDeadlineSeconds: 20}"); w.runOf("batch").State != schemas.RunSucceeded || w.runOf("cron").Number != 0 {
+		t.Errorf("%+v and %+v", w.runOf("batch"), w.runOf("cron"))
+	}
+}
+
+func TestARunWaitsForTheTasksOfTheOneBeforeToEnd(t *testing.T) {
+	w := fleetOf(t, 1, 1)
+	w.nodes[0].slow = true
+	w.apply("batch", "job: {}")
+	w.run(3)
+	w.apply("batch", "args: [again], job: {}")
+	if seen := w.until("batch", schemas.RolloutComplete); seen.tasks != 1 || w.runOf("batch").Number != 2 {
+		t.Errorf("%+v, %+v", seen, w.runOf("batch"))
+	}
+}

@@ -392,3 +392,61 @@ func TestRecreateNeverRunsTwoRevisions(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAppThatIsPausedAtRestGrowsWithItsOwnRevision(t *testing.T) {
+	w := fleetOf(t, 1, 1)
+	w.deploy("web", "replicas: 1")
+	w.deploy("web", "image: y, replicas: 1")
+	w.steer("web", schemas.EventAppPaused)
+	w.apply("web", "image: y, replicas: 2")
+	if w.settle(); w.images("web") != "y y" {
+		t.Errorf("it runs %s", w.images("web"))
+	}
+}
+
+func TestARollbackGoesToTheRevisionThatProvedItselfEvenIfNothingWorksAtPresent(t *testing.T) {
+	w := fleetOf(t, 1, 1)
+	w.deploy("web", "replicas: 1")
+	w.deploy("web", "image: y, replicas: 1")
+	w.run(61 * second)
+	w.nodes[0].crashing = true
+	w.run(2 * second)
+	w.apply("web", "image: z, replicas: 1")
+	if w.until("web", schemas.RolloutRollingBack); w.rollout("web").Revision != 2 {
+		t.Errorf("%+v", w.rollout("web"))
+	}
+	w.nodes[0].crashing = false
+	w.until("web", schemas.RolloutRolledBack)
+	// Applying what runs settles the matter.
+	if w.apply("web", "image: y, replicas: 1"); w.rollout("web").State != schemas.RolloutComplete || w.rollout("web").Revision != 2 {
+		t.Errorf("%+v", w.rollout("web"))
+	}
+}
+
+func TestARollbackTakesATenantOverNeitherItsQuotaNorItsAllowance(t *testing.T) {
+	w := fleetOf(t, 1, 2)
+	w.put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: default}, spec: {quota: {resources: {cpu: 4}}}}")
+	w.deploy("web", "replicas: 1, resources: {cpu: 2}")
+	w.apply("web", "image: missing, replicas: 10, resources: {cpu: 100m}")
+	if w.until("web", schemas.RolloutRolledBack); w.images("web") != "x" {
+		t.Errorf("it runs %s", w.images("web"))
+	}
+	w.deploy("root", "replicas: 1, resources: {cpu: 100m}, securityContext: {privileged: true}")
+	w.apply("root", "image: missing, replicas: 5, resources: {cpu: 100m}")
+	if w.until("root", schemas.RolloutRolledBack); w.images("root") != "x" {
+		t.Errorf("it runs %s", w.images("root"))
+	}
+}
+
+func TestOneNodeThatCannotPullDoesNotUseUpTheCap(t *testing.T) {
+	w := fleetOf(t, 2, 6)
+	const spec = "everyNode: true, strategy: {maxPulls: 1, waves: [{sites: [s0]}]}"
+	w.deploy("web", spec)
+	for _, n := range w.nodes[:6] {
+		n.offline = true
+	}
+	w.apply("web", "image: y, "+spec)
+	if w.until("web", schemas.RolloutDeferred); strings.Count(w.images("web"), "y") != 6 {
+		t.Errorf("it runs %s", w.images("web"))
+	}
+}

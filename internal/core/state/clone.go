@@ -15,6 +15,9 @@ func (s *State) Clone() *State {
 	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
 	c.Rebalancing, c.Volumes, c.SiteSettings = maps.Clone(s.Rebalancing), maps.Clone(s.Volumes), maps.Clone(s.SiteSettings)
 	c.Ended, c.parts, c.void, c.secrets = nil, Parts{}, nil, maps.Clone(s.secrets)
+	for id, nodes := range s.Volumes {
+		c.Volumes[id] = maps.Clone(nodes)
+	}
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

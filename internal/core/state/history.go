@@ -108,17 +108,21 @@ func (a *App) Restored(v Version, keepCount bool) Version {
 	return v
 }
 
-// worked reports whether the app's revision is one to go back to.
-func (a *App) worked() bool {
-	own, others := 0, 0
+// Probation is how long after a rollout's end its revision may still be given up.
+const Probation = time.Minute
+
+// worked reports whether the app's revision is one to go back to. One that has proved itself is so even if nothing works at present.
+func (a *App) worked(now time.Time) bool {
+	own, others, proved := 0, 0, !a.Rollout.Ended.IsZero() && now.Sub(a.Rollout.Ended) > Probation
 	for _, task := range a.Tasks {
 		if task.Serving() && a.Current(task) {
 			own++
 		} else if task.Serving() && a.Rollout.Active() {
 			others++
 		}
+		proved = proved || a.Rollout.Began.IsZero() && !task.ReadySince.IsZero() && task.Troubled.IsZero() && a.Current(task)
 	}
-	return own > others && !a.Halted()
+	return (proved || own > others) && !a.Halted()
 }
 
 // revise gives an app the revision of an event, which may be one that it has had before.
@@ -164,7 +168,7 @@ func (s *State) beginRollout(app *App, a *Applied, back bool) {
 		s.fail(app, next.Failure)
 	case back:
 		old.Undone = true
-	case app.worked():
+	case app.worked(a.Time):
 		next.Stable = app.Revision.Number
 	}
 	if old.Revision.Template.Job || a.Event.Object.revision.Template.Job {

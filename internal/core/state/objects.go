@@ -195,6 +195,9 @@ func (s *State) deleteApp(app *App, a *Applied) {
 	s.setRebalancing(app, false)
 	s.release(a, app)
 	for _, task := range app.Tasks {
+		if task.Keep {
+			s.command(a, task.Node)
+		}
 		task.Orphan, task.Keep = true, false
 	}
 	s.forgetIfDone(app)

@@ -18,6 +18,8 @@ type Run struct {
 	// Due is set if another is to begin, whatever the schedule says. That counts from Checked.
 	Due     bool      `json:"due,omitzero"`
 	Checked time.Time `json:"checked,omitzero"`
+	// Resumed is when its tasks were last let go on.
+	Resumed time.Time `json:"resumed,omitzero"`
 }
 
 // Owns reports whether a task is one of the run's, and that is active. The run may be nil.
@@ -46,7 +48,10 @@ func followJob(app *App, change *ObjectChange, at time.Time) {
 		return
 	}
 	if old := app.Spec.Job; old.Schedule != job.Schedule || old.TimeZone != job.TimeZone || old.Suspend != job.Suspend {
-		app.Run.Checked = at
+		app.Run.Checked, app.Run.Due = at, app.Run.Due && job.Schedule == ""
+		if old.Suspend && old.Schedule == "" {
+			app.Run.Resumed = at
+		}
 	}
 	if job.Schedule == "" && (app.Run.Number == 0 || !app.Revision.Same(change.revision)) || app.Revision.Template.Restarted < change.revision.Template.Restarted {
 		app.Run.Due = true

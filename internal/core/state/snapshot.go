@@ -325,10 +325,7 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.SiteSettings, h.SiteSettings)
 	maps.Copy(s.secrets, h.Secrets)
 	for _, volume := range h.Volumes {
-		if s.Volumes[volume.VolumeID] == nil {
-			s.Volumes[volume.VolumeID] = map[schemas.NodeID]Volume{}
-		}
-		s.Volumes[volume.VolumeID][volume.Node] = volume
+		s.setVolume(volume)
 	}
 	for _, pull := range h.Pulls {
 		s.Pulls[pull.ImageRequest] = pull.Seq

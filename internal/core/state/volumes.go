@@ -2,7 +2,6 @@ package state
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -48,13 +47,14 @@ func (s *State) Users(volume Volume) []string {
 	return users
 }
 
-// setVolume replaces the map of a volume's nodes, which states may share.
 func (s *State) setVolume(volume Volume) {
-	s.Volumes[volume.VolumeID] = with(s.Volumes[volume.VolumeID], volume.Node, volume)
+	if s.Volumes[volume.VolumeID] == nil {
+		s.Volumes[volume.VolumeID] = map[schemas.NodeID]Volume{}
+	}
+	s.Volumes[volume.VolumeID][volume.Node] = volume
 }
 
 func (s *State) forgetVolume(id schemas.VolumeID, node schemas.NodeID) {
-	s.Volumes[id] = maps.Clone(s.Volumes[id])
 	if delete(s.Volumes[id], node); len(s.Volumes[id]) == 0 {
 		delete(s.Volumes, id)
 	}

@@ -3,6 +3,7 @@ package workload
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -38,9 +39,6 @@ type tally struct {
 func (p *planner) allowanceOf(desired int) allowance {
 	given := p.app.Spec.Strategy.RollingUpdate
 	a := allowance{kinds.Amount(cmp.Or(given.MaxSurge, usualShare), desired, true), kinds.Amount(cmp.Or(given.MaxUnavailable, usualShare), desired, false)}
-	if p.recreates() {
-		return allowance{down: math.MaxInt32}
-	}
 	if p.exclusive {
 		a.surge = 0
 	}
@@ -52,6 +50,9 @@ func (p *planner) allowanceOf(desired int) allowance {
 }
 
 func (p *planner) budget(desired map[string]int) *Budget {
+	if p.recreates() && slices.ContainsFunc(p.Moves, func(s Start) bool { return s.Cause == schemas.CauseUpdate }) {
+		return &Budget{Willing: true, all: allowance{down: math.MaxInt32}}
+	}
 	b := &Budget{all: p.allowanceOf(p.Desired), sites: map[string]*allowance{}, surging: map[Group]bool{}}
 	b.Beside, b.Never = b.all.surge > 0, b.all.down == 0
 	b.Willing = !b.Never && (p.app.Spec.Strategy.RollingUpdate.MaxUnavailable != "" || !b.Beside)

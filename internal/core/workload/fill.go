@@ -33,37 +33,43 @@ func (p *planner) fill(group Group, n int) {
 			p.Starts = append(p.Starts, Start{Group: group, Slot: ended.Placement.Slot, Cause: cause, Replaces: ended})
 		}
 	}
-	cause, homes := schemas.CauseScale, p.homes()
-	free := func(number int) bool { return !p.used(number) && p.app.Vacated[number] == nil && !p.completed(number) }
-	for _, number := range slices.Sorted(maps.Keys(homes)) {
-		if n > 0 && homes[number] == group && free(number) {
-			p.Starts, n = append(p.Starts, Start{Group: group, Slot: number, Cause: cause}), n-1
+	p.findHomes()
+	start := func(number int) {
+		if n > 0 && !p.used(number) && p.app.Vacated[number] == nil && !p.completed(number) {
+			p.Starts, n = append(p.Starts, Start{Group: group, Slot: number, Cause: schemas.CauseScale}), n-1
 		}
 	}
+	for _, number := range p.homes[group] {
+		start(number)
+	}
 	for ; n > 0; p.nextSlot++ {
-		if _, taken := homes[p.nextSlot]; !taken && free(p.nextSlot) {
-			p.Starts, n = append(p.Starts, Start{Group: group, Slot: p.nextSlot, Cause: cause}), n-1
+		if !p.homed[p.nextSlot] {
+			start(p.nextSlot)
 		}
 	}
 }
 
-// homes has the group of each slot that has a volume of its own, if the app has more than one group.
-func (p *planner) homes() map[int]Group {
-	if p.slotHomes != nil || p.app.Spec.Replicas != nil || !p.app.Revision.Template.Pinned() {
-		return p.slotHomes
+// findHomes finds the slots that have volumes of their own, and their groups, if the app has more than one group.
+func (p *planner) findHomes() {
+	if p.homes != nil || p.app.Spec.Replicas != nil || !p.app.Revision.Template.Pinned() {
+		return
 	}
-	p.slotHomes = map[int]Group{}
+	groups := map[int]Group{}
 	for id, nodes := range p.State.Volumes {
 		rest, own := strings.CutPrefix(id.Name, p.app.Key.Name+".")
 		_, digits, _ := strings.Cut(rest, ".")
 		if number, err := strconv.Atoi(digits); own && err == nil && id.Tenant == p.app.Key.Tenant {
-			group := GroupOf(p.app, slices.MinFunc(slices.Collect(maps.Keys(nodes)), schemas.NodeID.Compare))
-			if other, known := p.slotHomes[number]; !known || group.Compare(other) < 0 {
-				p.slotHomes[number] = group
+			for node := range nodes {
+				if other, known := groups[number]; !known || GroupOf(p.app, node).Compare(other) < 0 {
+					groups[number] = GroupOf(p.app, node)
+				}
 			}
 		}
 	}
-	return p.slotHomes
+	p.homes, p.homed = map[Group][]int{}, map[int]bool{}
+	for _, number := range slices.Sorted(maps.Keys(groups)) {
+		p.homes[groups[number]], p.homed[number] = append(p.homes[groups[number]], number), true
+	}
 }
 
 // withhold keeps the tasks that have not ended within what each group, and the app, wants, and to one for each slot with a volume.

@@ -34,6 +34,12 @@ func NextRun(app *state.App, now time.Time) time.Time {
 	return next(after)
 }
 
+// reportGrace lets nodes say what has ended while the centre was away.
+const reportGrace = 10 * time.Second
+
+// suspended reports whether a job's tasks are to wait. With a schedule, only its further runs do.
+func (p *planner) suspended() bool { return p.app.Spec.Job.Suspend && p.app.Spec.Job.Schedule == "" }
+
 // stepRun finds whether a run is to begin, or has failed.
 func (p *planner) stepRun() *RunStep {
 	run, job := p.app.Run, p.app.Spec.Job
@@ -43,13 +49,13 @@ func (p *planner) stepRun() *RunStep {
 		limit = *job.BackoffLimit
 	}
 	switch next := NextRun(p.app, p.Now); {
-	case run.Due && (!job.Suspend || job.Schedule != ""):
+	case run.Due && !p.suspended():
 		return &RunStep{schemas.EventJobStarted, fmt.Sprintf("run %d", run.Number+1)}
 	case !next.IsZero() && (!active || job.ConcurrencyPolicy == schemas.ConcurrencyReplace) && p.due(next):
 		return &RunStep{schemas.EventJobStarted, fmt.Sprintf("run %d, due at %s", run.Number+1, next.UTC().Format(time.RFC3339))}
 	case active && run.Failed > limit:
 		return &RunStep{schemas.EventJobFailed, fmt.Sprintf("%s failed; the last, %s", units.Count(run.Failed, "task"), run.Message)}
-	case active && deadline > 0 && p.due(run.Started.Add(deadline)):
+	case active && deadline > 0 && !p.suspended() && p.due(latest(latest(run.Started, run.Resumed).Add(deadline), p.Awake.Add(reportGrace))):
 		return &RunStep{schemas.EventJobFailed, "it did not end within its deadline of " + deadline.String()}
 	}
 	return nil

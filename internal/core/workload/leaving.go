@@ -33,27 +33,36 @@ const (
 )
 
 // Stays says why a task cannot be moved off its node, or is "".
-func Stays(s *state.State, app *state.App, task *state.Task) string {
+func Stays(s *state.State, task *state.Task) string {
+	return (&planner{World: World{State: s}, app: s.Apps[task.App]}).immovable(task)
+}
+
+func (p *planner) immovable(task *state.Task) string {
 	switch {
 	case task.Revision.Template.Pinned():
 		return StaysVolume
-	case app.Run != nil:
+	case p.app.Run != nil:
 		return StaysJob
-	case app.Spec.Replicas != nil:
+	case p.app.Spec.Replicas != nil:
 		return ""
-	case app.Spec.PerSite != nil:
-		for node := range s.NodesOf(task.Node.ID.Site) {
-			if !node.Draining() && !node.Removed {
-				return ""
-			}
+	case p.app.Spec.EveryNode:
+		return StaysLocal
+	}
+	if p.hasRoom == nil {
+		p.hasRoom = map[string]bool{}
+		for id, node := range p.State.Nodes {
+			p.hasRoom[id.Site] = p.hasRoom[id.Site] || !node.Draining() && !node.Removed
 		}
+	}
+	if p.hasRoom[task.Node.ID.Site] {
+		return ""
 	}
 	return StaysLocal
 }
 
 // drain offers a successor for a task on a node that is drained, and reports whether it has.
 func (p *planner) drain(group Group, task *state.Task) bool {
-	moves := task.Node.Draining() && task.Node.State == schemas.NodeReady && Stays(p.State, p.app, task) == ""
+	moves := task.Node.Draining() && task.Node.State == schemas.NodeReady && p.immovable(task) == ""
 	if moves {
 		p.Moves = append(p.Moves, Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseDrain, Replaces: task})
 	}
@@ -62,7 +71,7 @@ func (p *planner) drain(group Group, task *state.Task) bool {
 
 // evict stops a task that a NoExecute taint has caught up with, or that cannot leave a node that is being emptied.
 func (p *planner) evict(task *state.Task) bool {
-	if task.Node.Availability == schemas.Emptying && live(task) && Stays(p.State, p.app, task) != "" {
+	if task.Node.Availability == schemas.Emptying && live(task) && p.immovable(task) != "" {
 		p.Stops, p.evicting = append(p.Stops, Stop{Task: task, Cause: schemas.CauseEmptied}), true
 		return true
 	}

@@ -59,13 +59,14 @@ func Describe(s *state.State, app *state.App, now time.Time) schemas.App {
 	if view.Moving = app.Rebalancing; view.Run != nil {
 		view.Run.Next = NextRun(app, now)
 	}
+	p := planner{World: World{State: s}, app: app}
 	stuck := len(app.Pending.Refusals) > 0 && app.Pending.Waiting == 0
 	for _, task := range app.Tasks {
 		if view.Moving || task.Node.State != schemas.NodeReady {
 			continue
 		}
 		arriving := task.Cause == schemas.CauseDrain && !task.Stopping() && task.ReadySince.IsZero()
-		view.Moving = arriving || task.Node.Draining() && (task.Stopping() || task.Node.Availability == schemas.Emptying || !stuck && Stays(s, app, task) == "")
+		view.Moving = arriving || task.Node.Draining() && (task.Stopping() || task.Node.Availability == schemas.Emptying || !stuck && p.immovable(task) == "")
 	}
 	return view
 }

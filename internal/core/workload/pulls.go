@@ -9,6 +9,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// moreTries is how many nodes may fail to pull, beyond maxPulls, before an image that none has got is taken to be at fault.
+const moreTries = 3
+
 func pulling(task *state.Task) bool {
 	return task.Ahead != nil && !task.Ahead.Done && task.Ahead.Error == ""
 }
@@ -46,21 +49,22 @@ func (p *planner) pullAhead(tasks []*state.Task) (room int) {
 			active[node] = true
 		case task.Ahead != nil:
 			failing[node] = true
-		case !node.Draining() || Stays(p.State, p.app, task) != "":
+		case !node.Draining() || p.immovable(task) != "":
 			due = append(due, wanted{task, p.sites[node.ID.Site].wave, inSite[node.ID.Site]})
 			inSite[node.ID.Site]++
 		}
 	}
 	room = cmp.Or(p.app.Spec.Strategy.MaxPulls, schemas.DefaultMaxPulls) - len(active)
 	if !proven {
-		room -= len(failing)
+		room -= max(len(failing)-moreTries, 0)
 	}
 	if p.frozen() {
 		return room
 	}
-	// Sites take turns, so that none has many pulls on its one link.
+	// Sites take turns, so that none has many pulls on its one link. Those where a pull has failed go last.
+	failed := func(task wanted) int { return count(p.sites[task.Node.ID.Site].pullError != "") }
 	slices.SortStableFunc(due, func(a, b wanted) int {
-		return cmp.Or(a.wave-b.wave, a.inSite-b.inSite, cmp.Compare(a.Node.ID.Site, b.Node.ID.Site))
+		return cmp.Or(failed(a)-failed(b), a.wave-b.wave, a.inSite-b.inSite, cmp.Compare(a.Node.ID.Site, b.Node.ID.Site))
 	})
 	for _, task := range due {
 		if !active[task.Node] && !failing[task.Node] {

@@ -204,7 +204,10 @@ func (p *planner) revisionFor(start *Start) *state.Revision {
 	}
 	s := p.sites[name]
 	if p.app.Run == nil && start.Cause != schemas.CauseUpdate && (p.frozen() || s != nil && (s.waiting || s.closed && (s.outdated > 0 || old != nil))) {
-		number := p.app.Rollout.Stable
+		number := revision.Number
+		if p.app.Rollout.Active() || p.app.Halted() {
+			number = p.app.Rollout.Stable
+		}
 		if old != nil && p.app.Numbered(old.Revision.Number) != nil {
 			number = old.Revision.Number
 		}

@@ -99,7 +99,6 @@ func (p *planner) tend(group Group, s *slot) {
 	serves := working != nil && working.Serving()
 	switch {
 	case starting != nil:
-		p.Busy = p.Busy || starting.Node.State == schemas.NodeReady && starting.Troubled.IsZero()
 		p.note(starting, count(working != nil && working != starting), count(!serves))
 		p.await(group, starting, working)
 	case waiting:
@@ -121,8 +120,12 @@ func (p *planner) await(group Group, starting, working *state.Task) {
 		p.stop(starting, schemas.CauseUnfit)
 	case !alone && starting.Node.Draining() && !working.Node.Draining():
 		p.stop(starting, schemas.CauseDrain)
+	case !alone && working.Node.Availability == schemas.Emptying && p.late(starting):
+		p.stop(working, schemas.CauseEmptied)
 	case !alone || !p.drain(group, starting):
-		p.retry(group, starting)
+		if p.retry(group, starting); starting.Node.State == schemas.NodeReady && starting.Troubled.IsZero() {
+			p.arriving = append(p.arriving, starting)
+		}
 	}
 }
 
@@ -148,9 +151,24 @@ func (p *planner) causeOfLeaving(s *slot, task *state.Task) string {
 	return schemas.CauseSurplus
 }
 
+// numbered reports whether the app's slots must be those from 0 up, as its data is found by their numbers.
+func (p *planner) numbered() bool {
+	return p.app.Spec.Replicas != nil && p.app.Run == nil &&
+		slices.ContainsFunc(p.app.Revision.Template.Volumes, func(v schemas.TaskVolume) bool { return v.Kind == schemas.VolumeReplica })
+}
+
 // trim keeps n of a group's slots and stops the rest: first those that work
 // least, then those that share a host, then those that share a site. Slots with volumes go from the last.
 func (p *planner) trim(slots []*slot, n int) []*slot {
+	if p.numbered() {
+		slots = slices.DeleteFunc(slots, func(s *slot) bool {
+			surplus := s.number >= n && s.newest().Revision.Template.Pinned()
+			if surplus {
+				p.drop(s)
+			}
+			return surplus
+		})
+	}
 	if len(slots) <= n {
 		return slots
 	}

@@ -16,8 +16,6 @@ const (
 	usualDeadline = time.Minute
 	// unprovenGrace is how long a revision that works nowhere may fail to be pulled or started.
 	unprovenGrace = 10 * time.Second
-	// probation is how long after a rollout's end the revision is still given up if most of its tasks crash.
-	probation = time.Minute
 )
 
 // deadline is how long a task of a template may take.
@@ -60,7 +58,7 @@ func (p *planner) late(task *state.Task) bool {
 // judge finds whether the app's revision has failed, or its rollout is over.
 func (p *planner) judge(tasks []*state.Task) {
 	r := &p.app.Rollout
-	watched := r.Active() || !r.Ended.IsZero() && p.Now.Before(r.Ended.Add(probation))
+	watched := r.Active() || !r.Ended.IsZero() && p.Now.Before(r.Ended.Add(state.Probation))
 	if watched && r.Stable != 0 && r.Stable != p.app.Revision.Number && !r.Insisted && !p.frozen() {
 		if p.Failure = p.failure(tasks); p.Failure != nil {
 			p.Failure.Revision = p.app.Revision.Number

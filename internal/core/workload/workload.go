@@ -60,7 +60,7 @@ type Plan struct {
 	Retries []Start
 	// Withheld counts the starts that wait for other tasks to end, as the app may never have a copy too many.
 	Withheld int
-	// Busy is set while a task is on its way, in or out, on a node that is in touch.
+	// Busy is set while a task is on its way, in or out, on a node that is in touch. It is known only if there are moves, or a rebalance.
 	Busy bool
 	// Failure is set if the app's revision is to be given up, and RolledOut if its rollout is over.
 	Failure   *schemas.Failure
@@ -160,6 +160,10 @@ func (p *planner) finish(tasks []*state.Task, desired map[string]int) {
 			}
 		}
 	}
+	// A task that has taken too long is waited for no more.
+	if len(p.Moves) > 0 || p.app.Rebalancing {
+		p.Busy = p.Busy || slices.ContainsFunc(p.arriving, func(t *state.Task) bool { return !p.past(t.Created, t.Node, p.deadline(&t.Revision.Template)) })
+	}
 	// The next plan counts what this one stops.
 	if p.Busy = p.Busy || len(p.Stops) > 0; len(p.Stops) > 0 {
 		p.Moves, p.Settled = nil, nil
@@ -174,14 +178,17 @@ func (p *planner) finish(tasks []*state.Task, desired map[string]int) {
 	if p.exclusive {
 		p.withhold()
 	}
+	if run := p.app.Run; run != nil && slices.ContainsFunc(tasks, func(t *state.Task) bool { return !run.Owns(t) && !lost(t) }) {
+		p.holdBack(func(Start) bool { return true })
+	}
 }
 
 // wants is how many replicas a group should have.
 func (p *planner) wants(group Group) int {
-	switch job := p.app.Spec.Job; {
-	case job == nil:
+	switch {
+	case p.app.Run == nil:
 		return p.app.Wants(group.Site)
-	case job.Suspend && job.Schedule == "":
+	case p.suspended():
 		return 0
 	}
 	return min(p.app.Wants(group.Site), p.left(group))
@@ -195,12 +202,17 @@ type planner struct {
 	// exclusive is set if no task may start before the one that it replaces has ended.
 	exclusive bool
 	// slots has those with tasks, in order. No number below nextSlot is free.
-	slots     []slot
-	nextSlot  int
-	vacated   map[Group][]*state.Task
-	slotHomes map[int]Group
-	sites     sites
-	tallies   []tally
+	slots    []slot
+	nextSlot int
+	vacated  map[Group][]*state.Task
+	homed    map[int]bool
+	homes    map[Group][]int
+	sites    sites
+	// arriving has the tasks that are on their way to being ready.
+	arriving []*state.Task
+	// hasRoom is by site: whether it has a node that is not drained.
+	hasRoom map[string]bool
+	tallies []tally
 	// done counts the tasks of a job that have completed.
 	done map[Group]int
 	// serving counts the slots with a ready task.
@@ -239,7 +251,7 @@ func (p *planner) collect(sorted []*state.Task) map[Group][]*slot {
 	p.slots = slots
 	p.vacated = map[Group][]*state.Task{}
 	for _, number := range slices.Sorted(maps.Keys(p.app.Vacated)) {
-		if ended := p.app.Vacated[number]; !p.used(number) && !p.completed(number) {
+		if ended := p.app.Vacated[number]; !p.used(number) && !p.completed(number) && (number < p.app.Wants("") || !p.numbered()) {
 			group := GroupOf(p.app, ended.Node.ID)
 			p.vacated[group] = append(p.vacated[group], ended)
 		}
