@@ -83,6 +83,9 @@ func (t *task) halt(name, container string) Halt {
 // removal is the step for all of a task's containers.
 func (m *Machine) removal(t *task, now time.Time) Remove {
 	step := Remove{Task: t.id, Container: t.container, Grace: m.graceLeft(t, now), Keep: m.stays(t)}
+	if t.broken {
+		step.Grace = min(step.Grace, zombieGrace) // what is left only holds up a new container
+	}
 	if t.phase == Running {
 		step.Main = new(t.halt("", t.container))
 	}
