@@ -155,7 +155,7 @@ func TestANodeRunsTheCommandThatDockerWould(t *testing.T) {
 	var spec schemas.AppSpec
 	must(t, json.Unmarshal(manifests[0].Spec, &spec))
 	want := []string{"$(A)", "$$(A)", "$(date +%s) $A $$", "$((1+$(B)))"}
-	if got := runtimes.Expand(spec.Args, []string{"A=1", "B=2"}); !slices.Equal(got, want) {
+	if got, _ := runtimes.Expand(spec.Args, []string{"A=1", "B=2"}); !slices.Equal(got, want) {
 		t.Errorf("the node would run %q, want %q", got, want)
 	}
 }

@@ -14,7 +14,11 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-const maxPort = 65535
+const (
+	maxPort = 65535
+	// maxWordBytes bounds a container's variables, and its expanded words. Linux takes about 2 MiB of both.
+	maxWordBytes = 2 << 20
+)
 
 var taskIDPattern = regexp.MustCompile(`^[a-zA-Z0-9][-a-zA-Z0-9_.]*$`)
 
@@ -72,7 +76,10 @@ var nodeVariablePattern = regexp.MustCompile(`\$+\(SKERRY_\w+\)`)
 func (t Task) Variables(own map[string]string, listen []int) map[string]string {
 	values := map[string]string{}
 	for name, value := range own {
-		values[name] = nodeVariablePattern.ReplaceAllStringFunc(value, func(match string) string { return Expand([]string{match}, t.Env)[0] })
+		values[name] = nodeVariablePattern.ReplaceAllStringFunc(value, func(match string) string {
+			expanded, _ := Expand([]string{match}, t.Env) // the node's values are short
+			return strings.Join(expanded, "")
+		})
 	}
 	for _, entry := range t.Env {
 		name, value, _ := strings.Cut(entry, "=")
@@ -98,10 +105,14 @@ func Pairs(values map[string]string) []string {
 // Environment is a container's Variables, and those of its secrets whose names are not among them.
 func (t Task) Environment(c *schemas.TaskContainer, listen []int, secrets Secrets) ([]string, error) {
 	values := t.Variables(c.Env, listen)
+	room := maxWordBytes
 	for _, name := range slices.Sorted(maps.Keys(c.SecretEnv)) {
 		value, err := secrets.Value(c.SecretEnv[name])
 		if err != nil {
 			return nil, err
+		}
+		if room -= len(value); room < 0 {
+			return nil, fmt.Errorf("its secret variables come to more than %d MiB; mount the large ones as files", maxWordBytes>>20)
 		}
 		// An engine's own complaint would quote it.
 		if bytes.Contains(value, []byte{0}) || !utf8.Valid(value) {
@@ -115,11 +126,9 @@ func (t Task) Environment(c *schemas.TaskContainer, listen []int, secrets Secret
 }
 
 // Hostname is the template's, expanded from the main container's Variables, and so never from a secret.
-func (t Task) Hostname(listen []int) string {
-	if t.Template.Hostname == "" {
-		return ""
-	}
-	return Expand([]string{t.Template.Hostname}, Pairs(t.Variables(t.Template.Env, listen)))[0]
+func (t Task) Hostname(listen []int) (string, error) {
+	words, err := Expand([]string{t.Template.Hostname}, Pairs(t.Variables(t.Template.Env, listen)))
+	return strings.Join(words, ""), err
 }
 
 // Discreet replaces the error of starting a container if it might quote a secret, as the name of its program.
@@ -138,13 +147,13 @@ var variablePattern = regexp.MustCompile(`\$+\([^)]*\)`)
 // Expand replaces $(NAME) in each word from env, as Kubernetes does in command
 // and args: $$(NAME) gives $(NAME), and an unknown name stays as written, as does
 // a shell's $$. A value is neither expanded again nor split into words.
-func Expand(words, env []string) []string {
+func Expand(words, env []string) ([]string, error) {
 	values := make(map[string]string, len(env))
 	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
 		values[name] = value
 	}
-	expanded := slices.Clone(words)
+	expanded, room := slices.Clone(words), maxWordBytes
 	for i, word := range words {
 		expanded[i] = variablePattern.ReplaceAllStringFunc(word, func(match string) string {
 			dollars := strings.IndexByte(match, '(')
@@ -152,11 +161,15 @@ func Expand(words, env []string) []string {
 			switch {
 			case dollars%2 == 0:
 				return match[dollars/2:]
-			case known:
+			case known && room >= 0:
+				room -= len(value)
 				return match[:dollars/2] + value
 			}
 			return match
 		})
 	}
-	return expanded
+	if room < 0 {
+		return nil, fmt.Errorf("with its variables filled in, a command comes to more than %d MiB; pass the large values as files", maxWordBytes>>20)
+	}
+	return expanded, nil
 }

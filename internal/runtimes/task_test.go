@@ -26,9 +26,23 @@ func TestExpandFollowsKubernetesButLeavesAShellsProcessID(t *testing.T) {
 		"$() $(A":      "$() $(A",
 		"$(A $$ after": "$(A $$ after",
 	} {
-		if got := runtimes.Expand([]string{word}, env); !slices.Equal(got, []string{want}) {
+		if got, _ := runtimes.Expand([]string{word}, env); !slices.Equal(got, []string{want}) {
 			t.Errorf("Expand(%q) = %q, want %q", word, got, want)
 		}
+	}
+}
+
+func TestWhatAShortTemplateWouldMakeHugeIsRefused(t *testing.T) {
+	large, ref := strings.Repeat("x", 100<<10), schemas.SecretValue{Key: "large"}
+	if _, err := runtimes.Expand([]string{strings.Repeat("$(A)", 15_000)}, []string{"A=" + large}); err == nil {
+		t.Error("1.5 GB of words were made")
+	}
+	c := &schemas.TaskContainer{Setup: schemas.Setup{SecretEnv: map[string]schemas.SecretValue{}}}
+	for i := range 30 {
+		c.SecretEnv[strings.Repeat("A", i+1)] = ref
+	}
+	if _, err := (runtimes.Task{}).Environment(c, nil, runtimes.Secrets{ref: []byte(large)}); err == nil {
+		t.Error("3 MB of variables were made")
 	}
 }
 

@@ -57,13 +57,13 @@ func RemoveTasks(ctx context.Context, dataDir string, grace time.Duration, opene
 		})
 	}
 	if err := removing.Wait(); err != nil {
-		return len(containers), errors.Join(err, removeSecrets(dataDir))
+		return len(containers), err
 	}
 	volumes, err := runtime.Volumes(ctx)
 	if len(volumes) > 0 {
 		slog.Warn("the node's volumes keep their data; to delete it, run docker volume rm "+strings.Join(volumes, " "), "node", self.Node)
 	}
-	return len(containers), err
+	return len(containers), errors.Join(err, removeSecrets(dataDir))
 }
 
 const (

@@ -1,11 +1,13 @@
 package executor
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -23,7 +25,7 @@ import (
 const (
 	// execAllowance is added to the timeout of a command, for the engine to start it.
 	execAllowance       = time.Second
-	maxProbeHeaderBytes = 64 << 10
+	maxProbeAnswerBytes = 64 << 10
 )
 
 // failure is what a container did wrong, as against an error of the runtime. It never holds anything that the container said.
@@ -54,7 +56,11 @@ func (a *Agent) check(ctx context.Context, step converge.Check) {
 func (a *Agent) probe(ctx context.Context, step converge.Check) error {
 	timeout := step.Timeout
 	if len(step.Action.Exec) > 0 {
-		step.Action.Exec, timeout = runtimes.Expand(step.Action.Exec, runtimes.Pairs(step.Env)), timeout+execAllowance
+		words, err := runtimes.Expand(step.Action.Exec, runtimes.Pairs(step.Env))
+		if err != nil {
+			return err
+		}
+		step.Action.Exec, timeout = words, timeout+execAllowance
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -116,7 +122,7 @@ func get(ctx context.Context, conn net.Conn, action *schemas.HTTPAction, port in
 		target = &url.URL{Path: action.Path}
 	}
 	target.Scheme, target.Host = strings.ToLower(cmp.Or(action.Scheme, "http")), net.JoinHostPort("localhost", strconv.Itoa(port))
-	request := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}}).WithContext(ctx)
+	request := &http.Request{Method: http.MethodGet, URL: target, Header: http.Header{}, Close: true}
 	for _, header := range action.HTTPHeaders {
 		request.Header.Add(header.Name, header.Value)
 	}
@@ -126,18 +132,34 @@ func get(ctx context.Context, conn net.Conn, action *schemas.HTTPAction, port in
 			request.Header.Set(name, value)
 		}
 	}
-	transport := &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // it is known who answers
-		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxProbeHeaderBytes,
-	}
 	what := fmt.Sprintf("GET %.80s on port %d: ", target.EscapedPath(), port)
-	response, err := transport.RoundTrip(request)
+	status, err := exchange(ctx, conn, request)
 	if err != nil {
 		return failure(what + cause(err, "no answer in "+strings.ToUpper(target.Scheme)))
 	}
-	if _ = response.Body.Close(); response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
-		return failure(what + "status " + strconv.Itoa(response.StatusCode))
+	if status >= http.StatusBadRequest {
+		return failure(what + "status " + strconv.Itoa(status))
 	}
 	return nil
+}
+
+// exchange does without an http.Transport, which logs what it cannot make sense of.
+func exchange(ctx context.Context, raw net.Conn, request *http.Request) (status int, err error) {
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	conn := raw
+	if request.URL.Scheme == "https" {
+		conn = tls.Client(raw, &tls.Config{InsecureSkipVerify: true, ServerName: request.URL.Hostname()}) // it is known who answers
+	}
+	if err := request.Write(conn); err != nil {
+		return 0, err
+	}
+	answer := bufio.NewReader(io.LimitReader(conn, maxProbeAnswerBytes))
+	for status < http.StatusOK {
+		response, err := http.ReadResponse(answer, request)
+		if err != nil {
+			return 0, err
+		}
+		status, _ = response.StatusCode, response.Body.Close()
+	}
+	return status, nil
 }

@@ -3,6 +3,9 @@ package executor_test
 import (
 	"context"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -42,21 +45,37 @@ func TestProcessesAreProbedStoppedGracefullyAndRunAsJobs(t *testing.T) {
 	t.Cleanup(func() { _, _ = executor.RemoveTasks(context.Background(), n.Config.DataDir, 0, choose.Opener) })
 	n.Start(t)
 	c.Put("{apiVersion: skerry/v1, kind: Secret, metadata: {name: key}, spec: {stringData: {KEY: sesame}}}")
-	const probing = `ports: [{name: http, containerPort: 80}], readinessProbe: {httpGet: {port: 80, path: "/ready?deep=1"}, timeoutSeconds: 20}`
+	const probing = `ports: [{name: http, containerPort: 80}], readinessProbe: {httpGet: {port: 80, path: "/ready?deep=1"}, periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 1}`
 	put(t, c, "web", fmt.Sprintf(`workingDir: %q, envFrom: [{secretRef: {name: key}}], %s,
 		command: [sh, -c, "trap 'echo signal >>life; exit' USR1; busybox httpd -f -p 127.0.0.1:$PORT_HTTP & wait"],
 		lifecycle: {stopSignal: SIGUSR1, preStop: {exec: {command: [sh, -c, "echo $KEY >>life"]}}}`, dir, probing))
-	put(t, c, "babbler", probing+`, command: [sh, -c, "exec busybox nc -ll -p $PORT_HTTP -e sh -c 'echo private; sleep 1'"]`)
+	// A process may listen on a port that it does not declare. This one answers only in TLS.
+	secure := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if w.WriteHeader(http.StatusEarlyHints); r.Host != "web.example" {
+			w.WriteHeader(http.StatusTeapot)
+		}
+	}))
+	defer secure.Close()
+	port := secure.Listener.Addr().(*net.TCPAddr).Port
+	outside := fmt.Sprintf(`command: [sleep, "600"], readinessProbe: {timeoutSeconds: 20, httpGet: {scheme: HTTPS, port: %d`, port)
+	put(t, c, "nameless", outside+"}}")
+	c.Deploy("named", outside+", httpHeaders: [{name: Host, value: web.example}]}}")
 	put(t, c, "slow", `command: [sleep, "600"], readinessProbe: {exec: {command: [sleep, "600"]}}`)
 	put(t, c, "job", `job: {backoffLimit: 0}, command: [sh, -c, "exit $((SKERRY_REPLICA + 4))"]`)
 	put(t, c, "paired", `command: ["true"], sidecars: [{name: side, image: x}]`)
 
-	awaitStatus(t, c, "web", schemas.TaskRunning, "its readiness probe failed: GET /ready on port 80: status 404")
 	if err := os.WriteFile(filepath.Join(dir, "ready"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	awaitStatus(t, c, "web", schemas.TaskRunning, "")
-	awaitStatus(t, c, "babbler", schemas.TaskRunning, "its readiness probe failed: GET /ready on port 80: no answer in HTTP")
+	await.True(t, "web is ready", func() (bool, schemas.App) {
+		app, _ := c.App(t.Context(), schemas.DefaultTenant, "web")
+		return app.Converged, app
+	})
+	if err := os.Remove(filepath.Join(dir, "ready")); err != nil {
+		t.Fatal(err)
+	}
+	awaitStatus(t, c, "web", schemas.TaskRunning, "its readiness probe failed: GET /ready on port 80: status 404")
+	awaitStatus(t, c, "nameless", schemas.TaskRunning, fmt.Sprintf("its readiness probe failed: GET / on port %d: status 418", port))
 	awaitStatus(t, c, "slow", schemas.TaskRunning, "its readiness probe failed: no answer within 1s")
 	awaitStatus(t, c, "job", schemas.TaskFailed, "exited with code 4")
 	if app, err := c.App(t.Context(), schemas.DefaultTenant, "paired"); err != nil || !strings.Contains(strings.Join(app.Reasons, " "), "sidecars") {
@@ -69,6 +88,18 @@ func TestProcessesAreProbedStoppedGracefullyAndRunAsJobs(t *testing.T) {
 		life, _ := os.ReadFile(filepath.Join(dir, "life"))
 		return string(life) == "sesame\nsignal\n", string(life)
 	})
+
+	put(t, c, "keyed", `command: [sleep, "600"], envFrom: [{secretRef: {name: key}}]`)
+	awaitStatus(t, c, "keyed", schemas.TaskRunning, "")
+	n.Stop()
+	secrets := func() []string {
+		files, _ := filepath.Glob(filepath.Join(n.Config.DataDir, "secrets*"))
+		return files
+	}
+	before := secrets()
+	if _, err := executor.RemoveTasks(t.Context(), n.Config.DataDir, 0, choose.Opener); err != nil || len(before) == 0 || len(secrets()) > 0 {
+		t.Errorf("of the files %q, a clean-up leaves %q: %v", before, secrets(), err)
+	}
 }
 
 func TestASimulatedNodePassesItsProbesUnlessItHasFaults(t *testing.T) {

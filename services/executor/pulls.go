@@ -48,10 +48,12 @@ func (a *Agent) find(p converge.Pull) *runtimes.Image {
 			return held
 		}
 	}
-	// A digest stands for the same content wherever that came from.
-	if _, digest, pinned := strings.Cut(p.Reference(), "@"); pinned {
-		if i := slices.IndexFunc(a.site.images, func(held runtimes.Image) bool { return strings.HasSuffix(held.Name, "@"+digest) }); i >= 0 {
-			return &a.site.images[i]
+	// It may have come through a former mirror. Any node may have named the digest, so no other repository's image will do.
+	if tagged := a.site.held(p.Image); tagged != nil && p.Digest != "" {
+		for i, held := range a.site.images {
+			if held.ID == tagged.ID && strings.HasSuffix(held.Name, "@"+p.Digest) {
+				return &a.site.images[i]
+			}
 		}
 	}
 	return nil

@@ -100,3 +100,9 @@ func TestPartsThatOutliveARemovalGoBeforeTheTaskIsMadeAgain(t *testing.T) {
 	n.task.ID = "s"
 	n.run(time.Second).expect("start main, start s, stop s, remove, start main, start s", "running, running ready, missing vanished, running, running ready")
 }
+
+func TestATaskWaitsForOneThatIsLeavingItsVolume(t *testing.T) {
+	n := start(t, schemas.Template{Volumes: []schemas.TaskVolume{{Kind: schemas.VolumeClaim, Source: "db"}}})
+	n.run(time.Second).order(func(c *schemas.Command) { c.Tasks = []schemas.Assignment{{Task: "next", Template: "h"}} })
+	n.run(time.Second).expect("start main, stop main, remove, start main", "running ready, stopping, stopped, running ready")
+}

@@ -18,6 +18,9 @@ const (
 	eagerFor   = 5 * time.Minute
 )
 
+// quietFor is how long a probe that has yet to pass may fail before that is told, as most do at first.
+const quietFor = 2 * time.Second
+
 // ProbeKind is what a probe decides.
 type ProbeKind string
 
@@ -177,7 +180,9 @@ func (p *prober) take(result CheckResult, age time.Duration, now time.Time) (fat
 			p.passing, p.everPassed, p.streak, p.failure = true, true, 0, ""
 		}
 	case !p.passing:
-		p.streak, p.failure = 0, failure
+		if p.streak = 0; age >= quietFor+seconds(p.InitialDelaySeconds) || p.everPassed {
+			p.failure = failure
+		}
 		if !p.everPassed && age < eagerFor+seconds(p.InitialDelaySeconds) {
 			p.dueAt = now.Add(min(max(age/10, eagerFirst), eagerLast))
 		}
@@ -188,7 +193,9 @@ func (p *prober) take(result CheckResult, age time.Duration, now time.Time) (fat
 			if !result.Inconclusive {
 				p.counted++
 			}
-			return p.counted >= threshold
+			if fatal = p.counted >= threshold; fatal {
+				p.failure = failure
+			}
 		}
 	case !result.Inconclusive:
 		if p.streak++; p.streak >= threshold {
@@ -196,7 +203,7 @@ func (p *prober) take(result CheckResult, age time.Duration, now time.Time) (fat
 			return p.kind == Liveness
 		}
 	}
-	return false
+	return fatal
 }
 
 // readiness reports whether a unit can serve. If not, why is empty unless something has failed.

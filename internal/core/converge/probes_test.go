@@ -14,7 +14,8 @@ func probe() *schemas.Probe { return &schemas.Probe{TCPSocket: &schemas.TCPActio
 func TestReadinessComesQuicklyGoesByTheThresholdAndSurvivesTheAgent(t *testing.T) {
 	n := start(t, schemas.Template{Setup: &schemas.Setup{Readiness: probe()}})
 	n.failing = []string{"main readiness"}
-	n.run(2*time.Second).expect("start main", "running, running unready")
+	n.run(time.Second).expect("start main", "running")
+	n.run(1500*time.Millisecond).expect("", "running unready")
 	n.lists("running: its readiness probe failed: no")
 	n.failing = nil
 	n.run(300*time.Millisecond).expect("", "running ready")
@@ -24,14 +25,14 @@ func TestReadinessComesQuicklyGoesByTheThresholdAndSurvivesTheAgent(t *testing.T
 	n.run(19*time.Second).expect("", "running ready")
 	n.run(2*time.Second).expect("", "running unready")
 	n.restart()
-	n.run(time.Second).expect("", "running, running unready")
+	n.run(3*time.Second).expect("", "running, running unready")
 }
 
 func TestAStartUpProbeHoldsBackTheOthersAndFailsByItsPeriod(t *testing.T) {
 	n := start(t, schemas.Template{Setup: &schemas.Setup{Startup: probe(), Liveness: &schemas.Probe{TCPSocket: probe().TCPSocket, PeriodSeconds: 1}}})
 	n.failing = []string{"main start-up", "main liveness"}
 	n.run(29*time.Second).expect("start main", "running, running unready")
-	n.run(3*time.Second).expect("stop main, start main", "running unhealthy, restarting unhealthy, running unhealthy, running unready")
+	n.run(5*time.Second).expect("stop main, start main", "running unhealthy, restarting unhealthy, running unhealthy, running unready")
 	n.failing = nil
 	n.run(time.Second).expect("", "running ready")
 }

@@ -95,7 +95,7 @@ func (m *Machine) Next(now time.Time) Steps {
 		case t.unsure:
 		case t.running && t.unwell():
 			step, stop = m.cull(t, now), due(t.retryAt)
-		case t.needsImage || starting == maxStarts || slices.ContainsFunc(leaving, t.sharesPort):
+		case t.needsImage || starting == maxStarts || !t.running && slices.ContainsFunc(leaving, t.contends):
 		case t.container == "" && (m.awaitsDrop(t) || !m.pin(t.assignment.Template, &t.template, &steps, due)):
 		default:
 			if t.starting, t.busy = t.nextStart(due); t.busy {

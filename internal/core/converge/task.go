@@ -87,8 +87,10 @@ func (t *task) active() bool {
 	return t.phase == Running || slices.ContainsFunc(t.parts, func(p Part) bool { return p.Phase == Running })
 }
 
-func (t *task) sharesPort(other *task) bool {
-	return slices.ContainsFunc(t.Ports, func(span schemas.PortSpan) bool { return slices.ContainsFunc(other.Ports, span.Overlaps) })
+// contends reports whether two tasks have a port or a lasting volume in common.
+func (t *task) contends(other *task) bool {
+	return slices.ContainsFunc(t.Ports, func(span schemas.PortSpan) bool { return slices.ContainsFunc(other.Ports, span.Overlaps) }) ||
+		slices.ContainsFunc(t.Volumes, func(volume schemas.VolumeID) bool { return slices.Contains(other.Volumes, volume) })
 }
 
 func (t *task) explain(reason, message string, exitCode *int) {

@@ -44,14 +44,20 @@ func (m *maker) describe(ctx context.Context, c *schemas.TaskContainer, role str
 	if err != nil {
 		return nil, nil, err
 	}
+	command, commandErr := runtimes.Expand(c.Command, env)
+	args, argsErr := runtimes.Expand(c.Args, env)
+	hostname, err := m.task.Hostname(listen)
+	if err := cmp.Or(commandErr, argsErr, err); err != nil {
+		return nil, nil, err
+	}
 	config := &container.Config{
-		Image: m.supplies.Image(c), Entrypoint: runtimes.Expand(c.Command, env), Cmd: runtimes.Expand(c.Args, env), Env: env, WorkingDir: c.WorkingDir,
+		Image: m.supplies.Image(c), Entrypoint: command, Cmd: args, Env: env, WorkingDir: c.WorkingDir,
 		StopTimeout: &t.StopGraceSeconds, StopSignal: c.Lifecycle.StopSignal, Labels: m.labels(c.Name, role),
 	}
 	host := &container.HostConfig{LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{
 		"max-size": strconv.Itoa(runtimes.LogFileBytes), "max-file": strconv.Itoa(runtimes.LogFiles),
 	}}}
-	switch hostname := m.task.Hostname(listen); {
+	switch {
 	case t.HostNetwork:
 		host.NetworkMode, config.Hostname, config.ExposedPorts = "host", hostname, exposed
 	case role == roleSidecar:

@@ -22,6 +22,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// maxFileBytes bounds all of a task's files, of which many may name one large secret.
+const maxFileBytes = 8 << 20
+
 // hostTypes has the kind of file that each type of host path must be.
 var hostTypes = map[string]fs.FileMode{
 	"Directory": fs.ModeDir, "DirectoryOrCreate": fs.ModeDir, "File": 0, "FileOrCreate": 0,
@@ -36,7 +39,8 @@ type loader struct {
 	// root is where they are, each under its number. It is random, so that no image can have a link there.
 	root string
 	// What is to be written is gathered in archive.
-	archive *tar.Writer
+	archive   *tar.Writer
+	fileBytes int
 }
 
 // load makes, checks and fills the volumes, and leaves the loader for the caller to discard.
@@ -176,6 +180,9 @@ func (l *loader) addFiles(v *schemas.TaskVolume, dir string) error {
 		}
 		if group := l.fsGroup(); group != nil {
 			header.Gid, header.Mode = *group, header.Mode|0o440
+		}
+		if l.fileBytes += len(data); l.fileBytes > maxFileBytes {
+			return fmt.Errorf("the task's files come to more than %d MiB; put large ones in the image", maxFileBytes>>20)
 		}
 		header.Size = int64(len(data))
 		if err := l.archive.WriteHeader(header); err != nil {

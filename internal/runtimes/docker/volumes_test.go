@@ -80,6 +80,8 @@ func TestWhatAContainerIsGiven(t *testing.T) {
 			schemas.Setup{Security: user, Mounts: mounts("conf:/conf", "conf/password:/conf/one", "conf:/conf/in/side", "conf/absent:/none")}, files), "plain hunter2 440 2000")
 		prints(t, r, scripted(`for f in /conf/new /one; do touch $f 2>&- || echo refused; done; stat -c %a /one`,
 			schemas.Setup{Mounts: mounts("conf:/conf", "conf/password:/one")}, files), "refused refused 400")
+		huge := schemas.TaskVolume{Name: "conf", Kind: schemas.VolumeFiles, Files: []schemas.File{{Path: "f", Data: make([]byte, maxFileBytes+1)}}}
+		refuses(t, r, scripted("", schemas.Setup{Mounts: mounts("conf:/conf")}, huge), "more than 8 MiB")
 		if root, err := os.Stat(host.Docker("info", "--format", "{{.DockerRootDir}}")); err != nil || root.Mode()&0o007 != 0 {
 			t.Errorf("other users can enter the engine's folder: %+v, %v", root, err)
 		}

@@ -94,7 +94,10 @@ func command(f folder, task runtimes.Task, main *schemas.TaskContainer, secrets 
 	if err != nil {
 		return nil, err
 	}
-	words := runtimes.Expand(slices.Concat(main.Command, main.Args), env)
+	words, err := runtimes.Expand(slices.Concat(main.Command, main.Args), env)
+	if err != nil {
+		return nil, err
+	}
 	if main.WorkingDir != "" {
 		if info, err := os.Stat(main.WorkingDir); err != nil || !info.IsDir() {
 			return nil, fmt.Errorf("the process runtime takes workingDir for a folder of the node, which has no %s", main.WorkingDir)
