@@ -10,7 +10,10 @@ import (
 // readImages concludes what the node's latest word on its images says of its own tasks.
 func (c *conclusion) readImages() {
 	images := c.heard.images
-	if images == nil {
+	if c.heard.pulling = false; images == nil {
+		for _, task := range c.node.Tasks {
+			c.heard.pulling = c.heard.pulling || task.Ahead != nil && !task.Ahead.Done
+		}
 		return
 	}
 	for _, task := range state.SortedTasks(c.node.Tasks) {
@@ -24,7 +27,7 @@ func (c *conclusion) readImages() {
 		}
 		c.resolve(task, next, images.Digests)
 		at := slices.IndexFunc(images.Ahead, func(p schemas.Pulled) bool { return p.Template == next.Hash })
-		if at < 0 || task.Ahead.Done || task.Ahead.Error != "" && images.Ahead[at].Error != "" {
+		if c.heard.pulling = c.heard.pulling || !task.Ahead.Done; at < 0 || task.Ahead.Done || task.Ahead.Error != "" && images.Ahead[at].Error != "" {
 			continue
 		}
 		event := task.Event(schemas.EventTaskPulledAhead, state.Reconciler)

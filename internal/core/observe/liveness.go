@@ -13,6 +13,8 @@ const ProbeEvery = 200 * time.Millisecond
 // maxStep is the most that the wait for one probe counts.
 const maxStep = 2 * ProbeEvery
 
+const askEvery = 30 * time.Second
+
 // liveness is when a node last offered or, if it has not, since when it could have.
 type liveness struct {
 	since   time.Duration
@@ -50,6 +52,13 @@ func (o *Observer) Offer(id schemas.NodeID, offer schemas.Offer) schemas.Signal 
 		}
 	default:
 		h.doubted = offer.ListHash
+	}
+	// Nothing else would make up for a report on its images that was lost.
+	if !h.pulling {
+		h.askedAt = o.clock
+	} else if o.clock >= h.askedAt+askEvery {
+		h.askedAt = o.clock
+		return schemas.SignalRelist
 	}
 	if h.keyDue {
 		return schemas.SignalRenew

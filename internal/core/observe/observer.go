@@ -44,7 +44,10 @@ type heard struct {
 	listHash, doubted string
 	// These are when it was last seen held, last seen not to be lost, last given its leases, and last began to be awaited.
 	heldAt, lostAt, leasedAt, awaitedAt time.Duration
-	ready, keyDue                       bool
+	// pulling is set while it owes word of a pull ahead. It was last asked for that at askedAt.
+	pulling       bool
+	askedAt       time.Duration
+	ready, keyDue bool
 }
 
 // New returns an Observer that has heard nothing. keyLife is how long a node's key lasts unless it is renewed.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
@@ -11,6 +12,9 @@ import (
 
 // maxZombies bounds the zombies in one command. Any more are found once these are gone.
 const maxZombies = 256
+
+// rewordFor is how long after a task has become unready another reason for that is still an event.
+const rewordFor = time.Minute
 
 func (c *conclusion) readReports(reports []schemas.Report) {
 	var latest *schemas.Report
@@ -61,6 +65,8 @@ func (c *conclusion) status(id string, next schemas.TaskStatus, stamp schemas.St
 		c.aboutTask(task, schemas.EventTaskEnded, next, stamp)
 	case task.Stopping():
 	case old.State == next.State && next.State == schemas.TaskCrashing:
+	case next.State == schemas.TaskRunning && !next.Ready && old.Reason == schemas.ReasonUnready && next.Reason == old.Reason && next.Message != old.Message && c.now.Sub(task.Unready) < rewordFor:
+		c.aboutTask(task, schemas.EventTaskUnready, next, stamp)
 	case old.State == next.State && old.Ready == next.Ready && old.RuntimeID == next.RuntimeID &&
 		(next.State != schemas.TaskBlocked && next.Reason != schemas.ReasonUnready || old.Reason == next.Reason):
 	case next.State == schemas.TaskRunning && next.Reason == schemas.ReasonUnready && !next.Ready:

@@ -172,7 +172,7 @@ func (s *storm) speak(n *node) {
 				continue
 			}
 			if r.paused <= s.ticks && r.observer.Offer(n.id, offer) == schemas.SignalRelist {
-				s.send(n, func() { l.list = nil })
+				s.send(n, func() { l.list, l.images = nil, nil })
 			}
 		}
 		for _, p := range s.placers {
