@@ -51,9 +51,6 @@ func (a *application) read(command *cobra.Command, _ []string) (err error) {
 	if a.prune && a.source == "" && sourceOf(a.paths) == "" {
 		return errors.New("--prune cannot tell what a pipe has made before; name it with --source NAME, at each apply")
 	}
-	if i := slices.IndexFunc(a.manifests, hidesValues); i >= 0 {
-		return fmt.Errorf("app %s has %s for a variable, as a viewer is shown it; fill in the values, or get the app with a deployer's token", a.manifests[i].Metadata.Name, schemas.Hidden)
-	}
 	return nil
 }
 
@@ -95,17 +92,19 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 		return nil, err
 	}
 	for i, m := range a.manifests {
+		// A copy under another name, or from another centre, was not made by the source that it carries.
+		had, annotations := former[m.Ref()], map[string]string{}
+		maps.Copy(annotations, m.Metadata.Annotations)
+		exported := had != "" && annotations[schemas.AnnotationSource] == had
+		delete(annotations, schemas.AnnotationSource)
+		a.manifests[i].Metadata.Annotations = annotations
 		// Unless the source is insisted on, an exported manifest keeps its own, and a file leaves an object to its folder.
-		_, exported := m.Metadata.Annotations[schemas.AnnotationSource]
-		had := former[m.Ref()]
 		kept := !a.prune && a.source == "" && (exported || had != "" && strings.HasPrefix(source, had+string(filepath.Separator)))
 		if kind, _ := kinds.Lookup(m.Kind); kept || source == "" || !kind.Tenanted {
 			delete(former, m.Ref())
 			continue
 		}
-		annotations := map[string]string{}
-		maps.Copy(annotations, m.Metadata.Annotations)
-		annotations[schemas.AnnotationSource], a.manifests[i].Metadata.Annotations = source, annotations
+		annotations[schemas.AnnotationSource] = source
 	}
 	changes, err := centre.ApplyWith(ctx, a.manifests, options)
 	for _, change := range changes {

@@ -105,8 +105,9 @@ func (a *application) differences(ctx context.Context, centre *client.Client) ([
 func changedConfig(app *schemas.Manifest, changes []schemas.Change) string {
 	var spec schemas.AppSpec
 	_ = json.Unmarshal(app.Spec, &spec) // it was admitted
+	used := kinds.Used(&spec)
 	for _, change := range changes {
-		if change.Kind != schemas.KindApp && change.Tenant == app.Metadata.Namespace && kinds.Uses(&spec, change.Kind, change.Name) {
+		if _, named := used[kinds.ConfigRef{Kind: change.Kind, Name: change.Name}]; named && change.Tenant == app.Metadata.Namespace {
 			return change.Kind + " " + change.Name
 		}
 	}

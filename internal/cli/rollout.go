@@ -104,7 +104,8 @@ func (c *cli) rolloutStatus() *cobra.Command {
 	var timeout time.Duration
 	command := onApp("status APP", "Wait for an app's latest change, and show how far each site is")
 	command.Long = "Wait until an app's latest change is complete, or deferred for sites that cannot take it yet,\n" +
-		"and show how far each site is. The exit status is 1 if the change has failed, or the time is up."
+		"and show how far each site is. A paused app that is at rest is not waited for.\n" +
+		"The exit status is 1 if the change has failed, or the time is up."
 	command.Flags().BoolVarP(&watch, "watch", "w", true, "wait; with --watch=false, show how it stands now")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "how long to wait; 0 is without end")
 	return c.tenanted(c.remote(command, func(ctx context.Context, centre *client.Client, args []string) error {
@@ -127,11 +128,16 @@ func (w *waiter) awaitRollout(ctx context.Context, tenant, name string, watch bo
 		if err != nil {
 			return false, err
 		}
-		// Only a job's run is needed of the app.
-		if rollout = latest; app.Name == "" || app.Run != nil {
+		// Only a job's run is needed of the app, and whether a pause holds anything back.
+		paused := latest.State == schemas.RolloutPaused
+		if rollout = latest; app.Name == "" || app.Run != nil || paused {
 			app, err = w.centre.App(ctx, tenant, name)
 		}
-		if done = !watch || !underWay(rollout.State) || runHasFailed(app); !done {
+		atRest := paused && app.Converged && app.Revision == rollout.Revision && rollout.Updated == rollout.Desired
+		if atRest {
+			rollout.Message = "it is at rest, and later changes wait for skerry rollout resume"
+		}
+		if done = !watch || !underWay(rollout.State) || runHasFailed(app) || atRest; !done {
 			w.sayNew(tenant + "/" + name + ": " + summarise(rollout, app.Run))
 		}
 		return done, err

@@ -177,7 +177,7 @@ func progress(app schemas.App) string {
 func (a *awaited) troublesOf(app schemas.App, tasks []schemas.Task) []string {
 	troubles := slices.Clone(app.Reasons)
 	if app.Rollout == schemas.RolloutPaused && !app.Converged {
-		troubles = append(troubles, "it is paused until skerry rollout resume "+a.name())
+		troubles = slices.Insert(troubles, 0, "it is paused until skerry rollout resume "+a.name())
 	}
 	for _, task := range tasks {
 		if task.State == schemas.TaskCrashing {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -182,5 +183,17 @@ func TestAliasesAreBounded(t *testing.T) {
 		if got := convert(text, "-"); !strings.Contains(got, "too large or too deep") || strings.Count(got, "\n") != 1 {
 			t.Errorf("got %.500s", got)
 		}
+	}
+}
+
+func TestAProjectHasOneNameHoweverItsAccentsAreSpelled(t *testing.T) {
+	inFolder := func(name string) string {
+		inProject(t, txtar.File{Name: name + "/compose.yaml", Data: []byte("services: {db: {image: db, volumes: ['data:/data']}}\nvolumes: {data: {}}")})
+		return convert("", name)
+	}
+	claim := regexp.MustCompile(`"claimName":"[^"]+"`)
+	composed, decomposed, other := claim.FindString(inFolder("caf\u00e9")), claim.FindString(inFolder("cafe\u0301")), claim.FindString(inFolder("caf\u00e8"))
+	if composed == "" || composed != decomposed || composed == other {
+		t.Errorf("the volume is %s, and %s with a decomposed accent, and %s with another accent", composed, decomposed, other)
 	}
 }

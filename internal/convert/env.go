@@ -10,6 +10,8 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+const completionIndex = "JOB_COMPLETION_INDEX"
+
 func (a *app) env(c *schemas.ContainerSpec, container *field, path kinds.Path) {
 	c.Env, c.EnvValueFrom = map[string]string{}, map[string]schemas.EnvSource{}
 	a.object.origins[path.Field("envValueFrom")] = container.at("env")
@@ -30,6 +32,9 @@ func (a *app) env(c *schemas.ContainerSpec, container *field, path kinds.Path) {
 		} else if known {
 			c.Env[name], a.object.origins[path.Field("env").Field(name)] = value, variable
 		}
+	}
+	if a.indexed && !seen[completionIndex] {
+		c.Env[completionIndex] = replicaNumber
 	}
 }
 
@@ -72,7 +77,9 @@ func (a *app) podField(path string) (string, bool) {
 	case "metadata.uid":
 		return "$(SKERRY_TASK)", true
 	case "metadata.labels['apps.kubernetes.io/pod-index']":
-		return "$(SKERRY_REPLICA)", true
+		return replicaNumber, true
+	case "metadata.labels['batch.kubernetes.io/job-completion-index']", "metadata.annotations['batch.kubernetes.io/job-completion-index']":
+		return replicaNumber, a.indexed
 	case "spec.nodeName":
 		return "$(SKERRY_NODE)", true
 	case "status.hostIP", "status.hostIPs":

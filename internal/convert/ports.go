@@ -36,8 +36,19 @@ func (a *app) ports(container *field) {
 		}
 		if port.HostPort == 0 {
 			port.HostIP = "" // Kubernetes does not read it either
+			a.inside = cmp.Or(a.inside, from.at("containerPort"))
 		}
 		a.publish(port, from)
+	}
+}
+
+// warnOfPorts says once, for all the objects, that ports are not kept inside.
+func warnOfPorts(objects []*object) {
+	for _, o := range objects {
+		if o.app != nil && o.app.inside != nil && o.Errors == nil && !o.app.batch.planning {
+			o.app.inside.warn("is published on its node, like every container port of this apply", "guard private ones with the nodes' firewalls")
+			return
+		}
 	}
 }
 

@@ -59,6 +59,9 @@ func (b *batch) service(o *object) {
 		return
 	}
 	o.at("kind").warn("the name of "+o.title()+" does not resolve yet, and its ports are published on each task's node, for all who can reach that", noRoutes)
+	for _, a := range apps {
+		a.inside = nil
+	}
 	if kind := spec.at("type"); kind.choice("ClusterIP", "NodePort", "LoadBalancer", "ExternalName") == "LoadBalancer" {
 		kind.warn("no load balancer is made", noRoutes)
 	}

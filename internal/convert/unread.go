@@ -39,7 +39,6 @@ var losses = map[string]loss{
 	"partition":                {refused: true, instead: "every replica would be updated", remedy: "remove it, and use skerry rollout pause", usual: []string{"0"}},
 	"ordinals":                 {refused: true, instead: "the replicas would take the names of others", remedy: "remove it, so that they count from 0"},
 	"ordinals.start":           {usual: []string{"0"}},
-	"completionMode":           {refused: true, instead: "no task would know which part of the work is its own", remedy: "make a Job for each part, or use a work queue", usual: []string{"NonIndexed"}},
 	"podFailurePolicy":         {refused: true, instead: "work that must not be repeated would be", remedy: "remove it, and set backoffLimit: 0 if a failure is final"},
 	"loadBalancerSourceRanges": {refused: true, instead: "the ports would be open to every address", remedy: noNetworks},
 	"volumeName":               {refused: true, instead: "the volume would start empty, without that one's data", remedy: "remove it and copy the data in, or use a hostPath volume"},

@@ -16,6 +16,9 @@ const (
 	usualShare           = "25%"
 )
 
+// replicaNumber is filled in by a node. A job's tasks have each number below its completions, until one has succeeded with it.
+const replicaNumber = "$(SKERRY_REPLICA)"
+
 // app is what a workload becomes.
 type app struct {
 	schemas.AppSpec
@@ -31,6 +34,10 @@ type app struct {
 	portNumbers map[string]int
 	// variables has the names of those that its containers set.
 	variables map[string]bool
+	// inside is its first port that a cluster would keep to itself, unless a Service's warning speaks for it.
+	inside *field
+	// indexed is set for a Job whose pods are numbered.
+	indexed bool
 	// expanded counts the bytes that references to them have stood for.
 	expanded int
 }
@@ -115,7 +122,7 @@ func (b *batch) daemonSet(o *object) {
 func (b *batch) statefulSet(o *object) {
 	a, spec := b.controller(o)
 	a.oneByOne(spec.at("updateStrategy"))
-	a.podName = o.meta.Name + "-$(SKERRY_REPLICA)"
+	a.podName = o.meta.Name + "-" + replicaNumber
 	a.replicaVolumes(spec.at("volumeClaimTemplates"))
 	a.podSpec()
 	if !a.HostNetwork {
@@ -165,7 +172,10 @@ func (b *batch) run(o *object, spec *field) *app {
 	if a.Job.Completions == *a.Replicas {
 		a.Job.Completions = 0 // the same as none
 	}
-	a.podSpec()
+	a.indexed = spec.at("completionMode").choice("NonIndexed", "Indexed") == "Indexed"
+	if a.podSpec(); a.indexed && !a.HostNetwork {
+		a.Hostname = cmp.Or(a.Hostname, o.meta.Name+"-"+replicaNumber)
+	}
 	return a
 }
 
@@ -181,11 +191,8 @@ func (b *batch) cronJob(o *object) {
 	if a.Job.Schedule == "" {
 		spec.at("schedule").fail("is required", `write one as for cron, such as "0 3 * * *"`)
 	}
-	policy := spec.at("concurrencyPolicy")
-	if policy.value == "Allow" && !o.stored {
-		policy.warn("Allow becomes Forbid: a run never starts while the one before goes on", "write Forbid or Replace")
-	}
-	if cmp.Or(policy.value, "Allow") == "Allow" {
+	if policy := spec.at("concurrencyPolicy"); cmp.Or(policy.value, "Allow") == "Allow" {
+		policy.warn("Allow, the default, becomes Forbid: runs never overlap", "write Forbid or Replace")
 		a.Job.ConcurrencyPolicy = ""
 	}
 }

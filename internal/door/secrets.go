@@ -83,21 +83,19 @@ func (d *Door) grants(id schemas.NodeID, asked []schemas.SecretValue) map[schema
 		if node == nil {
 			return
 		}
-		for template := range s.Templates(node) {
-			for _, value := range template.Secrets() {
-				if !wanted[value] {
-					continue
-				}
-				if versions[value.Version] == nil {
-					versions[value.Version] = &granted{tenant: template.Tenant}
-					if sealed, kept := s.Sealed(value.Version); kept {
-						versions[value.Version].sealed = sealed
-					} else {
-						versions[value.Version].err = keyring.ErrLost
-					}
-				}
-				grants[value] = versions[value.Version]
+		for tenant, value := range s.Granted(node) {
+			if !wanted[value] {
+				continue
 			}
+			if versions[value.Version] == nil {
+				versions[value.Version] = &granted{tenant: tenant}
+				if sealed, kept := s.Sealed(value.Version); kept {
+					versions[value.Version].sealed = sealed
+				} else {
+					versions[value.Version].err = keyring.ErrLost
+				}
+			}
+			grants[value] = versions[value.Version]
 		}
 	})
 	return grants

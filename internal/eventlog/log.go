@@ -92,6 +92,18 @@ func (l *Log) Append(ctx context.Context, writer state.Writer, head uint64, even
 	return head, nil
 }
 
+// Fit returns ErrTooLarge if Append would.
+func Fit(events []state.Event) error {
+	for len(events) > 0 {
+		next := encode(state.Record{}, events)
+		if next.err != nil {
+			return next.err
+		}
+		events = events[len(next.Events):]
+	}
+	return nil
+}
+
 // part is a record with its encoding.
 type part struct {
 	state.Record
@@ -112,7 +124,7 @@ func encode(record state.Record, events []state.Event) part {
 			return part{err: fmt.Errorf("encode %s: %w", events[count].Type, err)}
 		}
 		if size := data.Len() - before; size > maxEventBytes {
-			return part{err: fmt.Errorf("%w: %s has %d bytes", ErrTooLarge, events[count].Type, size)}
+			return part{err: fmt.Errorf("%w: %s has %d bytes, and the limit is %d", ErrTooLarge, events[count].Type, size, maxEventBytes)}
 		}
 		if count > 0 && data.Len() > maxRecordBytes {
 			data.Truncate(before)

@@ -41,6 +41,7 @@ func mayChange(by state.Token, key state.ObjectKey) error {
 
 // withinQuota refuses changes that would take a tenant over its quota. One that is over already may still shrink.
 func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
+	// In changed, nil stands for an app that is deleted.
 	tenants, changed := map[string]kinds.Tenant{}, map[string]map[state.AppKey]*state.App{}
 	for _, e := range changes {
 		if m := e.Object.Manifest; m != nil && m.Kind == schemas.KindTenant {
@@ -54,8 +55,18 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 		if !declared {
 			tenant, declared = s.Tenants[e.Tenant]
 		}
-		if tenants[e.Tenant] = tenant; e.App == "" && e.Tenant != "" && e.Reason == string(schemas.OutcomeCreated) {
+		tenants[e.Tenant] = tenant
+		bounded := by.Tenant != "" || len(tenant.Quota) > 0
+		if e.App != "" && bounded && changed[e.Tenant] == nil {
+			changed[e.Tenant] = map[state.AppKey]*state.App{}
+		}
+		switch deleted := e.Object.Manifest == nil; {
+		case e.App == "" && deleted:
+			configs[e.Tenant]--
+		case e.App == "" && e.Reason == string(schemas.OutcomeCreated):
 			configs[e.Tenant]++
+		case deleted && bounded:
+			changed[e.Tenant][e.AppKey()] = nil
 		}
 		if e.App == "" || e.Object.Manifest == nil {
 			continue
@@ -67,7 +78,7 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 				return err
 			}
 		}
-		if by.Tenant == "" && len(tenant.Quota) == 0 {
+		if !bounded {
 			continue
 		}
 		if most := tenants[e.Tenant].MaxPriority; by.Tenant != "" && app.Spec.Priority > most && (old == nil || app.Spec.Priority > old.Spec.Priority) {
@@ -80,12 +91,9 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 		if old != nil {
 			app.Tasks = old.Tasks
 		}
-		if changed[e.Tenant] == nil {
-			changed[e.Tenant] = map[state.AppKey]*state.App{}
-		}
 		changed[e.Tenant][e.AppKey()] = app
 	}
-	if added := configs[by.Tenant]; added > 0 && countConfigs(s, by.Tenant)+added > maxConfigs {
+	if added := configs[by.Tenant]; by.Tenant != "" && added > 0 && countConfigs(s, by.Tenant)+added > maxConfigs {
 		return Refuse(Forbidden, "a tenant's deployers may give it %d ConfigMaps and Secrets; delete some first", maxConfigs)
 	}
 	for _, tenant := range slices.Sorted(maps.Keys(changed)) {
@@ -108,8 +116,20 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 	return nil
 }
 
+// grows reports whether an app could have more tasks than it could before, in all or in any site.
 func grows(old, app *state.App) bool {
-	return old.Spec.Replicas == nil || app.Spec.Replicas == nil || app.Wants("") > old.Wants("")
+	// A count for the fleet, one for each site and one for each node cannot be compared.
+	alike := (old.Spec.Replicas == nil) == (app.Spec.Replicas == nil) && old.Spec.EveryNode == app.Spec.EveryNode
+	most := func(a *state.App, site string) int {
+		if a.Spec.Autoscale != nil {
+			return a.Spec.Autoscale.MaxReplicas
+		}
+		return a.Wants(site)
+	}
+	sites := slices.AppendSeq(slices.AppendSeq([]string{""}, maps.Keys(old.Scale.PerSite)), maps.Keys(app.Scale.PerSite))
+	return slices.ContainsFunc(sites, func(site string) bool {
+		return most(app, site) > 0 && (!alike || most(app, site) > most(old, site))
+	})
 }
 
 func countConfigs(s *state.State, tenant string) (count int) {
@@ -162,12 +182,14 @@ func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.Ap
 		}
 	}
 	for key, app := range s.Apps {
-		if key.Tenant == tenant && !app.Deleted && changed[key] == nil {
+		if _, changes := changed[key]; key.Tenant == tenant && !app.Deleted && !changes {
 			count(app.Spec)
 		}
 	}
 	for _, app := range changed {
-		count(app.Spec)
+		if app != nil {
+			count(app.Spec)
+		}
 	}
 	sites := map[string]bool{}
 	if perSite > 0 {
@@ -179,8 +201,14 @@ func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.Ap
 }
 
 func checkQuota(s *state.State, tenant string, quota kinds.Amounts, changed map[state.AppKey]*state.App) error {
-	before, after := s.Demands(tenant, nil), s.Demands(tenant, func(key state.AppKey) bool { return changed[key] != nil })
+	before, after := s.Demands(tenant, nil), s.Demands(tenant, func(key state.AppKey) bool {
+		_, changes := changed[key]
+		return changes
+	})
 	for _, key := range slices.SortedFunc(maps.Keys(changed), state.AppKey.Compare) {
+		if changed[key] == nil {
+			continue
+		}
 		revision := changed[key].Revision
 		after[kinds.Apps]++
 		after.Add(changed[key].Demand(), 1)

@@ -62,8 +62,10 @@ type Writer struct {
 
 type request struct {
 	// touches names what decide reads or changes. Two requests that share a name are not in one record.
-	touches   []string
-	decide    func(*state.State) ([]state.Event, error)
+	touches []string
+	decide  func(*state.State) ([]state.Event, error)
+	// decided is what decide last returned.
+	decided   []state.Event
 	abandoned <-chan struct{}
 	done      chan error
 }
@@ -147,7 +149,7 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 				r.done <- err
 				continue
 			}
-			batch, events = append(batch, r), append(events, decided...)
+			batch, events, r.decided = append(batch, r), append(events, decided...), decided
 			for _, name := range r.touches {
 				touched[name] = true
 			}
@@ -159,6 +161,9 @@ func (w *Writer) commit(ctx context.Context, requests []*request) (later []*requ
 	seq, err := w.view.Log().Append(ctx, state.Intents, head, events)
 	if errors.Is(err, eventlog.ErrConflict) {
 		return append(batch, later...)
+	}
+	if errors.Is(err, eventlog.ErrTooLarge) {
+		return append(slices.DeleteFunc(batch, (*request).refuseIfTooLarge), later...)
 	}
 	if err == nil {
 		err = w.view.Reach(ctx, seq)
@@ -177,6 +182,14 @@ func (r *request) decideUnlessAbandoned(s *state.State) ([]state.Event, error) {
 	default:
 		return r.decide(s)
 	}
+}
+
+func (r *request) refuseIfTooLarge() bool {
+	err := eventlog.Fit(r.decided)
+	if err != nil {
+		r.done <- Refuse(Invalid, "nothing was changed, as %v; make it smaller", err)
+	}
+	return err != nil
 }
 
 func answer(requests []*request, err error) {

@@ -82,7 +82,15 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 		{job + "  parallelism: 4\n  completions: 1", `{"replicas": 1, "job": {}}`},
 		{
 			object("batch/v1beta1", "CronJob", "spec: {schedule: '@daily', concurrencyPolicy: Allow, jobTemplate: {spec: {activeDeadlineSeconds: 9, template: {spec: {containers: [{image: a}]}}}}}"),
-			`{"job": {"schedule": "@daily", "activeDeadlineSeconds": 9}}`, "Allow becomes Forbid",
+			`{"job": {"schedule": "@daily", "activeDeadlineSeconds": 9}}`, "runs never overlap",
+		},
+		{object("batch/v1", "CronJob", "spec: {schedule: '@daily', jobTemplate: {spec: {template: {spec: {containers: [{image: a}]}}}}}"), `{}`, "k.yaml:3: spec.concurrencyPolicy: Allow, the default"},
+		{object("batch/v1", "CronJob", "spec: {schedule: '@daily', concurrencyPolicy: Forbid, jobTemplate: {spec: {template: {spec: {containers: [{image: a}]}}}}}"), `{}`},
+		{
+			job + inPod + "initContainers: [{name: i, image: i, env: [{name: JOB_COMPLETION_INDEX, value: own}," +
+				`{name: I, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}}}]}]` + "\n  completionMode: Indexed\n  completions: 3",
+			`{"env": {"JOB_COMPLETION_INDEX": "$(SKERRY_REPLICA)"}, "hostname": "web-$(SKERRY_REPLICA)", "job": {"completions": 3},
+				"initContainers": [{"name": "i", "image": "i", "env": {"JOB_COMPLETION_INDEX": "own", "I": "$(SKERRY_REPLICA)"}}]}`,
 		},
 		{object("v1", "Pod", "spec: {restartPolicy: Never, containers: [{image: a}]}"), `{"job": {"backoffLimit": 0}}`},
 
@@ -111,7 +119,7 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 		},
 		{
 			deployment + inContainer + "ports: [{name: http, containerPort: 80}]\n" + inPod + "- {name: b, image: b, ports: [{name: http, containerPort: 81}], readinessProbe: {tcpSocket: {port: http}}}",
-			`{"sidecars": [{"name": "b", "image": "b", "readinessProbe": {"tcpSocket": {"port": 81}}}]}`,
+			`{"sidecars": [{"name": "b", "image": "b", "readinessProbe": {"tcpSocket": {"port": 81}}}]}`, "is published on its node",
 		},
 		{deployment + inContainer + "livenessProbe: {grpc: {port: 9}}", `{"livenessProbe": {"tcpSocket": {"port": 9}}}`, "livenessProbe.grpc: becomes a check"},
 		{
@@ -190,7 +198,6 @@ func TestAMistakeOrARefusalNamesTheKubernetesLineAndField(t *testing.T) {
 		deployment + "\treplicas: 1":                                                  "k.yaml:11: not valid YAML: this line is indented with a tab",
 		statefulSet + inSpec + "updateStrategy: {type: OnDelete}":                     "k.yaml:11: spec.updateStrategy.type: cannot be honoured",
 		statefulSet + "  updateStrategy: {rollingUpdate: {partition: 2}}":             "k.yaml:11: spec.updateStrategy.rollingUpdate.partition: cannot be honoured",
-		job + inSpec + "completionMode: Indexed":                                      "k.yaml:11: spec.completionMode: cannot be honoured",
 		deployment + "---\n" + head:                                                   `k.yaml:3: metadata.name: duplicate App "web"`,
 		deployment + service("loadBalancerSourceRanges: [10.0.0.0/8]"):                "k.yaml:13: spec.loadBalancerSourceRanges: cannot be honoured",
 		workload("v1", "Deployment"):                                                  "k.yaml:1: apiVersion: \"v1\" has no Deployment; write apps/v1",
@@ -227,6 +234,14 @@ func TestAServiceReachesAWorkloadInAnotherFileOfItsTenantOnly(t *testing.T) {
 	require.Equal(t, "acme", manifests[0].Metadata.Namespace)
 	require.Contains(t, string(manifests[0].Spec), "tcp-80")
 	require.NotContains(t, string(manifests[1].Spec), "tcp-80")
+}
+
+func TestPublishedPortsGetOneWarningInAnApply(t *testing.T) {
+	web := deployment + inContainer + "ports: [{containerPort: 80}, {containerPort: 81}]\n"
+	manifests, warnings, err := converted(web + "---\n" + strings.Replace(web, "{name: web}", "{name: other}", 1))
+	require.NoError(t, err)
+	require.Len(t, manifests, 2)
+	require.Regexp(t, `^k.yaml:11: .*containerPort: is published on its node.*$`, warnings)
 }
 
 func TestAPlanForAClusterPassesOverWhatCouldNotRun(t *testing.T) {

@@ -49,9 +49,9 @@ func newWeb(local bool) *http.Client {
 		return nil
 	}}
 	g := guarded{local: local, direct: &http.Transport{
-		TLSHandshakeTimeout: lookupTimeout, IdleConnTimeout: 10 * time.Second, MaxIdleConns: atOnce, MaxResponseHeaderBytes: maxHeaderBytes,
+		TLSHandshakeTimeout: Timeout, IdleConnTimeout: 10 * time.Second, MaxIdleConns: atOnce, MaxResponseHeaderBytes: maxHeaderBytes,
 	}}
-	dialer.Timeout, g.proxied = lookupTimeout, g.direct.Clone()
+	dialer.Timeout, g.proxied = Timeout, g.direct.Clone()
 	g.direct.DialContext, g.proxied.Proxy = dialer.DialContext, http.ProxyFromEnvironment
 	return &http.Client{Transport: g}
 }

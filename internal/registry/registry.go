@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	lookupTimeout = 2 * time.Second
-	// restFor is how long a registry that was out of reach is left alone.
+	// Timeout is for all the lookups of one apply.
+	Timeout = 2 * time.Second
+	// restFor is how long a registry that was out of reach is not asked for that tenant.
 	restFor = time.Minute
 	atOnce  = 32
 )
@@ -41,9 +42,13 @@ const (
 
 // Query asks for an image as a manifest writes it. Login may be empty.
 type Query struct {
-	Image string
-	Login logins.Login
+	Image  string
+	Login  logins.Login
+	Tenant string
 }
+
+// asking is a registry as one tenant has found it. What one names, or how much, may be why it seems out of reach.
+type asking struct{ tenant, host string }
 
 // Client looks up tags.
 type Client struct {
@@ -52,24 +57,25 @@ type Client struct {
 
 	mu sync.Mutex
 	// failed has the time at which each registry was last out of reach.
-	failed map[string]time.Time
+	failed map[asking]time.Time
 }
 
 // New returns a client.
 func New(reach Reach) *Client {
-	return &Client{reach: reach, remote: newWeb(false), local: newWeb(true), failed: map[string]time.Time{}}
+	return &Client{reach: reach, remote: newWeb(false), local: newWeb(true), failed: map[asking]time.Time{}}
 }
 
 // Digests returns those that it finds within two seconds: the index's, for an image of several architectures.
 func (c *Client) Digests(ctx context.Context, queries map[Query]bool) map[Query]string {
-	limited, cancel := context.WithTimeout(ctx, lookupTimeout)
+	limited, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	var mu sync.Mutex
-	digests, answered := map[Query]string{}, map[string]bool{}
+	digests, answered := map[Query]string{}, map[asking]bool{}
 	var lookups errgroup.Group
 	lookups.SetLimit(atOnce)
 	for query := range queries {
-		if ref, ok := tagOf(query.Image); ok && limited.Err() == nil && c.asks(ref.Registry) {
+		ref, ok := tagOf(query.Image)
+		if who := (asking{query.Tenant, ref.Registry}); ok && limited.Err() == nil && c.asks(who) {
 			lookups.Go(func() error {
 				if limited.Err() != nil {
 					return nil
@@ -78,7 +84,7 @@ func (c *Client) Digests(ctx context.Context, queries map[Query]bool) map[Query]
 				_, unreachable := errors.AsType[*url.Error](err)
 				mu.Lock()
 				defer mu.Unlock()
-				if answered[ref.Registry] = answered[ref.Registry] || !unreachable; err == nil && digestForm.MatchString(digest) {
+				if answered[who] = answered[who] || !unreachable; err == nil && digestForm.MatchString(digest) {
 					digests[query] = digest
 				}
 				return nil
@@ -88,10 +94,10 @@ func (c *Client) Digests(ctx context.Context, queries map[Query]bool) map[Query]
 	_ = lookups.Wait() // none fails
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.failed, func(_ string, at time.Time) bool { return time.Since(at) >= restFor })
-	for host, reached := range answered {
-		if !reached && ctx.Err() == nil {
-			c.failed[host] = time.Now()
+	maps.DeleteFunc(c.failed, func(_ asking, at time.Time) bool { return time.Since(at) >= restFor })
+	for who, reached := range answered {
+		if !reached && !errors.Is(ctx.Err(), context.Canceled) {
+			c.failed[who] = time.Now()
 		}
 	}
 	return digests
@@ -111,10 +117,10 @@ func tagOf(image string) (ref registry.Reference, ok bool) {
 	return registry.Reference{Registry: reference.Domain(named), Repository: reference.Path(named), Reference: cmp.Or(ref.Reference, "latest")}, true
 }
 
-func (c *Client) asks(host string) bool {
+func (c *Client) asks(who asking) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return (c.reach == Anywhere || c.reach == Remote && !isLoopback(host)) && time.Since(c.failed[host]) >= restFor
+	return (c.reach == Anywhere || c.reach == Remote && !isLoopback(who.host)) && time.Since(c.failed[who]) >= restFor
 }
 
 func (c *Client) resolve(ctx context.Context, ref registry.Reference, login logins.Login) (string, error) {

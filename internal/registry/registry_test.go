@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
@@ -48,9 +49,9 @@ func TestOnlyAValidDigestIsTaken(t *testing.T) {
 			w.WriteHeader(http.StatusNotFound)
 		}
 	})
-	open, private := Query{Image: host + "/team/open"}, Query{host + "/private:1", logins.Login{Username: "u", Password: "right"}}
+	open, private := Query{Image: host + "/team/open"}, Query{Image: host + "/private:1", Login: logins.Login{Username: "u", Password: "right"}}
 	queries := map[Query]bool{
-		open: true, private: true, {Image: private.Image}: true, {private.Image, logins.Login{Username: "u", Password: "wrong"}}: true,
+		open: true, private: true, {Image: private.Image}: true, {Image: private.Image, Login: logins.Login{Username: "u", Password: "wrong"}}: true,
 		{Image: host + "/odd:1"}: true, {Image: host + "/absent:1"}: true, {Image: host + "/team/open@" + digest}: true,
 	}
 	for _, reach := range []Reach{Remote, Nowhere} {
@@ -75,15 +76,21 @@ func TestARegistryThatHangsCostsTwoSecondsOnce(t *testing.T) {
 	}
 	began := time.Now()
 	for range 2 {
-		if got := client.Digests(t.Context(), queries); len(got) != 1 || requests.Load() != 10 {
+		// The caller's deadline comes first, as an apply's does.
+		ctx, cancel := context.WithTimeout(t.Context(), Timeout)
+		got := client.Digests(ctx, queries)
+		if cancel(); len(got) != 1 || requests.Load() != 10 {
 			t.Errorf("got %v, after %d requests to the one that hangs", got, requests.Load())
 		}
 	}
-	if took := time.Since(began); took > 2*lookupTimeout {
+	if took := time.Since(began); took > 2*Timeout {
 		t.Errorf("it took %s", took)
 	}
-	client.failed[hung] = time.Now().Add(-restFor)
-	if !client.asks(hung) {
+	if !client.asks(asking{"another", hung}) {
+		t.Error("one tenant's failure keeps another from asking")
+	}
+	client.failed[asking{host: hung}] = time.Now().Add(-restFor)
+	if !client.asks(asking{host: hung}) {
 		t.Error("it is not asked again after its rest")
 	}
 }

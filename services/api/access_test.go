@@ -18,9 +18,15 @@ import (
 
 // leastRole is that of each operation which does not take an operator.
 var leastRole = map[string][]string{
-	schemas.RoleViewer:   {"list-apps", "get-app", "explain-app", "list-tasks", "get-task", "get-logs", "list-events", "list-tenants", "get-identity", "query"},
-	schemas.RoleDeployer: {"apply", "plan", "scale-app", "delete-app"},
-	schemas.RoleAdmin:    {"backup", "restore", "resume", "archive", "delete-tenant", "delete-identityprovider"},
+	schemas.RoleViewer: {
+		"list-apps", "get-app", "explain-app", "get-rollout", "list-revisions", "list-tasks", "get-task", "get-logs", "follow-logs", "measure-tasks",
+		"list-volumes", "list-configmaps", "get-configmap", "list-secrets", "get-secret", "list-events", "list-tenants", "get-identity", "query",
+	},
+	schemas.RoleDeployer: {
+		"apply", "plan", "get-manifests", "scale-app", "pause-app", "resume-app", "restart-app", "undo-app", "exec", "forward",
+		"delete-app", "delete-configmap", "delete-secret", "delete-volume",
+	},
+	schemas.RoleAdmin: {"backup", "restore", "resume", "archive", "delete-tenant", "delete-identityprovider"},
 }
 
 func TestEveryRouteTakesItsRoleAndItsTenant(t *testing.T) {

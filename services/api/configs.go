@@ -66,14 +66,19 @@ func (s *Server) configs(ctx context.Context, choose func(*state.State) ([]state
 		}
 		return objects, err
 	})
+	users := map[state.ObjectKey][]string{}
+	for tenant, apps := range specs {
+		for app, spec := range apps {
+			for ref := range kinds.Used(spec) {
+				key := state.ObjectKey{Kind: ref.Kind, Tenant: tenant, Name: ref.Name}
+				users[key] = append(users[key], app)
+			}
+		}
+	}
 	configs := make([]schemas.Config, len(objects))
 	for i, object := range objects {
 		config := describeConfig(object, may(by(ctx), schemas.RoleDeployer))
-		for app, spec := range specs[config.Tenant] {
-			if kinds.Uses(spec, config.Kind, config.Name) {
-				config.Apps = append(config.Apps, app)
-			}
-		}
+		config.Apps = append(config.Apps, users[state.KeyOf(object.Manifest)]...)
 		slices.Sort(config.Apps)
 		configs[i] = config
 	}

@@ -275,8 +275,3 @@ func TestUsageIsAskedOfNodesAndUnknownForOneThatIsAway(t *testing.T) {
 		t.Errorf("MeasureNodes() = %+v, %v", nodes, err)
 	}
 }
-
-func init() {
-	leastRole[schemas.RoleViewer] = append(leastRole[schemas.RoleViewer], "follow-logs", "measure-tasks")
-	leastRole[schemas.RoleDeployer] = append(leastRole[schemas.RoleDeployer], "exec", "forward")
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
@@ -71,11 +72,21 @@ func upgrade[In any](s section, id, pattern, summary string, open func(context.C
 	})
 }
 
-func (e *entries) living(ctx context.Context, path *TaskPath) (schemas.Task, error) {
+// enterable finds a task that has not ended, and that has no more of its node than the caller could ask for.
+func (e *entries) enterable(ctx context.Context, path *TaskPath) (schemas.Task, error) {
 	task, err := e.getTask(ctx, path)
-	if err == nil && !task.Ended.IsZero() {
-		err = intent.Refuse(intent.Conflict, "task %s has ended; see skerry get tasks", task.ID)
+	if err != nil {
+		return task, err
 	}
+	e.view.Read(func(st *state.State) {
+		living := st.Tasks[task.ID]
+		if living == nil || !task.Ended.IsZero() {
+			err = intent.Refuse(intent.Conflict, "task %s has ended; see skerry get tasks", task.ID)
+		} else if excess := kinds.Excess(&living.Revision.Template, st.Tenants[task.Tenant].Allow); excess != "" && by(ctx).Tenant != "" {
+			err = intent.Refuse(intent.Forbidden, "forbidden: task %s has more access to its node than the tenant is allowed; ask an operator, or ask an admin to add %s to spec.allow of the Tenant %s",
+				task.ID, excess, task.Tenant)
+		}
+	})
 	return task, err
 }
 
@@ -97,7 +108,7 @@ func (e *entries) exec(ctx context.Context, in *entry[schemas.ExecRequest]) (*re
 	case request.Container != "" && schemas.CheckName(request.Container) != nil:
 		return nil, intent.Refuse(intent.Invalid, "container: %v", schemas.CheckName(request.Container))
 	}
-	task, err := e.living(ctx, &in.TaskPath)
+	task, err := e.enterable(ctx, &in.TaskPath)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +138,7 @@ func (e *entries) forward(ctx context.Context, in *entry[schemas.ForwardRequest]
 	} else if err == nil {
 		port = strconv.Itoa(number)
 	}
-	task, err := e.living(ctx, &in.TaskPath)
+	task, err := e.enterable(ctx, &in.TaskPath)
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,12 @@ func (s *Server) sealAndApply(ctx context.Context, batch intent.Batch) (changes 
 	if err := s.config.Bus.Room(bus.RoomForChanges); err != nil {
 		return nil, intent.Refuse(intent.Full, "nothing was changed, as %v", err)
 	}
+	// No key is written for a batch that would be refused.
+	trial := batch
+	trial.DryRun = true
+	if _, err := s.intents.Apply(ctx, by(ctx), trial); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, keyring.ApplyWithin)
 	defer cancel()
 	if err := keyring.Store(ctx, s.config.Bus, sealed.keys); err != nil {

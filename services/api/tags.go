@@ -17,7 +17,14 @@ func (s *Server) lookUpTags(ctx context.Context, manifests []schemas.Manifest) m
 	if !s.anyNodePinsTags() {
 		return nil
 	}
-	pulls := pullSecrets{Server: s, batch: manifests, parsed: map[state.ObjectKey]logins.Logins{}}
+	ctx, cancel := context.WithTimeout(ctx, registry.Timeout)
+	defer cancel()
+	pulls := pullSecrets{Server: s, batch: map[state.ObjectKey]*schemas.Manifest{}, parsed: map[state.ObjectKey]logins.Logins{}}
+	for i, m := range manifests {
+		if m.Kind == schemas.KindSecret {
+			pulls.batch[state.KeyOf(m)] = &manifests[i]
+		}
+	}
 	byApp, queries := map[state.AppKey][]registry.Query{}, map[registry.Query]bool{}
 	for _, m := range manifests {
 		var spec schemas.AppSpec
@@ -26,7 +33,10 @@ func (s *Server) lookUpTags(ctx context.Context, manifests []schemas.Manifest) m
 		}
 		app := state.AppKey{Tenant: m.Metadata.Namespace, Name: m.Metadata.Name}
 		for _, image := range pulledImages(&spec) {
-			query := registry.Query{Image: image, Login: pulls.login(ctx, app.Tenant, spec.ImagePullSecrets, image)}
+			if ctx.Err() != nil {
+				return nil
+			}
+			query := registry.Query{Tenant: app.Tenant, Image: image, Login: pulls.login(ctx, app.Tenant, spec.ImagePullSecrets, image)}
 			byApp[app], queries[query] = append(byApp[app], query), true
 		}
 	}
@@ -71,7 +81,7 @@ func pulledImages(spec *schemas.AppSpec) (images []string) {
 // pullSecrets reads each registry secret once, from the batch if that has it.
 type pullSecrets struct {
 	*Server
-	batch  []schemas.Manifest
+	batch  map[state.ObjectKey]*schemas.Manifest
 	parsed map[state.ObjectKey]logins.Logins
 }
 
@@ -90,8 +100,8 @@ func (p pullSecrets) login(ctx context.Context, tenant string, secrets []schemas
 }
 
 func (p pullSecrets) read(ctx context.Context, key state.ObjectKey) []byte {
-	if at := slices.IndexFunc(p.batch, func(m schemas.Manifest) bool { return state.KeyOf(m) == key }); at >= 0 {
-		return admittedSecret(p.batch[at]).Data[schemas.KeyRegistry]
+	if m := p.batch[key]; m != nil {
+		return admittedSecret(*m).Data[schemas.KeyRegistry]
 	}
 	_, values, _ := p.storedSecret(ctx, key) // then the lookup fails, and a node tries
 	return values[schemas.KeyRegistry]

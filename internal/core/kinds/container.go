@@ -99,6 +99,9 @@ func checkEnv(parent Path, env map[string]string, ports []schemas.Port, errs *Fi
 		path := parent.Field("env").Field(name)
 		checkVariable(path, name, ports, errs)
 		errs.checkText(path, env[name])
+		if env[name] == schemas.Hidden {
+			errs.add(path, "is "+schemas.Hidden+", as a viewer is shown it", "fill in the value, or get the app with a deployer's token")
+		}
 	}
 }
 

@@ -15,6 +15,8 @@ const (
 	// maxTemplateBytes bounds one template as JSON, and maxTemplatesBytes all those of one app.
 	maxTemplateBytes  = 512 << 10
 	maxTemplatesBytes = 32 << 20
+	// maxInputsBytes bounds an app's Inputs as JSON, so that they fit one event together with its manifest.
+	maxInputsBytes = 700 << 10
 	// maxVariableBytes is Linux's bound on NAME=VALUE and its closing NUL.
 	maxVariableBytes = 128 << 10
 	maxGatherErrors  = 20
@@ -32,18 +34,44 @@ type Inputs struct {
 	Restarted string `json:"restarted,omitempty"`
 }
 
-// Gather finds what an admitted app uses of its tenant's ConfigMaps and Secrets. find returns nil for
-// one that does not exist. What is missing, unless it is optional, is an error and is left out.
-func Gather(spec *schemas.AppSpec, find func(kind, name string) *schemas.Manifest) (Inputs, FieldErrors) {
+// Size is about that of the inputs as JSON. No name or key has a character that JSON escapes.
+func (in *Inputs) Size() (size int) {
+	const punctuation = len(`"":"",`)
+	for name, values := range in.ConfigMaps {
+		size += len(name) + punctuation
+		for key, value := range values {
+			size += len(key) + base64.StdEncoding.EncodedLen(len(value)) + punctuation
+		}
+	}
+	for name, sealed := range in.Secrets {
+		size += len(name) + len(sealed.Version) + len(`"":{"version":"","keys":[]},`)
+		for _, key := range sealed.Keys {
+			size += len(key) + len(`"",`)
+		}
+	}
+	return size
+}
+
+// Catalog is a tenant's ConfigMaps and Secrets. It decodes each once, however many apps use it.
+type Catalog struct {
+	// Find returns nil for one that does not exist.
+	Find   func(ConfigRef) *schemas.Manifest
+	opened map[ConfigRef]*source
+}
+
+func (c *Catalog) open(ref ConfigRef) *source {
+	if _, done := c.opened[ref]; !done {
+		put(&c.opened, ref, openSource(c.Find(ref)))
+	}
+	return c.opened[ref]
+}
+
+// Gather finds what an admitted app uses. What is missing, unless it is optional, is an error and is left out.
+func (c *Catalog) Gather(spec *schemas.AppSpec) (Inputs, FieldErrors) {
 	var inputs Inputs
 	var errs FieldErrors
-	opened := map[[2]string]*source{}
 	for _, use := range usesOf(spec) {
-		id := [2]string{use.kind, use.name}
-		if _, done := opened[id]; !done {
-			opened[id] = openSource(find(use.kind, use.name))
-		}
-		switch from := opened[id]; {
+		switch from := c.open(ConfigRef{use.kind, use.name}); {
 		case from == nil && use.optional:
 		case from == nil:
 			errs.add(use.path, fmt.Sprintf("there is no %s %q in the app's tenant", use.kind, use.name), "apply it before the app or with it, or add optional: true")
@@ -52,6 +80,10 @@ func Gather(spec *schemas.AppSpec, find func(kind, name string) *schemas.Manifes
 		default:
 			inputs.take(spec, use, from, &errs)
 		}
+	}
+	if size := inputs.Size(); size > maxInputsBytes {
+		errs.add("spec", fmt.Sprintf("what it uses of ConfigMaps and Secrets, in all sites together, comes to %d KiB as JSON, and the limit is %d KiB", size>>10, maxInputsBytes>>10),
+			"use fewer or smaller values, or give some sites an app of their own")
 	}
 	if errs == nil && len(inputs.ConfigMaps)+len(inputs.Secrets) > 0 {
 		checkTemplates(spec, inputs, maxTemplatesBytes, &errs)
@@ -106,6 +138,9 @@ func (in *Inputs) take(spec *schemas.AppSpec, use use, from *source, errs *Field
 			}
 			continue
 		}
+		if use.idle {
+			continue
+		}
 		if use.variable != nil {
 			if problem, remedy := unfitVariable(spec, use.variable(key), from.values[key]); problem != "" {
 				errs.add(use.path, fmt.Sprintf("the key %q of the %s %q %s", key, use.kind, use.name, problem), remedy)
@@ -156,9 +191,9 @@ func checkTemplates(spec *schemas.AppSpec, inputs Inputs, most int, errs *FieldE
 }
 
 // put sets a key of a map that may be nil, so that one with no keys stays nil.
-func put[V any](m *map[string]V, key string, value V) {
+func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
-		*m = map[string]V{}
+		*m = map[K]V{}
 	}
 	(*m)[key] = value
 }

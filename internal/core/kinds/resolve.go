@@ -20,6 +20,8 @@ type App struct {
 	// PerSite has the replicas of the sites that override them, and TargetBits is that of its Autoscale.
 	PerSite    map[string]int
 	TargetBits int64
+	// Alike counts the variants that were resolved only to come to Template.
+	Alike int
 }
 
 // ResolveApp is Resolve with no inputs.
@@ -36,6 +38,9 @@ func Resolve(m schemas.Manifest, inputs Inputs) (App, error) {
 		spec := group.apply(&app.Spec)
 		template := r.template(m.Metadata, spec)
 		differs := !reflect.DeepEqual(&template, &app.Template)
+		if !differs {
+			app.Alike++
+		}
 		for _, site := range group.sites {
 			if differs {
 				put(&app.Sites, site, &template)

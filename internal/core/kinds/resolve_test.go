@@ -16,15 +16,16 @@ func gather(t *testing.T, m schemas.Manifest, objects ...schemas.Manifest) (kind
 	t.Helper()
 	app, err := kinds.ResolveApp(m)
 	require.NoError(t, err)
-	return kinds.Gather(&app.Spec, func(kind, name string) *schemas.Manifest {
-		assert.True(t, kinds.Uses(&app.Spec, kind, name))
+	catalog := kinds.Catalog{Find: func(ref kinds.ConfigRef) *schemas.Manifest {
+		assert.Contains(t, kinds.Used(&app.Spec), ref)
 		for _, object := range objects {
-			if object.Kind == kind && object.Metadata.Name == name {
+			if object.Kind == ref.Kind && object.Metadata.Name == ref.Name {
 				return &object
 			}
 		}
 		return nil
-	})
+	}}
+	return catalog.Gather(&app.Spec)
 }
 
 // resolved passes the inputs through JSON, as the log does.

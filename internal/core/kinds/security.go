@@ -110,7 +110,7 @@ func Beyond(spec *schemas.AppSpec, allow schemas.HostAccess) (errs FieldErrors) 
 		return nil
 	}
 	checkPath := func(at Path, name string) {
-		if !slices.ContainsFunc(allow.HostPaths, func(parent string) bool { return under(name, parent) }) {
+		if !allowsPath(allow, name) {
 			errs.add(at, fmt.Sprintf("the host's %q", name), fmt.Sprintf("hostPaths: [%q]", name))
 		}
 	}
@@ -131,12 +131,44 @@ func Beyond(spec *schemas.AppSpec, allow schemas.HostAccess) (errs FieldErrors) 
 			errs.add(security.Field("privileged"), "a privileged container", "privileged: true")
 		}
 		for _, name := range unusual(c.SecurityContext) {
-			if !slices.Contains(allow.Capabilities, name) && !slices.Contains(allow.Capabilities, everyCapability) {
+			if !allowsCapability(allow, name) {
 				errs.add(security.Field("capabilities").Field("add"), "the capability "+name, "capabilities: ["+name+"]")
 			}
 		}
 	}
 	return errs
+}
+
+func allowsPath(allow schemas.HostAccess, name string) bool {
+	return slices.ContainsFunc(allow.HostPaths, func(parent string) bool { return under(name, parent) })
+}
+
+func allowsCapability(allow schemas.HostAccess, name string) bool {
+	return slices.Contains(allow.Capabilities, name) || slices.Contains(allow.Capabilities, everyCapability)
+}
+
+// Excess is the first thing that a template's tasks have of their nodes and are not allowed, as a Tenant's spec.allow would hold it, or "".
+func Excess(t *schemas.Template, allow schemas.HostAccess) string {
+	access := AccessOf(t)
+	switch {
+	case allow.Privileged:
+		return ""
+	case access.Privileged:
+		return "privileged: true"
+	case access.HostNetwork && !allow.HostNetwork:
+		return "hostNetwork: true"
+	}
+	for _, name := range access.HostPaths {
+		if !allowsPath(allow, name) {
+			return fmt.Sprintf("hostPaths: [%q]", name)
+		}
+	}
+	for _, name := range access.Capabilities {
+		if !allowsCapability(allow, name) {
+			return "capabilities: [" + name + "]"
+		}
+	}
+	return ""
 }
 
 // AccessOf is what a template's tasks have of their nodes.

@@ -1,10 +1,6 @@
 package kinds
 
-import (
-	"slices"
-
-	"github.com/skerry-edge/skerry/schemas"
-)
+import "github.com/skerry-edge/skerry/schemas"
 
 // use is one place where an app names a ConfigMap or Secret.
 type use struct {
@@ -13,13 +9,22 @@ type use struct {
 	// keys is nil for all that there are.
 	keys           []string
 	optional, pull bool
+	// idle is set for a volume that no container mounts.
+	idle bool
 	// variable names the one that a key becomes. It is nil for files.
 	variable func(key string) string
 }
 
-// Uses reports whether an app names a ConfigMap or Secret, even as optional.
-func Uses(spec *schemas.AppSpec, kind, name string) bool {
-	return slices.ContainsFunc(usesOf(spec), func(u use) bool { return u.kind == kind && u.name == name })
+// ConfigRef names a ConfigMap or Secret within a tenant.
+type ConfigRef struct{ Kind, Name string }
+
+// Used has the ConfigMaps and Secrets that an app names, each with whether it cannot do without it.
+func Used(spec *schemas.AppSpec) (needed map[ConfigRef]bool) {
+	for _, use := range usesOf(spec) {
+		ref := ConfigRef{use.kind, use.name}
+		put(&needed, ref, needed[ref] || !use.optional)
+	}
+	return needed
 }
 
 func usesOf(spec *schemas.AppSpec) []use {
@@ -35,7 +40,7 @@ func usesOf(spec *schemas.AppSpec) []use {
 			for _, item := range items {
 				u.keys = append(u.keys, item.Key)
 			}
-			u.path = path + u.path
+			u.path, u.idle = path+u.path, !mounted(spec, volume.Name)
 			uses = append(uses, u)
 		}
 	}

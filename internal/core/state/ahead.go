@@ -23,12 +23,19 @@ func (s *State) Next(task *Task) *Revision {
 	return s.Apps[task.App].Revision.At(task.Node.ID.Site)
 }
 
-// Templates yields those of a node's tasks and of its pulls ahead, some more than once.
-func (s *State) Templates(node *Node) iter.Seq[*schemas.Template] {
-	return func(yield func(*schemas.Template) bool) {
+// Granted yields the secrets that a node may have, each with its tenant and some more than once:
+// those of its tasks and, of a revision that it only pulls ahead, those for registries.
+func (s *State) Granted(node *Node) iter.Seq2[string, schemas.SecretValue] {
+	return func(yield func(string, schemas.SecretValue) bool) {
 		for _, task := range node.Tasks {
-			if next := s.Next(task); !yield(&task.Revision.Template) || next != nil && !yield(&next.Template) {
-				return
+			values := task.Revision.Template.Secrets()
+			if next := s.Next(task); next != nil {
+				values = append(values, next.Template.PullSecrets...)
+			}
+			for _, value := range values {
+				if !yield(task.Revision.Template.Tenant, value) {
+					return
+				}
 			}
 		}
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// maxBatchBytes bounds what the apps of one batch resolve to, as no other change is made meanwhile.
+const maxBatchBytes = 128 << 20
+
 // Batch is one apply.
 type Batch struct {
 	// Manifests are admitted, and their secrets sealed.
@@ -39,15 +42,18 @@ type batch struct {
 	given   map[ObjectKey]*schemas.Manifest
 	events  []Event
 	changes []schemas.Change
-	// configs has the ConfigMaps and Secrets that change, by tenant.
-	configs map[string][]ObjectKey
+	// configs has the ConfigMaps and Secrets that change.
+	configs []ObjectKey
+	// catalogs has each tenant's config as the batch leaves it.
+	catalogs map[string]*kinds.Catalog
+	resolved int
 }
 
 // PutAll returns the events that would store a batch. Its changes are those of the manifests
 // in order, then the deletions, and then those of the other apps whose config changes.
 func (s *State) PutAll(all Batch) ([]Event, []schemas.Change, error) {
 	b := &batch{
-		Batch: all, State: s, given: make(map[ObjectKey]*schemas.Manifest, len(all.Manifests)), configs: map[string][]ObjectKey{},
+		Batch: all, State: s, given: make(map[ObjectKey]*schemas.Manifest, len(all.Manifests)), catalogs: map[string]*kinds.Catalog{},
 		events: make([]Event, 0, len(all.Manifests)), changes: make([]schemas.Change, 0, len(all.Manifests)),
 	}
 	for i, m := range b.Manifests {
@@ -63,12 +69,12 @@ func (s *State) PutAll(all Batch) ([]Event, []schemas.Change, error) {
 		}
 	}
 	for _, key := range deletes {
-		if user := b.userOf(key); user != "" {
-			return nil, nil, &InUseError{fmt.Sprintf("the %s %s is in use by %s; take it out of that first", key.Kind, key.Name, user)}
-		}
 		b.add(Deletion(key), schemas.Change{Kind: key.Kind, Tenant: key.Tenant, Name: key.Name, Outcome: schemas.OutcomeDeleted})
 	}
-	return b.events, b.changes, b.reviseUsers()
+	if err := b.reviseUsers(); err != nil {
+		return nil, nil, err
+	}
+	return b.events, b.changes, nil
 }
 
 // InUseError is why a ConfigMap or Secret cannot be deleted.
@@ -129,19 +135,21 @@ func (b *batch) add(event Event, change schemas.Change) {
 		}
 	}
 	if b.events = append(b.events, event); isConfig(change.Kind) {
-		b.configs[change.Tenant] = append(b.configs[change.Tenant], event.Object.Key)
+		b.configs = append(b.configs, event.Object.Key)
 	}
 }
 
-// finder looks a tenant's config up as the batch leaves it.
-func (b *batch) finder(tenant string) func(kind, name string) *schemas.Manifest {
-	return func(kind, name string) *schemas.Manifest {
-		key := ObjectKey{Kind: kind, Tenant: tenant, Name: name}
-		if m, given := b.given[key]; given || b.Objects[key] == nil {
-			return m
-		}
-		return &b.Objects[key].Manifest
+func (b *batch) catalog(tenant string) *kinds.Catalog {
+	if b.catalogs[tenant] == nil {
+		b.catalogs[tenant] = &kinds.Catalog{Find: func(ref kinds.ConfigRef) *schemas.Manifest {
+			key := ObjectKey{Kind: ref.Kind, Tenant: tenant, Name: ref.Name}
+			if m, given := b.given[key]; given || b.Objects[key] == nil {
+				return m
+			}
+			return &b.Objects[key].Manifest
+		}}
 	}
+	return b.catalogs[tenant]
 }
 
 // put adds one manifest. because is the config whose change has it applied again, if any.
@@ -165,6 +173,10 @@ func (b *batch) put(m schemas.Manifest, because string) error {
 		}
 	}
 	event, change, err := b.Revise(version)
+	if b.resolved += event.Object.cost; b.resolved > maxBatchBytes {
+		return fmt.Errorf("with their config and overrides, the apps that this touches come to over %d MiB by the app %s; "+
+			"apply them in parts, or have fewer of them share a ConfigMap or Secret", maxBatchBytes>>20, event.AppKey())
+	}
 	if app := b.LiveApp(event.AppKey()); app != nil && change.Revision == app.Revision.Number && version.Cause != "" {
 		event.Message, event.Object.Cause = strings.TrimSuffix(event.Message, " ("+version.Cause+")"), ""
 	}
@@ -181,53 +193,52 @@ func (b *batch) gather(m schemas.Manifest) (kinds.Inputs, kinds.FieldErrors) {
 	}
 	var spec schemas.AppSpec
 	_ = json.Unmarshal(m.Spec, &spec) // it was admitted
-	return kinds.Gather(&spec, b.finder(m.Metadata.Namespace))
+	return b.catalog(m.Metadata.Namespace).Gather(&spec)
 }
 
-// users lists the apps outside the batch that name some of a tenant's config, each with the first that it names.
-func (b *batch) users(configs func(tenant string) []ObjectKey) (apps []*App, named map[*App]ObjectKey) {
-	named = map[*App]ObjectKey{}
+// users lists, in order, the apps outside the batch that are in a tenant whose config changes.
+func (b *batch) users() (apps []*App) {
+	tenants := map[string]bool{}
+	for _, key := range b.configs {
+		tenants[key.Tenant] = true
+	}
 	for key, app := range b.Apps {
-		if _, given := b.given[key.Object()]; given || app.Deleted {
-			continue
-		}
-		keys := configs(key.Tenant)
-		if i := slices.IndexFunc(keys, func(config ObjectKey) bool { return kinds.Uses(app.Spec, config.Kind, config.Name) }); i >= 0 {
-			apps, named[app] = append(apps, app), keys[i]
+		if _, given := b.given[key.Object()]; tenants[key.Tenant] && !given && !app.Deleted {
+			apps = append(apps, app)
 		}
 	}
 	slices.SortFunc(apps, func(a, b *App) int { return a.Key.Compare(b.Key) })
-	return apps, named
+	return apps
 }
 
+// reviseUsers applies again each app outside the batch whose config changes, unless one cannot do without some that is deleted.
 func (b *batch) reviseUsers() error {
 	if len(b.configs) == 0 {
 		return nil
 	}
-	apps, named := b.users(func(tenant string) []ObjectKey { return b.configs[tenant] })
-	for _, app := range apps {
-		if err := b.put(b.Objects[app.Key.Object()].Manifest, named[app].Kind+" "+named[app].Name); err != nil {
-			return err
+	order := make(map[ObjectKey]int, len(b.configs))
+	for i, key := range b.configs {
+		order[key] = i
+	}
+	for _, app := range b.users() {
+		none := len(b.configs)
+		first, lost := none, none
+		for ref, needed := range kinds.Used(app.Spec) {
+			key := ObjectKey{Kind: ref.Kind, Tenant: app.Key.Tenant, Name: ref.Name}
+			if i, changes := order[key]; changes {
+				if first = min(first, i); needed && b.given[key] == nil {
+					lost = min(lost, i)
+				}
+			}
+		}
+		if lost != none {
+			return &InUseError{fmt.Sprintf("the %s %s is in use by the app %s; take it out of that first", b.configs[lost].Kind, b.configs[lost].Name, app.Key.Name)}
+		}
+		if first != none {
+			if err := b.put(b.Objects[app.Key.Object()].Manifest, b.configs[first].Kind+" "+b.configs[first].Name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
-}
-
-// userOf names an app outside the batch that cannot do without some config, or is "".
-func (b *batch) userOf(config ObjectKey) string {
-	if !isConfig(config.Kind) {
-		return ""
-	}
-	apps, _ := b.users(func(tenant string) []ObjectKey {
-		if tenant != config.Tenant {
-			return nil
-		}
-		return []ObjectKey{config}
-	})
-	for _, app := range apps {
-		if _, errs := b.gather(b.Objects[app.Key.Object()].Manifest); errs != nil {
-			return "the app " + app.Key.Name
-		}
-	}
-	return ""
 }

@@ -24,7 +24,9 @@ type ObjectChange struct {
 	spec      *schemas.AppSpec
 	revision  *Revision
 	scale     Scale
-	err       error
+	// cost is the bytes of the inputs, and of all the templates that were made of them.
+	cost int
+	err  error
 }
 
 // resolve decodes an app. Its revision gets the number that the first caller gives it.
@@ -36,8 +38,12 @@ func (c *ObjectChange) resolve(number func(*Revision) int) error {
 		}
 		c.spec, c.revision, c.scale = new(app.Spec), revisionOf(&app), Scale{PerSite: app.PerSite, TargetBits: app.TargetBits}
 		c.revision.Number = number(c.revision)
+		c.cost = new(inputsOr(c.Inputs)).Size() + (1+app.Alike)*c.revision.Bytes
+		counted := map[*Revision]bool{}
 		for _, own := range c.revision.Sites {
-			own.Number = c.revision.Number
+			if own.Number = c.revision.Number; !counted[own] {
+				c.cost, counted[own] = c.cost+own.Bytes, true
+			}
 		}
 	})
 	return c.err
