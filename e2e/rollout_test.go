@@ -10,6 +10,7 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/testhost"
+	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -67,7 +68,9 @@ func TestUnderTrafficAnAppIsUpdatedRolledBackAndDrainedWithinItsBudget(t *testin
 	for _, tag := range []string{"1", "2"} {
 		hostA.Publish(image+tag, map[string][]byte{"version": []byte(tag)})
 	}
-	web := func(tag string) string { return fmt.Sprintf("image: %q, env: {VERSION: v%s}, replicas: 3, %s", image+tag, tag, slowWeb) }
+	web := func(tag string) string {
+		return fmt.Sprintf("image: %q, env: {VERSION: v%s}, replicas: 3, %s", image+tag, tag, slowWeb)
+	}
 	check := func(what string, seen traffic, versions ...string) {
 		t.Helper()
 		t.Logf("%s: %+v", what, seen)
@@ -140,4 +143,24 @@ func TestAVolumeOutlastsAnUpdateARestartOfItsAgentAndItsApp(t *testing.T) {
 		t.Errorf("the engine still has %s", left)
 	}
 	deploy("e", "e")
+}
+
+func TestAppsScaleByTheCPUAndTrafficOfTheirContainers(t *testing.T) {
+	t.Parallel()
+	f := startCentre(t, "--postgres", "off", "--offer-every", "500ms")
+	host := testhost.NewHost(t)
+	f.join(host, "a", host.Socket)
+	f.apply("busy", `image: `+testhost.Busybox+`, command: [sh, -c, "trap exit TERM; while [ ! -e /tmp/rest ]; do :; done; sleep 9999 & wait"],
+		resources: {cpu: 50m}, autoscale: {maxReplicas: 2, targetCPUUtilizationPercentage: 40, scaleDownAfterSeconds: 1}`)
+	web := f.deploy("web", `image: `+testhost.Busybox+`, `+serving+`, autoscale: {maxReplicas: 2, targetBandwidth: 5k, scaleDownAfterSeconds: 1}`)
+	for _, task := range f.awaitTasks("busy", 2, nil) {
+		f.skerry("exec", task.ID, "--", "touch", "/tmp/rest")
+	}
+	await.True(t, "web grows under requests", func() (bool, []schemas.Task) {
+		_, _ = get("http://" + web[0].Endpoints["http"])
+		tasks := f.tasks("web")
+		return len(tasks) == 2, tasks
+	})
+	f.awaitTasks("busy", 1, nil)
+	f.awaitTasks("web", 1, nil)
 }

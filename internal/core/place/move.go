@@ -81,7 +81,7 @@ func (j *job) move(move workload.Start, budget *workload.Budget) step {
 	fits := (!beside || eager) && j.without(old, func() bool { return len(j.pool(group).survey().feasible) > 0 })
 	j.setLeaving(old, false)
 	switch {
-	case beside && !(fits && mayStop):
+	case beside && (!fits || !mayStop):
 		return deferred
 	case !fits:
 		return stuck

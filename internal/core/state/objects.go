@@ -160,12 +160,13 @@ func (s *State) applyApp(a *Applied) bool {
 	if e.Failure != nil && s.decidedApp(e) == nil || change.resolve(func(*Revision) int { return e.Revision }) != nil {
 		return false
 	}
-	if app == nil {
+	switch {
+	case app == nil:
 		app = &App{Key: key, Tasks: map[string]*Task{}}
 		s.Apps[key] = app
-	} else if app.Deleted {
+	case app.Deleted:
 		*app = App{Key: key, Tasks: app.Tasks}
-	} else if (app.Spec.Autoscale == nil) != (change.spec.Autoscale == nil) {
+	case (app.Spec.Autoscale == nil) != (change.spec.Autoscale == nil):
 		s.commandAll(a, app)
 	}
 	followJob(app, change, a.Time)
