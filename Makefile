@@ -38,7 +38,7 @@ fuzz: ## Fuzz the readers of manifests, reports and tokens, for a minute each
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/core/report
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/identity
 
-simulate: ## Run 10,000 seeded storms over the core (4 minutes)
+simulate: ## Run 10,000 seeded storms over the core (12 minutes)
 	go test -count=1 -timeout 30m -run Storm ./internal/core/simulation -seeds 10000
 
 chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (as root; 8 minutes)

@@ -22,7 +22,7 @@ const (
 // Why is the reasons for a placement, as they were at the time.
 type Why struct {
 	// Of Nodes considered, Feasible passed every filter. Avoided of those were kept
-	// as a last resort, and the draw was among Finalists.
+	// as a last resort, and the draw was among Finalists. With none, Notes says why no node was drawn.
 	Nodes     int `json:"nodes"`
 	Feasible  int `json:"feasible"`
 	Avoided   int `json:"avoided,omitempty"`

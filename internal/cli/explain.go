@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,10 @@ const explainedTasks = 3
 
 var causes = map[string]string{
 	schemas.CauseUpdate:    "of an older revision",
+	schemas.CauseMakeRoom:  "of an older revision, which stopped first to make room",
+	schemas.CauseDrain:     "whose node is drained",
+	schemas.CauseEmptied:   "which a forced drain stopped",
+	schemas.CauseRebalance: "which a rebalance moves",
 	schemas.CauseNodeLost:  "whose node was lost",
 	schemas.CauseFailed:    "which could not run as placed",
 	schemas.CauseUnfit:     "which kept failing on its node",
@@ -153,7 +158,7 @@ func explainTask(p *page, task schemas.PlacedTask) {
 	why := task.Why
 	p.heading(fmt.Sprintf("%s is on %s/%s", task.Task, task.Site, task.Node))
 	if task.Replaces != "" {
-		p.linef("  it replaces %s, %s", task.Replaces, causes[task.Cause])
+		p.linef("  it replaces %s, %s", task.Replaces, cmp.Or(causes[task.Cause], "for the cause "+task.Cause))
 	}
 	p.linef("  %d of %s passed the filters", why.Feasible, units.Count(why.Nodes, "node"))
 	for _, refusal := range why.Refusals {
@@ -164,7 +169,9 @@ func explainTask(p *page, task schemas.PlacedTask) {
 	}
 	p.linef("  it scored %d, and the best was %d (before weights: %s)", why.Score, why.BestScore, listScores(why.Scores))
 	choice := "it had the fewest replicas of the nodes near the best score"
-	if why.Finalists > 1 {
+	if why.Finalists == 0 {
+		choice = "its node was not drawn"
+	} else if why.Finalists > 1 {
 		choice = fmt.Sprintf("it was drawn from the %d nodes near the best score with the fewest replicas", why.Finalists)
 	}
 	p.linef("  %s (policy %s, seed %d)", choice, why.Policy, why.Seed)

@@ -201,7 +201,7 @@ func (j *job) start(s *survey, start workload.Start) {
 func (j *job) place(s *survey, start workload.Start, n *node, why schemas.Why, note string) {
 	why.Policy, why.Seed, why.Notes = j.Policy.Version(), j.Seed, j.notes
 	if note != "" {
-		why.Notes, why.Finalists = append(slices.Clip(why.Notes), note), 1
+		why.Notes, why.Finalists = append(slices.Clip(why.Notes), note), 0
 		why.Scores, why.Score = s.scores(n)
 	}
 	if reason := s.lastResort(n); reason != "" {
