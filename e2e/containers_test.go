@@ -58,7 +58,9 @@ func TestATaskWithProbesPartsAndVolumesLivesThroughRestartsOfItsAgent(t *testing
 	if page, err := get("http://" + task.Endpoints["http"]); page != secret+" "+secret+" 0" {
 		t.Errorf("the page is %q, %v", page, err)
 	}
-	broken := f.awaitTask("broken", "crashes", func(t schemas.Task) bool { return t.State == schemas.TaskCrashing && t.Reason == schemas.ReasonInitFailed })
+	broken := f.awaitTask("broken", "crashes", func(t schemas.Task) bool {
+		return t.State == schemas.TaskCrashing && t.Reason == schemas.ReasonInitFailed
+	})
 	if output := f.skerry("logs", broken.ID); !strings.Contains(output, "no database") {
 		t.Errorf("the output of a task whose init container fails is %q", output)
 	}

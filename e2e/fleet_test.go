@@ -26,7 +26,7 @@ var brisk = []string{"--offer-every", "300ms", "--silent-after", "4s", "--lost-a
 type fleet struct {
 	t           testing.TB
 	dir, listen string
-	args        []string
+	args, env   []string
 	server      *testhost.Process
 	api         *client.Client
 }
@@ -50,7 +50,7 @@ func startProgram(t testing.TB, ip string, args ...string) *fleet {
 func (f *fleet) start() {
 	f.t.Helper()
 	cmd := exec.Command(filepath.Join(bin, "skerry"), f.args...)
-	cmd.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"))
+	cmd.Env = slices.Concat(os.Environ(), f.env, []string{"PATH=" + bin + ":" + os.Getenv("PATH")})
 	f.server = testhost.Start(f.t, cmd)
 	await.True(f.t, "the centre is ready", func() (bool, string) {
 		output := f.server.Output()

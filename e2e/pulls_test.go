@@ -41,7 +41,9 @@ func frontOf(t *testing.T, registry string, admit func(http.ResponseWriter, *htt
 func TestANodePinsTagsAndPullsWithCredentialsAndThroughAMirror(t *testing.T) {
 	t.Parallel()
 	f, host, store := startCentre(t, "--postgres", "off"), testhost.NewHost(t), testhost.NewRegistry(t)
-	publish := func(name, version string) { host.Publish(store+"/"+name, map[string][]byte{"version": []byte(version)}) }
+	publish := func(name, version string) {
+		host.Publish(store+"/"+name, map[string][]byte{"version": []byte(version)})
+	}
 	publish("web:1", "one")
 	private := frontOf(t, store, func(w http.ResponseWriter, r *http.Request) bool {
 		if user, password, _ := r.BasicAuth(); user == "me" && password == "sesame" {
@@ -83,7 +85,9 @@ func TestANodePinsTagsAndPullsWithCredentialsAndThroughAMirror(t *testing.T) {
 		f.applyText(strings.Replace(manifest(name, spec), "{name:", "{namespace: other, name:", 1))
 	}
 	for name, want := range map[string]string{"pulls": "no basic auth credentials", "never": "with imagePullPolicy Never it pulls none"} {
-		f.awaitTask(name, "is blocked", func(t schemas.Task) bool { return t.Reason == schemas.ReasonPullFailed && strings.Contains(t.Message, want) })
+		f.awaitTask(name, "is blocked", func(t schemas.Task) bool {
+			return t.Reason == schemas.ReasonPullFailed && strings.Contains(t.Message, want)
+		})
 	}
 
 	var sawLogin atomic.Bool

@@ -116,8 +116,14 @@ var taskHeader = []string{"TASK", "REV", "NODE", "STATE", "RESTARTS", "AGE", "EN
 
 func taskCells(t schemas.Task) []string {
 	state := string(t.State)
-	if t.State != schemas.TaskRunning && t.Reason != "" {
+	switch running := t.State == schemas.TaskRunning; {
+	case !running && t.Reason != "":
 		state += " (" + t.Reason + ")"
+	case !running || t.Ready:
+	case t.Reason == schemas.ReasonUnready || t.Reason == schemas.ReasonUnhealthy:
+		state += " (not ready: " + t.Message + ")"
+	default: // any other reason is that of its last exit
+		state += " (not ready)"
 	}
 	return []string{t.ID, strconv.Itoa(t.Revision), t.Site + "/" + t.Node, state, strconv.Itoa(t.Restarts), age(t.Created), orDash(pairs(t.Endpoints))}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ type Runtime interface {
 	List(ctx context.Context) ([]Container, error)
 	// Start makes those of the task's containers that are missing, and starts the one that its Part names if MayStart
 	// allows. Starting the main one stops the sidecars. It returns the main one's ID. It never pulls: see ErrNoImage.
+	// After any error but an UnsureError it has started nothing.
 	Start(ctx context.Context, task Task) (id string, err error)
 	// Stop asks one container to stop, kills it after grace, and leaves it in place.
 	// It returns the exit code if that is known. One that does not run is no error.
@@ -66,6 +68,12 @@ type Registry interface {
 	Resolve(ctx context.Context, image string, login *Login) (digest string, err error)
 	// Tag gives an image that the machine holds a further name.
 	Tag(ctx context.Context, image, name string) error
+}
+
+// Networked is a Runtime whose containers have addresses of their own.
+type Networked interface {
+	// DialAddress is Dial as a client of the task would: it does not reach the container's own loopback.
+	DialAddress(ctx context.Context, id string, port int) (net.Conn, error)
 }
 
 // Pretender is a Runtime whose containers have nothing to probe, so it says how each probe goes.
@@ -171,6 +179,13 @@ var ErrRefused = errors.New("the registry refused")
 
 // ErrNoContainer is the answer for an ID that is not one of the owner's containers.
 var ErrNoContainer = errors.New("this node has no such container")
+
+// UnsureError is Start's answer when the container may have been started all the same.
+type UnsureError struct{ Err error }
+
+func (e UnsureError) Error() string { return e.Err.Error() }
+
+func (e UnsureError) Unwrap() error { return e.Err }
 
 // PortTakenError is Start's answer when something else holds one of the task's host ports.
 type PortTakenError struct {

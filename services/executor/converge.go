@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
@@ -46,8 +47,14 @@ func (a *Agent) saveMemory(memory converge.Memory) {
 }
 
 // converge starts every step and listing that is due, until ctx ends. Each runs
-// by itself, so one that hangs holds up nothing else.
+// by itself, so one that hangs holds up nothing else. It returns once they have all ended.
 func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
+	save := func(memory converge.Memory) {
+		if !reflect.DeepEqual(memory, saved) {
+			a.saveMemory(memory)
+		}
+		saved = memory
+	}
 	var lastListing time.Time
 	for {
 		now := time.Now()
@@ -72,22 +79,21 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 			}
 		})
 
-		// A new command is on disk before anything is done about it; lesser changes hold up no restart.
-		if memory.Command != saved.Command {
-			a.saveMemory(memory)
-			saved = memory
+		// A new command, or that a job begins, is on disk before anything is done about it; lesser changes hold up no restart.
+		if memory.Command != saved.Command || slices.ContainsFunc(steps.Starts, func(s converge.Start) bool { return s.First }) {
+			save(memory)
 		}
 		a.launch(ctx, steps)
 		a.tell.Send()
-		if !reflect.DeepEqual(memory, saved) {
-			a.saveMemory(memory)
-			saved = memory
-		}
+		save(memory)
 
 		if !steps.Again.IsZero() {
 			wait = min(wait, steps.Again.Sub(now))
 		}
 		if !a.work.Wait(ctx, wait-time.Since(now)) {
+			a.steps.Wait()
+			a.locked(func() { memory = a.machine.Memory() })
+			save(memory)
 			return
 		}
 	}

@@ -176,7 +176,6 @@ func (a *Agent) Run(ctx context.Context) error {
 	loops.Go(func() { a.tidyImages(ctx) })
 	a.converge(ctx, memory)
 	loops.Wait()
-	a.steps.Wait()
 	return ctx.Err()
 }
 

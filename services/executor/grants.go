@@ -14,13 +14,13 @@ const (
 	grantsFile    = "grants.json"
 	grantsVersion = 1
 
-	// anyone is granted an image that has also been pulled without credentials.
+	// anyone is granted an image that has been pulled without credentials.
 	anyone = ""
 	// pulling goes before a tenant whose pull has yet to succeed.
 	pulling = "?"
 )
 
-// grants has, by the name of each image that came with credentials, the tenants whom a registry
+// grants has, by the name of each image that the agent has pulled, the tenants whom a registry
 // has given it. Any other must pull it for itself, though the node holds it. The lists are never changed in place.
 type grants map[string][]string
 
@@ -41,8 +41,16 @@ func (g grants) reserve(name, tenant string) {
 	g[name] = slices.Concat(g[name], []string{pulling + tenant})
 }
 
-func (g grants) release(name, tenant string) {
-	if i := slices.Index(g[name], pulling+tenant); i >= 0 {
+func (g grants) release(name, tenant string) { g.remove(name, pulling+tenant) }
+
+func (g grants) add(name, tenant string) {
+	if !slices.Contains(g[name], tenant) {
+		g[name] = slices.Concat(g[name], []string{tenant})
+	}
+}
+
+func (g grants) remove(name, tenant string) {
+	if i := slices.Index(g[name], tenant); i >= 0 {
 		g[name] = slices.Concat(g[name][:i], g[name][i+1:])
 	}
 	if len(g[name]) == 0 {
@@ -50,27 +58,33 @@ func (g grants) release(name, tenant string) {
 	}
 }
 
-// record notes a pull that has succeeded, under the image's digests as a tag may move. It forgets the images that have gone.
-func (g grants) record(site *surveyed, name, tenant string, withLogin bool) {
-	maps.DeleteFunc(g, func(name string, tenants []string) bool {
-		return site.held(name) == nil && !slices.ContainsFunc(tenants, func(t string) bool { return strings.HasPrefix(t, pulling) })
-	})
-	held := site.held(name)
-	if held == nil {
-		return
-	}
-	names := site.namesOf(held.ID)
-	if !withLogin {
-		if tenant = anyone; g.allow(anyone, names) {
-			return
+func granted(tenant string) bool { return !strings.HasPrefix(tenant, pulling) }
+
+// pulled reports whether the agent itself has pulled the image that has these names.
+func (g grants) pulled(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return slices.ContainsFunc(g[name], granted) })
+}
+
+// settle follows a listing, and takes the grants as they were before that. It moves those
+// of a tag, which may move, to the image's digests, and forgets the images that have gone.
+func (g grants) settle(site *surveyed, before grants) {
+	for name, tenants := range before {
+		var digests []string
+		if held := site.held(name); held != nil {
+			digests = slices.DeleteFunc(site.namesOf(held.ID), func(name string) bool { return !strings.Contains(name, "@") })
+			if len(digests) == 0 || slices.Contains(digests, name) {
+				continue
+			}
+		} else if slices.ContainsFunc(g[name], func(tenant string) bool { return !granted(tenant) }) {
+			continue // it may have arrived since
 		}
-	}
-	if digests := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, "@") }); len(digests) > 0 {
-		names = digests
-	}
-	for _, name := range names {
-		if !slices.Contains(g[name], tenant) {
-			g[name] = slices.Concat(g[name], []string{tenant})
+		for _, tenant := range tenants {
+			if granted(tenant) {
+				g.remove(name, tenant)
+				for _, digest := range digests {
+					g.add(digest, tenant)
+				}
+			}
 		}
 	}
 }

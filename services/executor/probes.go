@@ -90,7 +90,11 @@ func (a *Agent) act(ctx context.Context, container string, action converge.Actio
 		wake.Sleep(ctx, time.Duration(action.SleepSeconds)*time.Second)
 		return nil
 	}
-	conn, err := a.runtime.Dial(ctx, container, action.Port)
+	dial := a.runtime.Dial
+	if networked, ok := a.runtime.(runtimes.Networked); ok {
+		dial = networked.DialAddress
+	}
+	conn, err := dial(ctx, container, action.Port)
 	if errors.Is(err, runtimes.ErrNotItsPort) {
 		// The task is on the node's network, where it may listen on a port that it does not declare.
 		conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort("localhost", strconv.Itoa(action.Port)))

@@ -114,8 +114,9 @@ func (a *Agent) fetchFrom(ctx context.Context, p converge.Pull, source string, s
 			return err
 		}
 	}
-	name := runtimes.ShortName(source)
+	name, grantee := runtimes.ShortName(source), anyone
 	if login != nil {
+		grantee = p.Tenant
 		a.editGrants(func(g grants) { g.reserve(name, p.Tenant) })
 		defer a.editGrants(func(g grants) { g.release(name, p.Tenant) })
 	}
@@ -133,12 +134,12 @@ func (a *Agent) fetchFrom(ctx context.Context, p converge.Pull, source string, s
 	}
 	// What has been pulled is recorded even if it is no longer wanted.
 	ctx = context.WithoutCancel(ctx)
+	a.editGrants(func(g grants) { g.add(name, grantee) })
 	a.shelf.note(name)
 	a.name(ctx, p, name)
 	if !a.surveyImages(ctx) {
 		return errors.New("the runtime does not list its images")
 	}
-	a.editGrants(func(g grants) { g.record(&a.site, name, p.Tenant, login != nil) })
 	return nil
 }
 
@@ -159,7 +160,7 @@ func (a *Agent) name(ctx context.Context, p converge.Pull, pulled string) {
 	a.shelf.note(p.Image)
 }
 
-// heldDigest is what a tag stood for when the node pulled it, or empty if it never has. The caller holds the lock.
+// heldDigest is that of the image that the node holds under a tag, or empty if it has none. The caller holds the lock.
 func (a *Agent) heldDigest(image string) string {
 	if held := a.find(converge.Pull{Image: image}); held != nil {
 		for _, name := range a.site.namesOf(held.ID) {
@@ -183,10 +184,11 @@ func (a *Agent) lookUp(ctx context.Context, step converge.Lookup) {
 func (a *Agent) resolve(ctx context.Context, step converge.Lookup) (string, error) {
 	a.surveyImages(ctx)
 	var sources []string
-	var held bool
+	var held, pulled bool
 	var last string
 	a.locked(func() {
 		sources, held, last = a.sources(step.Image), a.usable(converge.Pull{Image: step.Image}, step.Template.Tenant) != "", a.heldDigest(step.Image)
+		pulled = held && a.grants.pulled(a.site.namesOf(a.find(converge.Pull{Image: step.Image}).ID))
 	})
 	if held && last == "" {
 		return "", nil
@@ -201,7 +203,7 @@ func (a *Agent) resolve(ctx context.Context, step converge.Lookup) (string, erro
 	switch {
 	case !held:
 		return "", err
-	case errors.Is(err, runtimes.ErrRefused):
+	case !pulled, errors.Is(err, runtimes.ErrRefused):
 		return "", nil // some engines give their own builds a digest too
 	}
 	return last, nil

@@ -55,10 +55,16 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Part: step.Part, Made: step.Made, Env: a.environment(step),
 		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
 	})
+	_, unsure := errors.AsType[runtimes.UnsureError](err)
 	if ctx.Err() != nil {
+		if err != nil && !unsure {
+			a.locked(func() { a.machine.NotStarted(step.Task) })
+		}
 		return
 	}
-	result := converge.StartResult{Container: id, Error: message(err), NoImage: errors.Is(err, runtimes.ErrNoImage), Vanished: errors.Is(err, runtimes.ErrNoContainer)}
+	result := converge.StartResult{
+		Container: id, Error: message(err), Unsure: unsure, NoImage: errors.Is(err, runtimes.ErrNoImage), Vanished: errors.Is(err, runtimes.ErrNoContainer),
+	}
 	var taken *runtimes.PortTakenError
 	switch {
 	case err == nil && step.Part != "":

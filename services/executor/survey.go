@@ -3,6 +3,7 @@ package executor
 import (
 	"cmp"
 	"context"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -102,13 +103,16 @@ func (a *Agent) surveyImages(ctx context.Context) bool {
 	var listing converge.Listing
 	a.locked(func() { listing = a.machine.BeginListing(time.Now()) })
 	number := a.imageLists.Add(1)
+	var before grants
+	a.locked(func() { before = maps.Clone(a.grants) })
 	images, err := a.runtime.Images(ctx)
 	if err != nil {
 		return false
 	}
 	slices.SortFunc(images, func(a, b runtimes.Image) int { return cmp.Compare(a.Name, b.Name) })
-	a.change(func() {
+	a.editGrants(func(g grants) {
 		a.site.images, a.imagesListed = images, number
+		g.settle(&a.site, before)
 		a.machine.Holds(listing, func(p converge.Pull) bool { return a.usable(p, p.Tenant) != "" })
 	})
 	return true

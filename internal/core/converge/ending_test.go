@@ -106,3 +106,47 @@ func TestATaskWaitsForOneThatIsLeavingItsVolume(t *testing.T) {
 	n.run(time.Second).order(func(c *schemas.Command) { c.Tasks = []schemas.Assignment{{Task: "next", Template: "h"}} })
 	n.run(time.Second).expect("start main, stop main, remove, start main", "running ready, stopping, stopped, running ready")
 }
+
+func TestALeasedJobStartsAgainOnlyIfItSurelyNeverRan(t *testing.T) {
+	leased := func(n *node) *node {
+		n.SetLeases(map[string]time.Time{"t": n.now.Add(time.Second)})
+		return n
+	}
+	for name, c := range map[string]struct {
+		after     func(*node)
+		did, said string
+	}{
+		"its agent dies": {after: (*node).restart, said: "failed lease-over"},
+		"its agent dies, and the lease is renewed at once": {after: func(n *node) { n.restart(); leased(n) }, said: "failed vanished"},
+		"the call times out": {
+			after: func(n *node) { n.Started("t", converge.StartResult{Error: "timeout", Unsure: true}, n.now) },
+			said:  "blocked start-failed, failed lease-over",
+		},
+		"the call is refused": {
+			after: func(n *node) { n.Started("t", converge.StartResult{Error: "no secret"}, n.now); n.SetLeases(nil) },
+			did:   "start main", said: "blocked start-failed, running ready",
+		},
+		"its agent stops in good order": {after: func(n *node) { n.NotStarted("t"); n.restart() }, did: "start main", said: "running ready"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := leased(start(t, schemas.Template{Job: true, WhenDisconnected: schemas.DisconnectedStop}))
+			n.Observe(n.BeginListing(n.now), nil, n.now)
+			if starts := n.Next(n.now).Starts; len(starts) != 1 || !starts[0].First {
+				t.Fatalf("it asks for %+v", starts)
+			}
+			// Whatever that started, the watchdog has removed.
+			n.now = n.now.Add(time.Minute)
+			c.after(n)
+			leased(n.run(time.Second)).run(500*time.Millisecond).expect(c.did, c.said)
+		})
+	}
+}
+
+func TestALeasedJobDoesNotRepeatItsInitContainer(t *testing.T) {
+	n := start(t, schemas.Template{Job: true, WhenDisconnected: schemas.DisconnectedStop, Init: []schemas.TaskContainer{{Name: "a"}}})
+	n.SetLeases(map[string]time.Time{"t": n.now.Add(time.Hour)})
+	n.run(time.Second).restart()
+	n.task = nil
+	n.run(time.Second).SetLeases(map[string]time.Time{"t": n.now.Add(time.Hour)})
+	n.run(time.Second).expect("start a", "starting, failed lease-over")
+}

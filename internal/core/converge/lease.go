@@ -41,7 +41,7 @@ func (m *Machine) unleased(t *task, now time.Time) bool {
 
 // suspend notes that a task that has run must do without its lease.
 func (m *Machine) suspend(t *task, now time.Time) {
-	if !t.Made && t.initRunning == "" {
+	if !t.Made && !t.Begun && t.initRunning == "" {
 		return
 	}
 	if t.initRunning = ""; t.template.Job {

@@ -66,6 +66,10 @@ type TaskMemory struct {
 	PreStop map[string]Action `json:"preStop,omitempty"`
 	// WasReady is kept only of a task with probes or sidecars.
 	WasReady bool `json:"wasReady,omitempty"`
+	// StartedUp names the containers whose start-up probe has passed since they last started.
+	StartedUp []string `json:"startedUp,omitempty"`
+	// Begun is set while any container of a job may have been started. See Start.First.
+	Begun bool `json:"begun,omitempty"`
 	// Outcome is how a job ended.
 	Outcome *schemas.TaskStatus `json:"outcome,omitempty"`
 	// Parked is set once a kept task has nothing more to report.
@@ -100,7 +104,7 @@ func (m *Machine) Memory() Memory {
 	}
 	for id, t := range m.tasks {
 		if !t.gone {
-			memory.Tasks[id] = t.TaskMemory
+			memory.Tasks[id] = t.memory()
 		}
 	}
 	return memory

@@ -107,7 +107,7 @@ func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
 
 func (m *Machine) vanished(t *task, now time.Time) {
 	switch t.initRunning = ""; {
-	case !t.Made:
+	case !t.Made && !t.Begun:
 	case t.template.Job:
 		t.explain(schemas.ReasonVanished, "its container was removed before it was seen to end", nil)
 		m.finish(t, schemas.TaskFailed, now)
@@ -126,7 +126,7 @@ func (m *Machine) started(t *task, adopted bool, now time.Time) {
 	t.Made, t.phase, t.status.RuntimeID, t.initRunning, t.needsImage, t.failures = true, Running, t.container, "", false, 0
 	t.begin(m.settle, adopted, t.WasReady, now)
 	for _, u := range t.sidecars {
-		*u = unit{name: u.name, probes: u.probes}
+		*u = unit{name: u.name, probes: u.probes, startedUp: adopted && u.startedUp}
 	}
 }
 

@@ -77,7 +77,7 @@ func (m *Machine) observeInit(t *task, now time.Time) {
 }
 
 func (m *Machine) initStarted(t *task, name string, now time.Time) {
-	t.initRunning, t.status.RuntimeID = name, t.container
+	t.initRunning, t.status.RuntimeID, t.Begun = name, t.container, t.template.Job
 	if t.exits == 0 {
 		t.explain("", "running init container "+name, nil)
 		m.report(t, schemas.TaskStarting, now)

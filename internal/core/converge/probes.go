@@ -83,6 +83,7 @@ func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
 // equip gives a unit its probes and its hook.
 func (t *task) equip(u *unit, c schemas.TaskContainer) {
+	u.startedUp = slices.Contains(t.StartedUp, u.name)
 	kinds := []ProbeKind{Startup, Readiness, Liveness}
 	for i, p := range []*schemas.Probe{c.Startup, c.Readiness, c.Liveness} {
 		if p != nil {
@@ -124,12 +125,12 @@ func (p probe) period() time.Duration {
 	return seconds(cmp.Or(p.PeriodSeconds, schemas.DefaultProbePeriodSeconds))
 }
 
-func (p probe) begin(wasReady bool, now time.Time) *prober {
+func (p probe) begin(passed bool, now time.Time) *prober {
 	delay := seconds(p.InitialDelaySeconds)
 	if p.kind == Liveness {
 		return &prober{probe: p, passing: true, dueAt: now.Add(cmp.Or(delay, p.period()))}
 	}
-	if wasReady {
+	if passed {
 		return &prober{probe: p, passing: true, everPassed: true, dueAt: now}
 	}
 	return &prober{probe: p, dueAt: now.Add(delay), countAt: now.Add(delay + p.period())}
@@ -166,6 +167,7 @@ func (m *Machine) Checked(check Check, result CheckResult, now time.Time) {
 	if p.take(result, now.Sub(u.startedAt), now) {
 		u.unhealthy = p.failure
 	}
+	u.startedUp = u.startedUp || p.kind == Startup && p.passing
 	m.judge(t, now)
 }
 

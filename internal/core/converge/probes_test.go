@@ -93,3 +93,19 @@ func TestATaskIsUnreadyWhileASidecarIsDownAndStopsMainFirst(t *testing.T) {
 	n.restart()
 	n.run(time.Second).expect("stop main, hook 9, stop s, remove", "stopping, stopped")
 }
+
+func TestAStartUpProbeThatHasPassedIsMadeAgainOnlyAfterAnExit(t *testing.T) {
+	setup := schemas.Setup{Startup: probe(), Readiness: probe()}
+	n := start(t, schemas.Template{Setup: &setup, Sidecars: []schemas.TaskContainer{{Name: "s", Setup: setup}}})
+	n.failing = []string{"main readiness"}
+	n.run(5*time.Second).expect("start main, start s", "running, running unready")
+	n.failing = []string{"main readiness", "main start-up", "s start-up"}
+	for range 2 {
+		n.restart()
+		n.restart() // before it has seen its containers
+		n.run(time.Minute).expect("", "running, running unready")
+	}
+	n.set("main", converge.Exited, 1)
+	n.run(time.Second).restart()
+	n.run(5 * time.Second).lists("running: its start-up probe failed: no")
+}

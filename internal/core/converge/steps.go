@@ -26,6 +26,8 @@ type Start struct {
 	Part string
 	// Made is set if the last listing had the main container.
 	Made bool
+	// First is set if it may be the first to run anything of a job. The Memory must be stored before it is taken.
+	First bool
 	// Images has one for each of the template's Containers, in their order.
 	Images []Pull
 	// By is the end of the task's lease, or zero if it needs none.
@@ -100,9 +102,10 @@ func (m *Machine) Next(now time.Time) Steps {
 		default:
 			if t.starting, t.busy = t.nextStart(due); t.busy {
 				starting++
+				t.first, t.Begun = t.template.Job && !t.Begun && !t.Made, t.template.Job
 				steps.Starts = append(steps.Starts, Start{
 					Task: t.id, Template: t.template, HostPorts: t.assignment.HostPorts, Slot: t.assignment.Slot,
-					Part: t.starting, Made: t.container != "", Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
+					Part: t.starting, Made: t.container != "", First: t.first, Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
 				})
 			}
 		}
@@ -131,6 +134,8 @@ type StartResult struct {
 	Container string
 	Error     string
 	NoImage   bool
+	// Unsure is set if the container may have been started in spite of Error.
+	Unsure bool
 	// Vanished is set if the container that was Made has gone.
 	Vanished  bool
 	PortTaken *schemas.TakenPort
@@ -140,6 +145,9 @@ type StartResult struct {
 func (m *Machine) Started(id string, result StartResult, now time.Time) {
 	t := m.tasks[id]
 	t.busy, t.touched = false, m.nextTick()
+	if result.Error != "" && !result.Unsure {
+		m.NotStarted(id)
+	}
 	sidecar := slices.IndexFunc(t.sidecars, func(u *unit) bool { return u.name == t.starting })
 	switch {
 	case result.Vanished:
@@ -170,6 +178,13 @@ func (m *Machine) Started(id string, result StartResult, now time.Time) {
 		t.failures++
 		t.retryAt = now.Add(backOff(t.failures))
 		m.block(t, schemas.ReasonStartFailed, result.Error, now)
+	}
+}
+
+// NotStarted notes that a Start has surely started nothing. An agent that is stopping calls it in place of Started.
+func (m *Machine) NotStarted(id string) {
+	if t := m.tasks[id]; t.first {
+		t.Begun = false
 	}
 }
 

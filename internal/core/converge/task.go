@@ -24,6 +24,8 @@ type task struct {
 	parts []Part
 	// initRunning names the init container that is taken to run, and starting the part that the last Start was for.
 	initRunning, starting string
+	// first is set if the last Start was the one that set Begun.
+	first bool
 	// broken is set while a container that cannot be started is in the way.
 	broken bool
 	// unsure is set while a container may exist, or have changed, in a way that no listing has shown yet.
@@ -69,6 +71,17 @@ func (t *task) assign(assignment schemas.Assignment, template schemas.Template) 
 		t.equip(sidecar, c)
 		t.sidecars = append(t.sidecars, sidecar)
 	}
+}
+
+func (t *task) memory() TaskMemory {
+	memory := t.TaskMemory
+	memory.StartedUp = nil
+	for _, u := range t.units() {
+		if u.startedUp {
+			memory.StartedUp = append(memory.StartedUp, u.name)
+		}
+	}
+	return memory
 }
 
 // units has the main container first.

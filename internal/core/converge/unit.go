@@ -39,6 +39,8 @@ type unit struct {
 	// probes are as the template has them, and probers their course since the last start.
 	probes  []probe
 	probers []*prober
+	// startedUp is set once its start-up probe has passed, also under an earlier agent.
+	startedUp bool
 	// unhealthy is why it is to be stopped, and down why a sidecar is not up.
 	unhealthy, down string
 }
@@ -57,8 +59,9 @@ func (u *unit) settlesAt(settle time.Duration) time.Time {
 func (u *unit) begin(settle time.Duration, adopted, wasReady bool, now time.Time) {
 	u.running, u.startedAt, u.unhealthy, u.probers = true, now, "", nil
 	u.settled = adopted || !u.settlesAt(settle).After(now)
+	u.startedUp = adopted && (u.startedUp || wasReady)
 	for _, p := range u.probes {
-		u.probers = append(u.probers, p.begin(adopted && wasReady, now))
+		u.probers = append(u.probers, p.begin(adopted && wasReady || p.kind == Startup && u.startedUp, now))
 	}
 }
 
@@ -78,7 +81,7 @@ func (u *unit) end(exit Exit, now time.Time) (reason, message string) {
 
 // fail has the first failure tried again at once, and later ones with back-off.
 func (u *unit) fail(now time.Time) {
-	u.running, u.settled, u.unhealthy, u.retryAt = false, false, "", now
+	u.running, u.settled, u.startedUp, u.unhealthy, u.retryAt = false, false, false, "", now
 	if u.exits > 0 {
 		u.retryAt = now.Add(backOff(u.exits))
 	}

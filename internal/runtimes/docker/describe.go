@@ -27,9 +27,8 @@ func (m *maker) labels(part, role string) map[string]string {
 	t := &m.task.Template
 	labels := m.ownLabels()
 	labels[LabelTask], labels[LabelTenant], labels[LabelApp] = m.task.ID, t.Tenant, t.App
-	if part != "" {
-		labels[LabelPart], labels[labelRole] = part, role
-	}
+	// Even the empty ones are set, or the image's would take their place.
+	labels[LabelPart], labels[labelRole], labels[labelMore] = part, role, ""
 	if len(t.Init)+len(t.Sidecars)+len(t.Volumes) > 0 {
 		labels[labelMore] = "true"
 	}

@@ -51,11 +51,13 @@ const (
 type Runtime struct {
 	engine *client.Client
 	owner  runtimes.Owner
+	exits  exits
 }
 
 var (
-	_ runtimes.Runtime  = (*Runtime)(nil)
-	_ runtimes.Registry = (*Runtime)(nil)
+	_ runtimes.Runtime   = (*Runtime)(nil)
+	_ runtimes.Registry  = (*Runtime)(nil)
+	_ runtimes.Networked = (*Runtime)(nil)
 )
 
 // New opens the engine at host or, with host empty, that of the user's Docker context. It does not connect yet.
@@ -131,8 +133,9 @@ func (r *Runtime) Watch(ctx context.Context, changed func()) {
 			select {
 			case message := <-messages:
 				r.awaitListed(ctx, message.Actor.ID)
+				r.exits.forget(message.Actor.ID)
 				labels := message.Actor.Attributes
-				if left = ""; message.Action == events.ActionDestroy && labels[labelMore] != "" && labels[LabelPart] == "" {
+				if left = ""; message.Action == events.ActionDestroy && labels[labelMore] != "" && partOf(labels, "/"+labels["name"]) == "" {
 					left = LabelTask + "=" + labels[LabelTask]
 				}
 			case <-errs:

@@ -19,6 +19,15 @@ import (
 // Dial implements runtimes.Inspector. An agent that may not enter the container's
 // network cannot reach what listens on its loopback alone.
 func (r *Runtime) Dial(ctx context.Context, id string, port int) (net.Conn, error) {
+	return r.connect(ctx, id, port, true)
+}
+
+// DialAddress implements runtimes.Networked.
+func (r *Runtime) DialAddress(ctx context.Context, id string, port int) (net.Conn, error) {
+	return r.connect(ctx, id, port, false)
+}
+
+func (r *Runtime) connect(ctx context.Context, id string, port int, loopback bool) (net.Conn, error) {
 	details, err := r.running(ctx, id)
 	if err == nil && details.HostConfig.NetworkMode.IsContainer() {
 		details, err = r.running(ctx, details.HostConfig.NetworkMode.ConnectedContainer())
@@ -26,14 +35,14 @@ func (r *Runtime) Dial(ctx context.Context, id string, port int) (net.Conn, erro
 	if err != nil {
 		return nil, err
 	}
-	conn, err := r.dial(ctx, details, nat.Port(strconv.Itoa(port)+"/tcp"))
+	conn, err := r.dial(ctx, details, nat.Port(strconv.Itoa(port)+"/tcp"), loopback)
 	if err != nil {
 		return nil, fmt.Errorf("connect to port %d: %w", port, err)
 	}
 	return conn, nil
 }
 
-func (r *Runtime) dial(ctx context.Context, details *container.InspectResponse, port nat.Port) (conn net.Conn, err error) {
+func (r *Runtime) dial(ctx context.Context, details *container.InspectResponse, port nat.Port, loopback bool) (conn net.Conn, err error) {
 	if details.HostConfig.NetworkMode.IsHost() {
 		if _, declared := details.Config.ExposedPorts[port]; !declared {
 			return nil, runtimes.ErrNotItsPort
@@ -44,7 +53,11 @@ func (r *Runtime) dial(ctx context.Context, details *container.InspectResponse, 
 	for _, network := range details.NetworkSettings.Networks {
 		address, gateway = network.IPAddress, network.Gateway
 	}
-	if inNetwork(details.NetworkSettings.SandboxKey, func() { conn, err = dialAny(ctx, port.Port(), "127.0.0.1", address, "::1") }) {
+	hosts := []string{address}
+	if loopback {
+		hosts = []string{"127.0.0.1", address, "::1"}
+	}
+	if hosts[0] != "" && inNetwork(details.NetworkSettings.SandboxKey, func() { conn, err = dialAny(ctx, port.Port(), hosts...) }) {
 		return conn, err
 	}
 	// The address comes before a published port, where the engine's proxy answers even if the container does not.

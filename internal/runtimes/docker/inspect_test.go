@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
@@ -44,6 +45,17 @@ func TestInspector(t *testing.T) {
 			answer, _ := io.ReadAll(conn)
 			return strings.HasPrefix(string(answer), "HTTP/1."), string(answer)
 		})
+	})
+	t.Run("its address reaches only what listens there", func(t *testing.T) {
+		if _, err := r.DialAddress(t.Context(), id, 81); !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("DialAddress() = %v", err)
+		}
+		host.Docker("exec", id, "httpd", "-p", "82")
+		conn, err := r.DialAddress(t.Context(), id, 82)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = conn.Close()
 	})
 	t.Run("an image in use keeps all its names", func(t *testing.T) {
 		host.Docker("tag", testhost.Busybox, "local/alias:1")

@@ -16,13 +16,14 @@ func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
+	r.exits.keepOnly(summaries)
 	var list []runtimes.Container
 	var parts []container.Summary
 	for _, summary := range summaries {
 		foreign := !genuine(summary.Labels, summary.Names...)
 		switch {
 		case !r.owns(summary.Labels):
-		case summary.Labels[LabelPart] != "" && !foreign:
+		case partOf(summary.Labels, summary.Names...) != "" && !foreign:
 			parts = append(parts, summary)
 		default:
 			c, err := r.current(ctx, summary)
@@ -62,11 +63,16 @@ func (r *Runtime) current(ctx context.Context, summary container.Summary) (runti
 	if c.Phase != runtimes.Exited {
 		return c, nil
 	}
+	known, era, ok := r.exits.get(summary)
+	if ok {
+		return known, nil
+	}
 	details, err := r.inspect(ctx, c.ID)
 	if details == nil {
 		return runtimes.Part{}, err
 	}
 	c.Phase, c.ExitCode, c.OutOfMemory = phase(details.State.Status), details.State.ExitCode, details.State.OOMKilled
+	r.exits.put(c, era)
 	return c, nil
 }
 

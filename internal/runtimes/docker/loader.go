@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"path"
@@ -76,22 +78,20 @@ func (m *maker) load(ctx context.Context) error {
 	}, host); err != nil {
 		return err
 	}
-	var unfit error
 	for i := range t.Volumes {
 		if err := l.prepare(ctx, &t.Volumes[i], strconv.Itoa(i), fresh[i]); err != nil {
-			unfit = fmt.Errorf("the volume %s: %w", t.Volumes[i].Name, err)
+			return fmt.Errorf("the volume %s: %w", t.Volumes[i].Name, err)
 		}
 	}
-	// The others are written even if one is unfit, as a lasting one is new only once.
 	if packed.Len() > 0 {
 		if err = l.archive.Close(); err == nil {
 			err = m.engine.CopyToContainer(ctx, l.id, l.root, &packed, container.CopyToContainerOptions{})
 		}
 	}
-	if unfit == nil && err != nil {
+	if err != nil {
 		return fmt.Errorf("fill the volumes: %w", plain(err))
 	}
-	return unfit
+	return nil
 }
 
 func (l *loader) prepare(ctx context.Context, v *schemas.TaskVolume, dir string, fresh bool) error {
@@ -104,6 +104,15 @@ func (l *loader) prepare(ctx context.Context, v *schemas.TaskVolume, dir string,
 		return l.addFiles(v, dir)
 	case v.Kind == schemas.VolumeEmpty, v.Kind == schemas.VolumeMemory && !l.inMemory(v), fresh && v.Kind != schemas.VolumeMemory:
 		if err := l.addFolder(dir, 0o777); err != nil {
+			return err
+		}
+	case v.Kind != schemas.VolumeMemory:
+		// An earlier attempt may have made it, and got no further.
+		untouched, err := l.untouched(ctx, dir)
+		if untouched {
+			err = l.addFolder(dir, 0o777)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -132,6 +141,26 @@ func (l *loader) stat(ctx context.Context, name string) (mode fs.FileMode, found
 		return 0, false, plain(err)
 	}
 	return stat.Mode, err == nil, nil
+}
+
+// untouched reports whether a volume is as the engine makes one: empty, and root's with the mode 755.
+func (l *loader) untouched(ctx context.Context, dir string) (bool, error) {
+	if mode, _, err := l.stat(ctx, dir); mode != fs.ModeDir|0o755 {
+		return false, err
+	}
+	contents, _, err := l.engine.CopyFromContainer(ctx, l.id, path.Join(l.root, dir))
+	if err != nil {
+		return false, plain(err)
+	}
+	defer func() { _ = contents.Close() }()
+	entries := tar.NewReader(contents)
+	if top, err := entries.Next(); err != nil || top.Uid != 0 || top.Gid != 0 {
+		return false, err
+	}
+	if _, err = entries.Next(); errors.Is(err, io.EOF) {
+		return true, nil
+	}
+	return false, err
 }
 
 func (l *loader) checkHost(ctx context.Context, v *schemas.TaskVolume, at string) error {

@@ -34,9 +34,17 @@ func containerName(task, part string) string {
 	return "skerry-" + task + "_" + part
 }
 
+// partOf is empty for a main container. One that an older agent made may have its image's LabelPart.
+func partOf(labels map[string]string, names ...string) string {
+	if slices.Contains(names, "/"+containerName(labels[LabelTask], "")) {
+		return ""
+	}
+	return labels[LabelPart]
+}
+
 // genuine reports whether a container has the name that its labels call for.
 func genuine(labels map[string]string, names ...string) bool {
-	return slices.Contains(names, "/"+containerName(labels[LabelTask], labels[LabelPart]))
+	return slices.Contains(names, "/"+containerName(labels[LabelTask], partOf(labels, names...)))
 }
 
 // Part implements runtimes.Runtime.

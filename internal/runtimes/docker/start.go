@@ -38,13 +38,18 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 			return "", err
 		}
 	}
+	defer r.exits.forget(part.ID)
 	if err := r.engine.ContainerStart(ctx, part.ID, container.StartOptions{}); err != nil {
 		if taken := takenPort(err.Error(), task.Spans()); taken != nil && task.Part == "" {
 			return "", taken
 		}
 		containers := task.Template.Containers()
 		c := &containers[slices.IndexFunc(containers, func(c schemas.TaskContainer) bool { return c.Name == task.Part })]
-		return "", runtimes.Discreet(c, fmt.Errorf("start %s: %w", called(c.Name), plain(err)))
+		err = runtimes.Discreet(c, fmt.Errorf("start %s: %w", called(c.Name), plain(err)))
+		if details, _ := r.inspect(ctx, part.ID); details == nil || phase(details.State.Status) != runtimes.Created {
+			err = runtimes.UnsureError{Err: err}
+		}
+		return "", err
 	}
 	return main.ID, nil
 }

@@ -101,6 +101,17 @@ func TestWhatAContainerIsGiven(t *testing.T) {
 			prints(t, r, part, "inner")
 		}
 	})
+	t.Run("a lasting volume that was made and never readied is readied, and one in use is left alone", func(t *testing.T) {
+		id := schemas.VolumeID{Tenant: "acme", Name: "half"}
+		claim := schemas.TaskVolume{Name: "v", Kind: schemas.VolumeClaim, Source: id.Name}
+		host.Docker("volume", "create", r.lastingName(id))
+		prints(t, r, scripted("touch /v/x; stat -c '%a %g' /v", schemas.Setup{Security: user, Mounts: mounts("v:/v")}, claim), "2777 2000")
+		prints(t, r, scripted("chown 0:0 /v; chmod 755 /v; chmod g-s /v", schemas.Setup{Mounts: mounts("v:/v")}, claim), "")
+		prints(t, r, scripted("stat -c '%a %g' /v", schemas.Setup{Security: user, Mounts: mounts("v:/v")}, claim), "755 0")
+		if err := r.RemoveVolume(t.Context(), id); err != nil {
+			t.Error(err)
+		}
+	})
 	t.Run("a host path must be of its type", func(t *testing.T) {
 		dir := t.TempDir()
 		if err := os.Symlink(t.TempDir(), filepath.Join(dir, "link")); err != nil {

@@ -163,3 +163,14 @@ func TestOutputIsRotatedAndStillRead(t *testing.T) {
 		t.Errorf("%d bytes are kept", len(got))
 	}
 }
+
+func TestASecretIsNeverPutOnTheCommandLineForItsName(t *testing.T) {
+	secret, task := schemas.SecretValue{Secret: "db", Key: "password"}, shell("true")
+	task.ID, task.Template.Setup = "web", &schemas.Setup{SecretEnv: map[string]schemas.SecretValue{"db.password": secret}}
+	task.Supply = func(context.Context) (runtimes.Supplies, error) {
+		return runtimes.Supplies{Secrets: runtimes.Secrets{secret: []byte("hunter2")}}, nil
+	}
+	if _, err := open(t, t.TempDir()).Start(t.Context(), task); err == nil || !strings.Contains(err.Error(), `secret variable "db.password"`) || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("Start() = %v", err)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,12 +84,20 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 		return "", fmt.Errorf("start the process: %w", err)
 	}
 	started, err := f.read()
-	return started.ID, err
+	if err != nil {
+		return "", runtimes.UnsureError{Err: err}
+	}
+	return started.ID, nil
 }
 
 func command(f folder, task runtimes.Task, main *schemas.TaskContainer, secrets runtimes.Secrets) (*exec.Cmd, error) {
 	if len(main.Command) == 0 {
 		return nil, errors.New("the process runtime cannot run an image; give the app a command")
+	}
+	for _, name := range slices.Sorted(maps.Keys(main.SecretEnv)) {
+		if !shellVariablePattern.MatchString(name + "=") {
+			return nil, fmt.Errorf("the process runtime cannot keep the secret variable %.80q from the node's other users; name it with letters, digits and _, and no digit first", name)
+		}
 	}
 	env, err := task.Environment(main, task.HostPorts, secrets)
 	if err != nil {
@@ -113,7 +122,7 @@ func command(f folder, task runtimes.Task, main *schemas.TaskContainer, secrets 
 	if err != nil {
 		return nil, runtimes.Discreet(main, fmt.Errorf("the process runtime runs programs of the node itself: %w", err))
 	}
-	// A shell may drop the variables whose names it could not use.
+	// A shell may drop the variables whose names it could not use. These go on the command line, which anyone can read.
 	if odd := slices.DeleteFunc(slices.Clone(env), shellVariablePattern.MatchString); len(odd) > 0 {
 		words = slices.Concat([]string{"/usr/bin/env", "--"}, odd, words)
 	}
