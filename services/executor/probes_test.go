@@ -3,6 +3,7 @@ package executor_test
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -92,6 +93,14 @@ func TestProcessesAreProbedStoppedGracefullyAndRunAsJobs(t *testing.T) {
 	put(t, c, "keyed", `command: [sleep, "600"], envFrom: [{secretRef: {name: key}}]`)
 	awaitStatus(t, c, "keyed", schemas.TaskRunning, "")
 	n.Stop()
+	if err := filepath.WalkDir(n.Config.DataDir, func(path string, _ fs.DirEntry, err error) error {
+		if data, _ := os.ReadFile(path); strings.Contains(string(data), "sesame") {
+			t.Errorf("%s has the secret in the clear", path)
+		}
+		return err
+	}); err != nil {
+		t.Error(err)
+	}
 	secrets := func() []string {
 		files, _ := filepath.Glob(filepath.Join(n.Config.DataDir, "secrets*"))
 		return files

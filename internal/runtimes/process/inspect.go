@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -28,6 +29,8 @@ type setting struct {
 	Env     []string `json:"env"`
 	Dir     string   `json:"dir"`
 	Ports   []mapped `json:"ports"`
+	// Sealed has the secret variables, which the file's Env lacks.
+	Sealed []byte `json:"sealed,omitempty"`
 }
 
 // mapped is a span of TCP ports, and the number that the app has for the first.
@@ -38,7 +41,23 @@ type mapped struct {
 
 // remember writes down the variables, working folder and ports of a task that is about to start.
 func (f folder) remember(task runtimes.Task, env []string, dir string) error {
-	s := setting{Version: formatVersion, Env: env, Dir: dir}
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return err
+	}
+	s, secretEnv := setting{Version: formatVersion, Dir: dir, Env: []string{}}, task.Template.Main().SecretEnv
+	var secrets []string
+	for _, entry := range env {
+		name, _, _ := strings.Cut(entry, "=")
+		if _, secret := secretEnv[name]; secret {
+			secrets = append(secrets, entry)
+		} else {
+			s.Env = append(s.Env, entry)
+		}
+	}
+	var err error
+	if s.Sealed, err = f.seal(secrets); err != nil {
+		return err
+	}
 	for i, span := range task.Spans() {
 		if span.Protocol == schemas.TCP {
 			s.Ports = append(s.Ports, mapped{span, task.Template.Ports[i].ContainerPort})
@@ -48,7 +67,7 @@ func (f folder) remember(task runtimes.Task, env []string, dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(string(f), 0o700), os.WriteFile(f.path(settingFile), data, 0o600))
+	return os.WriteFile(f.path(settingFile), data, 0o600)
 }
 
 func (r *Runtime) running(ctx context.Context, id string) (folder, run, error) {
@@ -78,6 +97,11 @@ func (r *Runtime) setting(ctx context.Context, id string) (s setting, err error)
 	if s.Version > formatVersion {
 		return s, fmt.Errorf("%s has format %d; run a newer agent", f.path(settingFile), s.Version)
 	}
+	if err != nil {
+		return s, err
+	}
+	secrets, err := f.unseal(s.Sealed)
+	s.Env = append(s.Env, secrets...)
 	return s, err
 }
 
