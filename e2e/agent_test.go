@@ -185,7 +185,9 @@ func TestAPullThatHangsHoldsUpNothingElse(t *testing.T) {
 	f.deploy("old", idle)
 
 	f.apply("stuck", "image: "+listener.Addr().String()+"/stuck:1")
-	await.True(t, "the pull hangs", func() (bool, int32) { return hung.Load() > 0, 0 })
+	// The first request to hang is the lookup of the tag, which times out.
+	f.awaitTask("stuck", "is pulling", func(t schemas.Task) bool { return t.State == schemas.TaskPulling })
+	await.True(t, "the pull hangs", func() (bool, int32) { return hung.Load() > 1, hung.Load() })
 	f.skerry("image", "pull", registry+"/ahead:1")
 	f.skerry("delete", "app", "old", "--wait")
 	for _, name := range []string{"other", "ahead"} {
