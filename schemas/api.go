@@ -46,7 +46,7 @@ type Task struct {
 	State     TaskState `json:"state"`
 	Ready     bool      `json:"ready"`
 	RuntimeID string    `json:"runtimeId"`
-	// Address is the IP address at which the task's ports are reached.
+	// Address is the task's own or, if it has none, its node's.
 	Address string `json:"address"`
 	// Endpoints has the address and (first) host port of each named port.
 	Endpoints map[string]string `json:"endpoints"`

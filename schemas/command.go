@@ -1,6 +1,9 @@
 package schemas
 
-import "slices"
+import (
+	"net/netip"
+	"slices"
+)
 
 // CommandVersion is the format of Command.
 const CommandVersion = 1
@@ -67,6 +70,8 @@ type Assignment struct {
 	Template string `json:"template"`
 	// HostPorts has the (first) host port for each of the template's Ports.
 	HostPorts []int `json:"hostPorts,omitempty"`
+	// Address is the task's own, if it has one.
+	Address netip.Addr `json:"address,omitzero"`
 	// Slot numbers the app's replicas.
 	Slot int `json:"slot,omitempty"`
 	// Metered asks for the task's use in the node's offers.

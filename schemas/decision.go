@@ -8,7 +8,9 @@ type Placement struct {
 	Slot      int    `json:"slot"`
 	Replaces  string `json:"replaces,omitempty"`
 	HostPorts []int  `json:"hostPorts,omitempty"`
-	Why       Why    `json:"why"`
+	// Address is the task's own, if it has one. Its block is the node's from then on.
+	Address string `json:"address,omitempty"`
+	Why     Why    `json:"why"`
 }
 
 // The scores that come from an app's preferences and not from the policy.

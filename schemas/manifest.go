@@ -125,6 +125,8 @@ type Port struct {
 	HostIP   string   `json:"hostIP,omitempty"`
 	Count    int      `json:"count,omitempty"`
 	Protocol Protocol `json:"protocol,omitempty"`
+	// Private keeps it from being published, where the task has an address of its own.
+	Private bool `json:"private,omitempty"`
 }
 
 // Size is the number of host ports that p takes.

@@ -87,8 +87,9 @@ type Resource struct {
 	// Lacks has what its runtime cannot do.
 	Lacks []Feature `json:"lacks,omitempty"`
 	// PullsAhead is set if it answers a command's Ahead, and PinsTags if its runtime has any use for Digests.
-	PullsAhead bool `json:"pullsAhead,omitempty"`
-	PinsTags   bool `json:"pinsTags,omitempty"`
+	PullsAhead bool         `json:"pullsAhead,omitempty"`
+	PinsTags   bool         `json:"pinsTags,omitempty"`
+	Network    *NodeNetwork `json:"network,omitempty"`
 }
 
 // Line is a node's connection to one ISP.
@@ -120,6 +121,8 @@ type Offer struct {
 	Version int `json:"v"`
 	// Revision is that of the command that the node holds.
 	Revision uint64 `json:"rev"`
+	// Network is the revision of the SiteNetwork that its firewall enforces.
+	Network uint64 `json:"site,omitempty"`
 	// ListHash is the Hash of the last Containers report that the centre acknowledged.
 	ListHash      string `json:"list,omitempty"`
 	CPUPercent    int    `json:"cpu"`

@@ -20,6 +20,7 @@ const (
 	SubjectFetch   = "skerry.fetch"   // a request, with what is Held, for the node's Command; the answer is empty if there is none
 	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
 	SubjectSecrets = "skerry.secrets" // a request, with a list of SecretValue, for a list of SecretAnswer; it ends at the door
+	SubjectNetwork = "skerry.network" // a NetworkRequest, for a NetworkPage or, if there is none at present, nothing; it ends at the door
 	SubjectCommand = "skerry.command" // where the centre keeps a Command
 	SubjectNode    = "skerry.node"    // then a Signal, or SignalInbox and more
 	SubjectFeed    = "skerry.feed"    // then a tenant or FleetTenant, and an EventType
@@ -33,11 +34,12 @@ type Signal string
 
 // The signals.
 const (
-	SignalNudge  Signal = "nudge"  // your new Command or, if empty, fetch it
-	SignalRelist Signal = "relist" // send your reports again
-	SignalRenew  Signal = "renew"  // your key is due for renewal
-	SignalOpen   Signal = "open"   // an OpenStream
-	SignalInbox  Signal = "inbox"  // prefix of the reply subjects that a node may use
+	SignalNudge   Signal = "nudge"   // your new Command or, if empty, fetch it
+	SignalRelist  Signal = "relist"  // send your reports again
+	SignalRenew   Signal = "renew"   // your key is due for renewal
+	SignalNetwork Signal = "network" // fetch your SiteNetwork
+	SignalOpen    Signal = "open"    // an OpenStream
+	SignalInbox   Signal = "inbox"   // prefix of the reply subjects that a node may use
 )
 
 // Subject returns the node's subject under a prefix. A dot in the host name
