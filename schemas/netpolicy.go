@@ -1,5 +1,7 @@
 package schemas
 
+import "time"
+
 // The kinds that shape tenants' networks.
 const (
 	KindNetworkPolicy = "NetworkPolicy"
@@ -81,4 +83,14 @@ type ServicePort struct {
 type AddressPoolSpec struct {
 	CIDR  string   `json:"cidr"`
 	Sites []string `json:"sites,omitempty"`
+}
+
+// Declared is a NetworkPolicy, Service or AddressPool as the centre holds it.
+type Declared struct {
+	Tenant  string    `json:"tenant,omitempty"`
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	// Apps has those that it selects.
+	Apps     []string `json:"apps,omitempty"`
+	Manifest Manifest `json:"manifest"`
 }

@@ -21,6 +21,8 @@ const maxMetrics = 64
 func touchOf(key state.ObjectKey) string {
 	if key.Tenant != "" {
 		key = state.ObjectKey{Kind: schemas.KindTenant, Name: key.Tenant}
+	} else if key.Kind == schemas.KindAddressPool {
+		key.Name = "" // each is checked against all the others
 	}
 	return key.Kind + " " + key.Name
 }
@@ -78,24 +80,25 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 			}
 		}
 	}
-	return events, changes, withinQuota(s, by, events)
+	return events, changes, cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events))
 }
 
 // Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.
 func Missing(s *state.State, by state.Token, key state.ObjectKey) error {
 	kind, elsewhere := strings.ToLower(key.Kind), ""
+	known, _ := kinds.Lookup(key.Kind)
 	for other := range s.Objects {
 		if by.Tenant == "" && other.Kind == key.Kind && other.Name == key.Name && (elsewhere == "" || other.Tenant < elsewhere) {
 			elsewhere = other.Tenant
 		}
 	}
 	if key.Tenant == "" {
-		return Refuse(NotFound, "%s %.80q not found; see skerry get %[1]ss", kind, key.Name)
+		return Refuse(NotFound, "%s %.80q not found; see skerry get %s", kind, key.Name, known.Plural)
 	}
 	if elsewhere != "" {
 		return Refuse(NotFound, "%s %q not found in tenant %.80q; there is one in %s, so add -n %[4]s", kind, key.Name, key.Tenant, elsewhere)
 	}
-	return Refuse(NotFound, "%s %.80q not found in tenant %.80q; see skerry get %[1]ss -A", kind, key.Name, key.Tenant)
+	return Refuse(NotFound, "%s %.80q not found in tenant %.80q; see skerry get %s -A", kind, key.Name, key.Tenant, known.Plural)
 }
 
 // Delete removes an object. An app's tasks then stop.

@@ -61,6 +61,7 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 			changed[e.Tenant] = map[state.AppKey]*state.App{}
 		}
 		switch deleted := e.Object.Manifest == nil; {
+		case shapesNetwork(e.Object.Key.Kind):
 		case e.App == "" && deleted:
 			configs[e.Tenant]--
 		case e.App == "" && e.Reason == string(schemas.OutcomeCreated):
@@ -134,7 +135,7 @@ func grows(old, app *state.App) bool {
 
 func countConfigs(s *state.State, tenant string) (count int) {
 	for key := range s.Objects {
-		if key.Tenant == tenant && key.Kind != schemas.KindApp {
+		if key.Tenant == tenant && key.Kind != schemas.KindApp && !shapesNetwork(key.Kind) {
 			count++
 		}
 	}

@@ -65,6 +65,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	s.debugRoutes(viewer, deployer)
 	s.configRoutes(viewer, deployer)
 	s.objectRoutes(viewer, deployer)
+	s.networkRoutes(viewer, operator)
 	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
 	route(operator, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch, or drained", s.removeNode)
 	route(operator, "maintain", "POST /maintenance", "Cordon, drain or uncordon a node or a site", s.maintain)

@@ -80,7 +80,7 @@ func admitMetadata(kind Kind, meta *schemas.Metadata, errs *FieldErrors) {
 	switch {
 	case meta.Name == "":
 		errs.add("metadata.name", "is required", "give the "+kind.Name+" a name, such as web")
-	case holdsConfig(kind.Name):
+	case holdsConfig(kind.Name) || kind.Name == schemas.KindNetworkPolicy:
 		errs.check("metadata.name", CheckConfigName(meta.Name))
 	default:
 		errs.check("metadata.name", schemas.CheckName(meta.Name))
@@ -105,7 +105,7 @@ func holdsConfig(kind string) bool {
 	return kind == schemas.KindConfigMap || kind == schemas.KindSecret
 }
 
-// CheckConfigName says why name is not that of a ConfigMap or Secret.
+// CheckConfigName says why name is not that of a ConfigMap, Secret or NetworkPolicy.
 func CheckConfigName(name string) error {
 	if validation.IsDNS1123Subdomain(name) != nil {
 		return fmt.Errorf("%.80q is not a valid name; use up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end and beside each dot", name)

@@ -33,10 +33,7 @@ func admitPorts(ports []schemas.Port, errs *FieldErrors) {
 }
 
 func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
-	port.Protocol = cmp.Or(schemas.Protocol(strings.ToUpper(string(port.Protocol))), schemas.TCP)
-	if port.Protocol != schemas.TCP && port.Protocol != schemas.UDP {
-		errs.add(path.Field("protocol"), fmt.Sprintf("%.80q is not supported", port.Protocol), "use TCP or UDP")
-	}
+	admitProtocol(path, &port.Protocol, errs)
 
 	inRange := func(field string, n int) bool { return n != 0 && errs.checkRange(path.Field(field), n, 1, lastPort) }
 	container, host, block := inRange("containerPort", port.ContainerPort), inRange("hostPort", port.HostPort), inRange("count", port.Count)
@@ -47,6 +44,10 @@ func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
 		errs.add(path.Field("count"), fmt.Sprintf("%d ports from %d run past %d", port.Count, port.HostPort, lastPort), "lower hostPort or count")
 	case port.Count == 1:
 		port.Count = 0 // the same as none
+	}
+
+	if port.Private && port.HostPort != 0 && port.Count == 0 && port.ContainerPort != 0 {
+		errs.add(path.Field("hostPort"), "cannot be set together with private, as a private port is not published", "remove one of them")
 	}
 
 	switch ip, err := netip.ParseAddr(port.HostIP); {

@@ -1,0 +1,17 @@
+package client
+
+import (
+	"context"
+
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Declared lists a tenant's objects of one kind, or with tenant empty all. plural is "networkpolicies", "services" or "addresspools".
+func (c *Client) Declared(ctx context.Context, plural, tenant string) ([]schemas.Declared, error) {
+	return call[[]schemas.Declared](ctx, c, get(plural).with("tenant", tenant))
+}
+
+// OneDeclared returns one NetworkPolicy or Service.
+func (c *Client) OneDeclared(ctx context.Context, plural, tenant, name string) (schemas.Declared, error) {
+	return call[schemas.Declared](ctx, c, get("tenants", tenant, plural, name))
+}

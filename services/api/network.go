@@ -1,0 +1,82 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/core/match"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+func (s *Server) networkRoutes(viewer, operator section) {
+	for _, name := range []string{schemas.KindNetworkPolicy, schemas.KindService} {
+		kind, _ := kinds.Lookup(name)
+		route(viewer, "list-"+kind.Plural, "GET /"+kind.Plural, "List "+kind.Plural, func(ctx context.Context, in *appsInput) ([]schemas.Declared, error) {
+			return s.declared(ctx, state.ObjectKey{Kind: name, Tenant: within(ctx, in.Tenant)})
+		})
+		route(viewer, "get-"+strings.ToLower(name), "GET /tenants/{tenant}/"+kind.Plural+"/{name}", "Get a "+name, func(ctx context.Context, in *ObjectPath) (schemas.Declared, error) {
+			found, err := s.declared(ctx, state.ObjectKey{Kind: name, Tenant: in.Tenant, Name: in.Name})
+			if err != nil {
+				return schemas.Declared{}, err
+			}
+			return found[0], nil
+		})
+	}
+	route(operator, "list-addresspools", "GET /addresspools", "List addresspools", func(ctx context.Context, _ *struct{}) ([]schemas.Declared, error) {
+		return s.declared(ctx, state.ObjectKey{Kind: schemas.KindAddressPool})
+	})
+}
+
+// declared lists the objects of a kind, in a tenant if one is given. With a name too, it has that one or fails.
+func (s *Server) declared(ctx context.Context, want state.ObjectKey) ([]schemas.Declared, error) {
+	// By tenant and name, each app's labels.
+	apps := map[string]map[string]map[string]string{}
+	found, err := read(ctx, s, func(st *state.State) ([]schemas.Declared, error) {
+		if want.Name != "" && st.Objects[want] == nil {
+			return nil, intent.Missing(st, by(ctx), want)
+		}
+		found := []schemas.Declared{}
+		for key, object := range st.Objects {
+			if key.Kind == want.Kind && matches(want.Tenant, key.Tenant) && matches(want.Name, key.Name) {
+				found = append(found, schemas.Declared{Tenant: key.Tenant, Name: key.Name, Created: object.Created, Manifest: object.Manifest})
+				apps[key.Tenant] = map[string]map[string]string{}
+			}
+		}
+		for key, app := range st.Apps {
+			if apps[key.Tenant] != nil && !app.Deleted {
+				apps[key.Tenant][key.Name] = app.Revision.Template.Labels
+			}
+		}
+		return found, nil
+	})
+	for i := range found {
+		selects := selection(found[i].Manifest)
+		for name, labels := range apps[found[i].Tenant] {
+			if selects(name, labels) {
+				found[i].Apps = append(found[i].Apps, name)
+			}
+		}
+		slices.Sort(found[i].Apps)
+	}
+	slices.SortFunc(found, func(a, b schemas.Declared) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
+	return found, err
+}
+
+// selection says which apps an admitted NetworkPolicy or Service is for.
+func selection(m schemas.Manifest) func(app string, labels map[string]string) bool {
+	var spec struct {
+		PodSelector *schemas.LabelSelector `json:"podSelector"`
+		schemas.ServiceSpec
+	}
+	_ = json.Unmarshal(m.Spec, &spec) // it was admitted
+	selector := match.Of(cmp.Or(spec.PodSelector, &schemas.LabelSelector{MatchLabels: spec.Selector}))
+	return func(app string, labels map[string]string) bool {
+		return app == spec.App || (spec.PodSelector != nil || selector != nil) && selector.Unmet(labels) == nil
+	}
+}
