@@ -64,7 +64,9 @@ func (s *Server) declared(ctx context.Context, want state.ObjectKey) ([]schemas.
 		}
 		slices.Sort(found[i].Apps)
 	}
-	slices.SortFunc(found, func(a, b schemas.Declared) int { return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(found, func(a, b schemas.Declared) int {
+		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
+	})
 	return found, err
 }
 
