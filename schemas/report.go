@@ -18,6 +18,7 @@ const (
 	ReportContainers ReportKind = "containers"
 	ReportImages     ReportKind = "images"
 	ReportLink       ReportKind = "link"
+	ReportPeers      ReportKind = "peers"
 )
 
 // Stamp orders one node's reports without trusting its clock. Join is from its
@@ -44,6 +45,7 @@ type Report struct {
 	Containers *Containers `json:"containers,omitempty"`
 	Images     *Images     `json:"images,omitempty"`
 	Link       *Link       `json:"link,omitempty"`
+	Peers      *Peers      `json:"peers,omitempty"`
 }
 
 // Kind names the part that is set, or is empty if there is none.
@@ -59,6 +61,8 @@ func (r Report) Kind() ReportKind {
 		return ReportImages
 	case r.Link != nil:
 		return ReportLink
+	case r.Peers != nil:
+		return ReportPeers
 	}
 	return ""
 }

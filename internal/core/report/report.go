@@ -55,6 +55,8 @@ func Decode(kind schemas.ReportKind, data []byte) (schemas.Report, error) {
 		only.Images, err = r.Images, checkImages(r.Images)
 	case kind == schemas.ReportLink && r.Link != nil:
 		only.Link, err = r.Link, checkLink(r.Link)
+	case kind == schemas.ReportPeers && r.Peers != nil:
+		only.Peers, err = r.Peers, checkPeers(r.Peers)
 	default:
 		err = fmt.Errorf("it holds no %.20q report", kind)
 	}

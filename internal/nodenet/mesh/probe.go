@@ -1,0 +1,104 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+)
+
+const (
+	probeEvery = 500 * time.Millisecond
+	// maxMisses counts rounds and not time, so that a pause of this process counts against no peer.
+	maxMisses = 3
+)
+
+// answer is the best sign of life that a peer's machine gives. The kernel gives all of them, also for a frozen agent.
+type answer int
+
+const (
+	answerUnknown answer = iota
+	answerNone
+	answerPing
+	answerRefusal
+	answerListening
+)
+
+// probe reports each change in how a machine answers, until ctx ends. The local one is never taken for gone.
+func probe(ctx context.Context, s session, local bool, changed func(answer)) {
+	last, misses := answerUnknown, 0
+	for ctx.Err() == nil {
+		round, cancel := context.WithTimeout(ctx, probeEvery)
+		tell := func(a answer) {
+			if a != last {
+				last = a
+				changed(a)
+			}
+		}
+		if a := ask(round, s); a != answerNone {
+			misses = 0
+			tell(a)
+		} else if misses++; misses >= maxMisses && !local {
+			tell(a)
+		}
+		<-round.Done()
+		cancel()
+		if misses == 0 || misses > maxMisses {
+			pause(ctx, probeEvery)
+		}
+	}
+}
+
+// ask knocks in two ways: a listener ignores a knock without the password, and a closed port one with it.
+func ask(ctx context.Context, s session) answer {
+	answers := make(chan answer, 3)
+	go func() { answers <- knock(ctx, s, s.password) }()
+	go func() { answers <- knock(ctx, s, "") }()
+	go func() { answers <- ping(ctx, s) }()
+	best := answerNone
+	for range cap(answers) {
+		if best = max(best, <-answers); best > answerPing {
+			break
+		}
+	}
+	return best
+}
+
+func knock(ctx context.Context, s session, password string) answer {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: s.from.AsSlice()}, KeepAlive: -1, Control: halfOpen(s.to.Addr(), password)}
+	conn, err := dialer.DialContext(ctx, "tcp4", s.to.String())
+	switch {
+	case err == nil:
+		_ = conn.Close()
+		return answerListening
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return answerRefusal
+	}
+	return answerNone
+}
+
+func ping(ctx context.Context, s session) answer {
+	conn, err := net.DialIP("ip4:icmp", &net.IPAddr{IP: s.from.AsSlice()}, &net.IPAddr{IP: s.to.Addr().AsSlice()})
+	if err != nil {
+		return answerNone
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	request, _ := (&icmp.Message{Type: ipv4.ICMPTypeEcho, Body: &icmp.Echo{ID: bgpPort}}).Marshal(nil) // an echo always encodes
+	if _, err := conn.Write(request); err != nil {
+		return answerNone
+	}
+	for reply := make([]byte, 128); ; {
+		n, _, err := conn.ReadFrom(reply)
+		if err != nil {
+			return answerNone
+		}
+		if n > 0 && reply[0] == byte(ipv4.ICMPTypeEchoReply) {
+			return answerPing
+		}
+	}
+}
