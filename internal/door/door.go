@@ -77,13 +77,15 @@ type Door struct {
 
 	mu     sync.Mutex
 	guests map[schemas.NodeID]*guest
+	// networks has the sites whose nodes have asked for theirs.
+	networks map[string]*siteNetwork
 }
 
 // Open starts a door. What it has under way for agents ends with ctx.
 func Open(ctx context.Context, config Config) (*Door, error) {
 	metrics := promauto.With(config.Metrics)
 	d := &Door{
-		Config: config, secret: rand.Text(), leaseInbox: nats.NewInbox(), guests: map[schemas.NodeID]*guest{},
+		Config: config, secret: rand.Text(), leaseInbox: nats.NewInbox(), guests: map[schemas.NodeID]*guest{}, networks: map[string]*siteNetwork{},
 		accepted: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_total", Help: "Reports and offers passed on, by kind."}, []string{"kind"}),
 		dropped:  metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_reports_dropped_total", Help: "Reports and offers dropped, by reason."}, []string{"reason"}),
 	}
@@ -119,6 +121,7 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 	}
 	go d.passOffers(ctx, offers)
 	go d.watchQuorum(ctx)
+	go d.announceNetworks(ctx)
 	for _, route := range []struct {
 		conn           *nats.Conn
 		subject, queue string
@@ -127,6 +130,7 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", d.enqueue(ctx, d.report)},
 		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", d.enqueue(ctx, d.fetch)},
 		{d.inside.Conn, schemas.SubjectSecrets + ".*.*", "", d.enqueue(ctx, d.secrets)},
+		{d.inside.Conn, schemas.SubjectNetwork + ".*.*", "", d.enqueue(ctx, d.network)},
 		{d.inside.Conn, schemas.SubjectLease + ".*.*", "", d.askForLeases},
 		{d.Bus.Conn, d.leaseInbox + ".>", "", d.passLeases},
 		// A signal or probe that is lost is made up for by the next.

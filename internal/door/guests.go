@@ -35,11 +35,13 @@ type guest struct {
 	client uint64
 	joined uint64
 	// requests counts those that have not been answered.
-	requests                          *semaphore.Weighted
-	offers, reports, fetches, secrets *rate.Limiter
-	complaint                         rate.Sometimes
+	requests                                 *semaphore.Weighted
+	offers, reports, fetches, secrets, pages *rate.Limiter
+	complaint                                rate.Sometimes
 	// ahead is the command that it holds, once the log is known to lack that.
 	ahead atomic.Pointer[schemas.Held]
+	// follows is its site's network, once it has asked for that.
+	follows atomic.Pointer[siteNetwork]
 }
 
 // doorkeeper decides who signs in. Nodes that share a connection each prove their own key.
@@ -75,7 +77,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), reports: rate.NewLimiter(reportsPerSecond, reportBurst),
 				fetches: rate.NewLimiter(fetchBytesPerSecond, burstBytes), secrets: rate.NewLimiter(fetchBytesPerSecond, burstBytes),
-				complaint: rate.Sometimes{Interval: complainEvery},
+				pages: rate.NewLimiter(fetchBytesPerSecond, burstBytes), complaint: rate.Sometimes{Interval: complainEvery},
 			})
 		}
 	})
@@ -85,7 +87,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	var publish, subscribe server.SubjectPermission
 	for _, id := range ids {
 		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer),
-			id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease), id.Subject(schemas.SubjectSecrets))
+			id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease), id.Subject(schemas.SubjectSecrets), id.Subject(schemas.SubjectNetwork))
 		subscribe.Allow = append(subscribe.Allow, id.Subject(schemas.SubjectNode)+".>")
 	}
 	client.RegisterUser(&server.User{Username: ids[0].String(), Permissions: &server.Permissions{Publish: &publish, Subscribe: &subscribe}})
@@ -111,7 +113,7 @@ func (d *Door) seat(id schemas.NodeID, next *guest) {
 	}
 	// Dialling again gives a node no new allowance.
 	if last := d.guests[id]; last != nil && next != nil {
-		next.reports, next.secrets = last.reports, last.secrets
+		next.reports, next.secrets, next.pages = last.reports, last.secrets, last.pages
 	}
 	if d.guests[id] = next; next == nil {
 		delete(d.guests, id)

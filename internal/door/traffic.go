@@ -66,12 +66,13 @@ func (d *Door) offer(m *nats.Msg) {
 	if g == nil {
 		return
 	}
-	if _, err := report.DecodeOffer(m.Data); err != nil {
+	if offer, err := report.DecodeOffer(m.Data); err != nil {
 		d.drop(id, g, err)
 	} else if !g.offers.Allow() {
 		d.dropped.WithLabelValues(dropTooMany).Inc()
 	} else if d.Bus.Conn.Publish(m.Subject, m.Data) == nil {
 		d.accepted.WithLabelValues("offer").Inc()
+		d.remind(id, g, offer.Network)
 	}
 }
 

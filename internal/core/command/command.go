@@ -43,7 +43,8 @@ func For(s *state.State, node *state.Node) schemas.Command {
 		}
 		if !task.Stopping() {
 			command.Tasks = append(command.Tasks, schemas.Assignment{
-				Task: task.ID, Template: task.Revision.Hash, HostPorts: task.Placement.HostPorts, Slot: task.Placement.Slot, Metered: app.Spec.Autoscale != nil,
+				Task: task.ID, Template: task.Revision.Hash, HostPorts: task.Placement.HostPorts, Address: task.Address(),
+				Slot: task.Placement.Slot, Metered: app.Spec.Autoscale != nil,
 			})
 			describe(app, task.Revision)
 		} else if task.Keep {

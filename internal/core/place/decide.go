@@ -117,6 +117,8 @@ type pass struct {
 	// made has the nodes on which the pass has made volumes.
 	made    map[madeVolume]schemas.NodeID
 	balance balance
+	// claimed has the blocks of addresses that it has given to nodes.
+	claimed map[state.BlockID]bool
 
 	scratch, finalists []*cell
 }
@@ -130,6 +132,7 @@ func (p *Placer) newPass(ctx context.Context, in Input) *pass {
 func (p *pass) index() {
 	if !p.refreshed {
 		p.refresh(p.Input)
+		p.readSupplies()
 		p.refreshed = true
 	}
 }

@@ -24,10 +24,10 @@ type check func(*job, *node) refusal
 
 var (
 	// standingChecks do not depend on a node's tasks, and so hold for a whole pass.
-	standingChecks = []check{(*job).nodeSelector, (*job).nodeAffinity, (*job).lines, (*job).ability, (*job).taints}
+	standingChecks = []check{(*job).nodeSelector, (*job).nodeAffinity, (*job).lines, (*job).ability, (*job).isolation, (*job).taints}
 	roomChecks     = []check{(*job).cpu, (*job).memory, (*job).disk, (*job).commandSize}
 	// shareChecks need the node to have the app's lines.
-	shareChecks = []check{(*job).taskCount, (*job).extended, (*job).bandwidth, (*job).hostPorts}
+	shareChecks = []check{(*job).taskCount, (*job).extended, (*job).bandwidth, (*job).hostPorts, (*job).addresses}
 )
 
 func (j *job) firstOf(checks []check, n *node) refusal {

@@ -25,6 +25,8 @@ type job struct {
 	needs    []schemas.Feature
 	// bound is set while the nodes in question are the only ones that their tasks can run on.
 	bound bool
+	// guarded is set if a NetworkPolicy selects its tasks.
+	guarded bool
 
 	texts         map[*schemas.Requirement]string
 	extendedNames []string
@@ -46,7 +48,7 @@ func (p *pass) newJob(app *state.App, revision *state.Revision) *job {
 	t := &revision.Template
 	j := &job{
 		pass: p, app: app, revision: revision, template: t, needs: t.Needs(), bound: app.Spec.EveryNode, input: policy.App{Template: t, Priority: app.Spec.Priority},
-		selector: match.Equal(t.NodeSelector), need: room{t.Resources, new(state.Usage).CommandCost(revision)},
+		guarded: guarded(p.State, t), selector: match.Equal(t.NodeSelector), need: room{t.Resources, new(state.Usage).CommandCost(revision)},
 	}
 	for _, own := range revision.Sites {
 		j.need.commandBytes = max(j.need.commandBytes, new(state.Usage).CommandCost(own))
@@ -189,7 +191,12 @@ func (j *job) settle(n *node, hostPorts []int) {
 func (j *job) start(s *survey, start workload.Start) {
 	n, why := s.draw()
 	if start.Cause == schemas.CauseUpdate {
-		if old := j.byID[start.Replaces.Node.ID]; old != nil && s.favours(old) {
+		old := j.byID[start.Replaces.Node.ID]
+		if old != nil && j.inherits(start) && s.feasibleNode(old) {
+			j.place(s, start, old, why, "an update stays on its node, where its block of ports is")
+			return
+		}
+		if old != nil && s.favours(old) {
 			j.place(s, start, old, why, "an update stays on its node, which has pulled its image")
 			return
 		}
@@ -210,8 +217,7 @@ func (j *job) place(s *survey, start workload.Start, n *node, why schemas.Why, n
 	if n.offer == nil {
 		why.Notes = append(slices.Clip(why.Notes), "its load was unknown, for want of a fresh offer")
 	}
-	placement := &schemas.Placement{Slot: start.Slot, Why: why}
-	placement.HostPorts, _ = pickPorts(n, j.template, j.random.IntN)
+	placement := &schemas.Placement{Slot: start.Slot, HostPorts: j.portsFor(n, start), Address: j.giveAddress(n), Why: why}
 
 	number := j.revision.Number
 	message := fmt.Sprintf("replica %d of revision %d", start.Slot, number)

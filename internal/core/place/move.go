@@ -69,6 +69,10 @@ func (j *job) move(move workload.Start, budget *workload.Budget) step {
 	j.setLeaving(old, true)
 	s := j.surveyNear(group, move)
 	beside := budget.Beside && len(s.feasible) > 0
+	if beside && j.inherits(move) {
+		beside = !j.without(old, func() bool { s = j.surveyNear(group, move); return s.feasibleNode(old.node) })
+		s = j.surveyNear(group, move)
+	}
 	if inPlace := beside && s.favours(old.node); beside && maySurge && (inPlace || budget.Pulls > 0) {
 		j.start(&s, move)
 		if budget.Surge(move.Group); !inPlace {
@@ -137,12 +141,12 @@ func (j *job) unblock(move workload.Start, why step, budget *workload.Budget) sc
 	if why == forbidden {
 		reason := fmt.Sprintf("the successor of %s can start only once that has stopped, and the budget lets no task be unavailable; "+
 			"set strategy.rollingUpdate.maxUnavailable to 1", move.Replaces.ID)
-		if budget.Beside {
+		if budget.Beside && !j.inherits(move) {
 			reason += ", or add a node"
 		}
 		pending.Refusals = append([]schemas.Refusal{{Reason: reason}}, pending.Refusals...)
 	}
-	if budget.Beside && j.claim(group) {
+	if budget.Beside && (why != forbidden || !j.inherits(move)) && j.claim(group) {
 		pending.Waiting = 1
 		return pending
 	}

@@ -34,6 +34,10 @@ type node struct {
 	doubted   bool
 	usage     *state.Usage
 	residents []*resident
+	// blocks has the addresses that the pass has given too. starved says why there are no more, if so.
+	blocks  []state.Block
+	supply  *supply
+	starved string
 	// emptying is set if any of them is stopping.
 	emptying bool
 

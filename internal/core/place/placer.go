@@ -59,6 +59,9 @@ type Placer struct {
 	tightest room
 	domains  map[string]*domains
 	cohorts  cohorts
+	// supplies is as of the state's Readdressed.
+	supplies    []*supply
+	readdressed uint64
 
 	// shared has pools of the whole fleet under one policy, by shape. changed has a node for each change that one may not have seen.
 	shared      map[string]*pool
@@ -121,6 +124,9 @@ func (p *Placer) refresh(in Input) {
 	joined := p.byID == nil || p.members != s.Members
 	if joined {
 		p.enrol(s)
+	}
+	if joined || p.readdressed != s.Readdressed {
+		p.findSupplies(s)
 	}
 	if joined || p.relabelled != s.Relabelled || p.pooledUnder != in.Policy {
 		p.domains, p.relabelled, p.pooledUnder = map[string]*domains{}, s.Relabelled, in.Policy
@@ -213,7 +219,7 @@ func (p *Placer) readTasks(n *node) {
 	for _, r := range old {
 		p.cohorts.remove(r)
 	}
-	n.read, n.usage = n.Changed, &n.Usage
+	n.read, n.usage, n.blocks = n.Changed, &n.Usage, n.Blocks
 	n.measure()
 }
 

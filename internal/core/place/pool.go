@@ -136,17 +136,17 @@ func (j *job) shape() string {
 	t := j.template
 	asked := schemas.Template{
 		Extended: t.Extended, BandwidthBits: t.BandwidthBits, ISPs: t.ISPs, NodeSelector: t.NodeSelector,
-		Affinity: schemas.Affinity{NodeAffinity: t.Affinity.NodeAffinity}, Tolerations: t.Tolerations,
+		Affinity: schemas.Affinity{NodeAffinity: t.Affinity.NodeAffinity}, Tolerations: t.Tolerations, HostNetwork: t.HostNetwork,
 	}
 	if len(t.Command) > 0 {
 		asked.Command = []string{"any"}
 	}
 	for _, port := range t.Ports {
-		port.Name, port.ContainerPort = "", 0
+		port.Name, port.ContainerPort, port.Private = "", 0, false
 		asked.Ports = append(asked.Ports, port)
 	}
 	shape, _ := json.Marshal(&asked) // strings and numbers always encode
-	shape = fmt.Append(shape, j.needs, j.bound)
+	shape = fmt.Append(shape, j.needs, j.bound, j.guarded)
 	if j.topology != nil {
 		for _, d := range j.topology.keys {
 			shape = append(append(shape, d.key...), ' ')

@@ -21,11 +21,7 @@ func pickPorts(n *node, template *schemas.Template, draw func(int) int) ([]int, 
 	if len(ports) == 0 {
 		return nil, ""
 	}
-	held := slices.Clone(n.usage.Ports)
-	for _, taken := range n.Resource.TakenPorts {
-		held = append(held, taken.Span())
-	}
-
+	held := heldOn(n)
 	order := make([]int, len(ports))
 	for i := range order {
 		order[i] = i
@@ -44,8 +40,12 @@ func pickPorts(n *node, template *schemas.Template, draw func(int) int) ([]int, 
 				return nil, fmt.Sprintf("host port %s is in use", port.Span(first))
 			}
 		case port.Size() > 1:
-			if first = firstFit(freeRanges(n, template, held, port.Protocol), port.Size()); first == 0 {
-				return nil, fmt.Sprintf("no free block of %d %s ports", port.Size(), port.Protocol)
+			if first = firstFit(freeRanges(n, template, closedTo(n, port, held), port.Protocol), port.Size()); first == 0 {
+				problem := fmt.Sprintf("no free block of %d %s ports", port.Size(), port.Protocol)
+				if firstFit(freeRanges(n, template, held, port.Protocol), port.Size()) != 0 {
+					problem += " outside its ephemeral range"
+				}
+				return nil, problem
 			}
 		default:
 			if first = drawSingle(freeRanges(n, template, held, port.Protocol), draw); first == 0 {
@@ -56,6 +56,22 @@ func pickPorts(n *node, template *schemas.Template, draw func(int) int) ([]int, 
 		held = append(held, port.Span(first))
 	}
 	return picked, ""
+}
+
+func heldOn(n *node) []schemas.PortSpan {
+	held := slices.Clone(n.usage.Ports)
+	for _, taken := range n.Resource.TakenPorts {
+		held = append(held, taken.Span())
+	}
+	return held
+}
+
+// closedTo adds, for a block, the ports from which the machine's own connections come.
+func closedTo(n *node, port schemas.Port, held []schemas.PortSpan) []schemas.PortSpan {
+	if network := n.Resource.Network; port.Size() > 1 && network != nil && network.Ephemeral.First > 0 {
+		return append(slices.Clone(held), schemas.PortSpan{PortRange: network.Ephemeral, Protocol: port.Protocol})
+	}
+	return held
 }
 
 // freeRanges is the ports that every line of the template offers and nothing holds.

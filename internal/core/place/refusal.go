@@ -16,6 +16,7 @@ const (
 	wrongLabels
 	noLine
 	wrongRuntime
+	unisolated
 	notReady
 	inTrouble
 	cordoned
@@ -28,6 +29,7 @@ const (
 	tooNear
 	skewed
 	noExtended
+	noAddress
 	noPorts
 	noBandwidth
 	crowded

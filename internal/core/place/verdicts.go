@@ -210,6 +210,10 @@ func (j *job) remedy(n *node, h hindrance) string {
 	case skewed:
 		count, _ := h.against.at(n.index)
 		return fmt.Sprintf("make room in the %s with the fewest, raise maxSkew to %d, or use ScheduleAnyway", h.against.key, h.against.spread.skew(count))
+	case unisolated:
+		return "use a node whose agent runs Docker as root on Linux; skerry describe node " + n.ID.String() + " says what this one lacks"
+	case noAddress:
+		return "apply a further AddressPool, or remove the nodes that are gone for good"
 	case noPorts:
 		return "free the ports, ask for fewer, or leave hostPort out to have one picked"
 	case crowded, commandFull:

@@ -2,9 +2,13 @@ package report
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+// MaxAddresses bounds a NodeNetwork's.
+const MaxAddresses = 64
 
 // CheckResource says why the centre would refuse a node's description.
 func CheckResource(r *schemas.Resource) error {
@@ -56,7 +60,32 @@ func CheckResource(r *schemas.Resource) error {
 			previous = ports.Last
 		}
 	}
+	if r.Network != nil {
+		c.network(r.Network)
+	}
 	return c.err
+}
+
+const keyBytes = 32
+
+var networkModes = []schemas.NetworkMode{schemas.NetworkRouted, schemas.NetworkShared, schemas.NetworkTrial, schemas.NetworkUnable, schemas.NetworkSimulated}
+
+func (c *checker) network(n *schemas.NodeNetwork) {
+	c.require(slices.Contains(networkModes, n.Mode), "network.mode", "is unknown")
+	c.text("network.reason", n.Reason, MaxTextBytes)
+	routed := n.Mode == schemas.NetworkRouted
+	lan, err := netip.ParsePrefix(n.Address)
+	c.require(err == nil && lan.Addr().Is4() || n.Address == "" && !routed, "network.address", "is not an IPv4 address with its prefix length")
+	c.within("network.port", int64(n.Port), 0, maxPort)
+	c.require(n.Port > 0 || !routed, "network.port", "is missing")
+	c.require(len(n.Key) == keyBytes || len(n.Key) == 0 && !routed, "network.key", "is not an X25519 key")
+	c.count("network.addresses", len(n.Addresses), MaxAddresses)
+	for _, text := range n.Addresses {
+		address, err := netip.ParseAddr(text)
+		c.require(err == nil && address.Is4(), "network.addresses", "has one that is not an IPv4 address")
+	}
+	c.within("network.ephemeral.last", int64(n.Ephemeral.Last), 0, maxPort)
+	c.within("network.ephemeral.first", int64(n.Ephemeral.First), 0, int64(n.Ephemeral.Last))
 }
 
 // CheckExtended says why the centre would refuse a node's extended resources.

@@ -14,6 +14,7 @@ func (s *State) Clone() *State {
 	c.SiteLabels, c.Policies, c.Pending = maps.Clone(s.SiteLabels), slices.Clone(s.Policies), maps.Clone(s.Pending)
 	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
 	c.Rebalancing, c.Volumes, c.SiteSettings = maps.Clone(s.Rebalancing), maps.Clone(s.Volumes), maps.Clone(s.SiteSettings)
+	c.Pools, c.Rules, c.Owned, c.Retired, c.Networks = maps.Clone(s.Pools), maps.Clone(s.Rules), maps.Clone(s.Owned), maps.Clone(s.Retired), maps.Clone(s.Networks)
 	c.Ended, c.parts, c.void, c.secrets = nil, Parts{}, nil, maps.Clone(s.secrets)
 	for id, nodes := range s.Volumes {
 		c.Volumes[id] = maps.Clone(nodes)

@@ -42,6 +42,8 @@ type Node struct {
 	// Kept has the ended tasks whose output it still holds, and Drop the volumes that it is to delete.
 	Kept map[string]*Task   `json:"-"`
 	Drop []schemas.VolumeID `json:"drop,omitzero"`
+	// Blocks is replaced, never changed.
+	Blocks []Block `json:"blocks,omitzero"`
 	// MaxTasks is set only in a fleet that was read from a file.
 	MaxTasks *int `json:"-"`
 	// Faults counts the tasks that failed here and then worked elsewhere, since one last became ready here.
@@ -128,11 +130,14 @@ func (s *State) applyNode(a *Applied) bool {
 			delete(metric.Readings, node.ID)
 		}
 		node.setState(schemas.NodeLost, a.Time)
+		s.Networks[node.ID.Site] = s.Seq
+		s.retireBlocks(node)
 		s.forgetIfRemoved(node)
 	case schemas.EventNodeDescribed:
 		if node.Resource == nil {
 			s.Members = s.Seq
 		}
+		s.noteNetwork(node, e.Resource)
 		node.Resource = e.Resource
 		s.relabel(node)
 	case schemas.EventNodeLabelled:
@@ -170,6 +175,9 @@ func (s *State) joinNode(a *Applied) bool {
 	if node == nil {
 		node = &Node{ID: id, State: schemas.NodeSilent, Since: a.Time, Tasks: map[string]*Task{}}
 		s.Nodes[id] = node
+	}
+	if node.Removed {
+		s.Networks[id.Site] = s.Seq
 	}
 	node.Removed, node.Joined, node.Revision, node.Token, s.Members = false, s.Seq, s.Seq, a.Event.TokenHash, s.Seq
 	s.setKey(node, a)

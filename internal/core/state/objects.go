@@ -139,7 +139,13 @@ func (s *State) applyKind(a *Applied) bool {
 		return s.applyMetric(a)
 	case schemas.KindSecret:
 		s.applySecret(change)
+	case schemas.KindNetworkPolicy, schemas.KindService:
+		s.setRule(change.Key, change.Manifest)
+		s.rerule(change.Key.Tenant)
+	case schemas.KindAddressPool:
+		s.applyPool(change)
 	case schemas.KindTenant:
+		s.rerule(change.Key.Name)
 		if delete(s.Tenants, change.Key.Name); change.Manifest != nil {
 			s.Tenants[change.Key.Name], _ = kinds.ResolveTenant(*change.Manifest) // it was admitted
 		}

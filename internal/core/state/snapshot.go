@@ -63,6 +63,9 @@ type storedHead struct {
 	Volumes      []Volume                        `json:"volumes"`
 	SiteSettings map[string]schemas.SiteSettings `json:"siteSettings"`
 	Secrets      map[string]secretVersion        `json:"secrets"`
+	Retired      map[BlockID]Retired             `json:"retired"`
+	Networks     map[string]uint64               `json:"networks"`
+	Readdressed  uint64                          `json:"readdressed"`
 }
 
 type storedPull struct {
@@ -159,6 +162,7 @@ func (s *State) Snapshot() *Snapshot {
 		Revoked: byNodeName(s.Revoked), Void: slices.Clone(s.void), Changes: [3]uint64{s.Members, s.Relabelled, s.NodesChanged},
 	}}
 	p.head.SiteSettings, p.head.Secrets = maps.Clone(s.SiteSettings), maps.Clone(s.secrets)
+	p.head.Retired, p.head.Networks, p.head.Readdressed = maps.Clone(s.Retired), maps.Clone(s.Networks), s.Readdressed
 	for _, nodes := range s.Volumes {
 		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
 	}
@@ -300,7 +304,8 @@ func (p *Snapshot) check() error {
 	for i := range p.tasks {
 		t := &p.tasks[i]
 		sound = within(t.NodeAt, len(p.nodes)) && within(t.RevisionAt, len(p.revisions)) && (t.Past || apps[t.App]) &&
-			t.Placement != nil && len(t.Placement.HostPorts) == len(p.revisions[t.RevisionAt].Template.Ports)
+			t.Placement != nil && len(t.Placement.HostPorts) == len(p.revisions[t.RevisionAt].Template.Ports) &&
+			(t.Past || p.nodes[t.NodeAt].holds(t.Placement.Address))
 	}
 	if !sound {
 		return errors.New("its lines do not fit together")
@@ -324,6 +329,9 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.SiteHolds, h.SiteHolds)
 	maps.Copy(s.SiteSettings, h.SiteSettings)
 	maps.Copy(s.secrets, h.Secrets)
+	maps.Copy(s.Retired, h.Retired)
+	maps.Copy(s.Networks, h.Networks)
+	s.Readdressed = h.Readdressed
 	for _, volume := range h.Volumes {
 		s.setVolume(volume)
 	}
@@ -337,6 +345,10 @@ func (p *Snapshot) State() *State {
 		switch m := h.Metrics[key.Name]; key.Kind {
 		case schemas.KindTenant:
 			s.Tenants[key.Name], _ = kinds.ResolveTenant(object.Manifest)
+		case schemas.KindNetworkPolicy, schemas.KindService:
+			s.setRule(key, &object.Manifest)
+		case schemas.KindAddressPool:
+			s.setPool(key.Name, &object.Manifest)
 		case schemas.KindMetricLabel:
 			label, _ := kinds.ResolveMetricLabel(object.Manifest)
 			s.Metrics[key.Name] = &Metric{label, m.Generation, m.State, m.Since, m.Message, byNodeID(m.Readings)}
@@ -361,6 +373,9 @@ func (p *Snapshot) restoreTasks(s *State) {
 		node := new(p.nodes[i].Node)
 		if nodes[i], node.Tasks, node.Zombies = node, map[string]*Task{}, maps.Clone(node.Zombies); !p.nodes[i].Gone {
 			s.Nodes[node.ID] = node
+			for _, block := range node.Blocks {
+				s.Owned[block.ID] = true
+			}
 		}
 		if !node.Removed {
 			s.NodeKeys[node.Key] = node

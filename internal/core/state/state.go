@@ -69,6 +69,18 @@ type State struct {
 	// Ended has the tasks that ended last, oldest first.
 	Ended []*Task
 
+	// Pools is by name, and Rules by tenant.
+	Pools map[string]Pool
+	Rules map[string]Rules
+	// Owned has the blocks of all nodes, and Retired those that were some node's.
+	Owned   map[BlockID]bool
+	Retired map[BlockID]Retired
+	// Networks has the record that last changed each SiteNetwork, and Readdressed any that changed which blocks a node may get.
+	Networks    map[string]uint64
+	Readdressed uint64
+	// reruled has the tenants whose rules the record that is being folded has changed.
+	reruled map[string]bool
+
 	// secrets is by version.
 	secrets        map[string]secretVersion
 	secretReplaced bool
@@ -81,6 +93,11 @@ type State struct {
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
+		Pools:        map[string]Pool{},
+		Rules:        map[string]Rules{},
+		Owned:        map[BlockID]bool{},
+		Retired:      map[BlockID]Retired{},
+		Networks:     map[string]uint64{},
 		Rebalancing:  map[AppKey]bool{},
 		Volumes:      map[schemas.VolumeID]map[schemas.NodeID]Volume{},
 		SiteSettings: map[string]schemas.SiteSettings{},
@@ -120,6 +137,7 @@ func (s *State) Apply(entry Entry) []Applied {
 			void.Indexes = append(void.Indexes, i)
 		}
 	}
+	s.reviseNetworks()
 	if s.forgetSecrets(); len(void.Indexes) > 0 {
 		s.void = append(slices.DeleteFunc(s.void, func(v voided) bool { return void.Time.Sub(v.Time) > VoidAge }), void)
 	}

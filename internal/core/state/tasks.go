@@ -35,6 +35,8 @@ type Task struct {
 	Unready    time.Time `json:"unready,omitzero"`
 	ReadySince time.Time `json:"readySince,omitzero"`
 	Ahead      *Ahead    `json:"ahead,omitzero"`
+	// Started is set once a task with ports has run, and so has found them free.
+	Started bool `json:"started,omitzero"`
 	// Keep is set if its output is to outlast it.
 	Keep bool `json:"keep,omitzero"`
 	// Fled is the node on which the task's predecessor kept failing, if that is why it was placed.
@@ -134,9 +136,16 @@ func (t *Task) View() schemas.Task {
 	}
 	template := &t.Revision.Template
 	if line := t.Node.Line(LinesOf(template)[0]); line >= 0 {
-		view.Address = t.Node.Resource.Lines[line].Address
+		public, own := t.Node.Resource.Lines[line].Address, t.ownAddress().IsValid()
+		if view.Address = public; own {
+			view.Address = t.Placement.Address
+		}
 		for i, port := range template.Ports {
-			view.Endpoints[port.Name] = net.JoinHostPort(cmp.Or(port.HostIP, view.Address), strconv.Itoa(t.Placement.HostPorts[i]))
+			host, number := cmp.Or(port.HostIP, public), t.Placement.HostPorts[i]
+			if port.Private && own {
+				host, number = view.Address, cmp.Or(port.ContainerPort, number)
+			}
+			view.Endpoints[port.Name] = net.JoinHostPort(host, strconv.Itoa(number))
 		}
 	}
 	return view
@@ -173,7 +182,7 @@ func SortedTasks(tasks map[string]*Task) []*Task {
 func (s *State) placeTask(a *Applied) bool {
 	e := a.Event
 	app, node := s.decidedApp(e), s.LiveNode(e.NodeID())
-	if app == nil || app.Deleted || node == nil || s.Tasks[e.Task] != nil || e.Placement == nil {
+	if app == nil || app.Deleted || node == nil || s.Tasks[e.Task] != nil || e.Placement == nil || !s.mayHold(node, e.Placement.Address) {
 		return false
 	}
 	// A site that an update has yet to reach gets the revision that it had.
@@ -192,8 +201,9 @@ func (s *State) placeTask(a *Applied) bool {
 		task.Fled = new(old.Node.ID)
 	}
 	s.addTask(app, task)
+	s.holdAddress(task)
 	delete(app.Vacated, e.Placement.Slot)
-	task.LongestLease, node.Revision = s.Lease(task), s.Seq
+	task.LongestLease, node.Revision, s.Networks[node.ID.Site] = s.Lease(task), s.Seq, s.Seq
 	s.touch(node)
 	a.Task = task
 	return true
@@ -239,6 +249,9 @@ func (s *State) setStatus(a *Applied) bool {
 		task.ReadySince, task.Unready = a.Time, time.Time{}
 	} else if a.Event.Status.State == schemas.TaskRunning && !a.Event.Status.Ready && task.Unready.IsZero() {
 		task.Unready = a.Time
+	}
+	if !task.Started && a.Event.Status.State == schemas.TaskRunning && len(task.Placement.HostPorts) > 0 {
+		task.Started, s.Networks[task.Node.ID.Site] = true, s.Seq
 	}
 	task.Status, task.Stamp, a.Task = *a.Event.Status, a.Event.Stamp, task
 	s.touch(task.Node)
@@ -295,6 +308,8 @@ func (s *State) endTask(task *Task, at time.Time) {
 	delete(app.Tasks, task.ID)
 	delete(node.Tasks, task.ID)
 	node.Usage.Remove(task.Revision, task.Placement.HostPorts)
+	s.freeAddress(task)
+	s.Networks[node.ID.Site] = s.Seq
 	if !task.Stopping() || task.Keep || task.Ahead != nil {
 		node.Revision = s.Seq
 	}

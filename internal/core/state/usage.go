@@ -10,7 +10,7 @@ import (
 
 // assignmentBytes and portBytes bound what a task adds to a command, beside its template.
 const (
-	assignmentBytes = 160
+	assignmentBytes = 192
 	portBytes       = 6
 )
 
