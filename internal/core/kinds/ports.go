@@ -46,10 +46,6 @@ func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
 		port.Count = 0 // the same as none
 	}
 
-	if port.Private && port.HostPort != 0 && port.Count == 0 && port.ContainerPort != 0 {
-		errs.add(path.Field("hostPort"), "cannot be set together with private, as a private port is not published", "remove one of them")
-	}
-
 	switch ip, err := netip.ParseAddr(port.HostIP); {
 	case port.HostIP == "":
 	case err != nil || ip.Zone() != "":
@@ -106,6 +102,9 @@ func checkHostNetwork(spec *schemas.AppSpec, errs *FieldErrors) {
 	for i, port := range spec.Ports {
 		if port.ContainerPort != 0 && port.HostPort != 0 && port.ContainerPort != port.HostPort {
 			errs.add(portsPath.Index(i).Field("hostPort"), "differs from containerPort, but with hostNetwork no port is mapped", "remove one of them")
+		}
+		if port.Private {
+			errs.add(portsPath.Index(i).Field("private"), "cannot hold with hostNetwork, where the program listens on the node itself", "remove one of them")
 		}
 		if port.HostIP != "" {
 			errs.add(portsPath.Index(i).Field("hostIP"), "has no effect with hostNetwork", "remove it, and have the program listen on that address")

@@ -27,6 +27,8 @@ type Plan struct {
 	Published []schemas.PortSpan
 	Groups    []Group
 	Aliases   []Alias
+	// Closed has the tenants whose policies come to over MaxEntries. The tasks that those select are allowed nothing.
+	Closed []string
 }
 
 // Host is an address of a node.
