@@ -67,6 +67,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	s.objectRoutes(viewer, deployer)
 	s.networkRoutes(viewer, operator)
 	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
+	route(operator, "list-peers", "GET /peers", "List the BGP sessions of each node", s.listPeers)
 	route(operator, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch, or drained", s.removeNode)
 	route(operator, "maintain", "POST /maintenance", "Cordon, drain or uncordon a node or a site", s.maintain)
 	route(operator, "rebalance", "POST /rebalance", "Even the spread of tasks", s.rebalance)
