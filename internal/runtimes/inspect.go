@@ -17,7 +17,7 @@ type Inspector interface {
 	// Dial connects to a TCP port as the container sees it. One that shares the
 	// node's network has only the ports that its task declares: see ErrNotItsPort.
 	Dial(ctx context.Context, id string, port int) (net.Conn, error)
-	// Usage says what a container uses. It may take a second.
+	// Usage says what a container uses. It may take a second. With ErrNotRunning it still gives the traffic of a link that is left.
 	Usage(ctx context.Context, id string) (Usage, error)
 	// Follow is Logs with follow, for a reader who comes back: it moves the cursor past each piece of output, and then calls
 	// emit. Called again with that cursor, also after the container has restarted, it repeats nothing and skips nothing.
@@ -74,6 +74,10 @@ type Usage struct {
 	At          time.Time
 	CPU         time.Duration
 	MemoryBytes int64
+	// Started is when this run of the container began, and so when CPU was last 0.
+	Started time.Time
+	// Link is empty unless InBytes and OutBytes were read, and changes when they start again.
+	Link string
 	// InBytes and OutBytes are 0 unless the container has a network of its own, so those of a task's containers add up.
 	InBytes, OutBytes int64
 }

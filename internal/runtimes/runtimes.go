@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -31,8 +32,8 @@ type Runtime interface {
 	// error the list is unknown, not empty.
 	List(ctx context.Context) ([]Container, error)
 	// Start makes those of the task's containers that are missing, and starts the one that its Part names if MayStart
-	// allows. Starting the main one stops the sidecars. It returns the main one's ID. It never pulls: see ErrNoImage.
-	// After any error but an UnsureError it has started nothing.
+	// allows. Starting the main one stops the sidecars, unless the task has an Address. It returns the main one's ID.
+	// It never pulls: see ErrNoImage. After any error but an UnsureError it has started nothing.
 	Start(ctx context.Context, task Task) (id string, err error)
 	// Stop asks one container to stop, kills it after grace, and leaves it in place.
 	// It returns the exit code if that is known. One that does not run is no error.
@@ -112,6 +113,8 @@ type Task struct {
 	// HostPorts has the (first) host port for each of the template's Ports.
 	HostPorts []int
 	Slot      int
+	// Address is set only for a Routable runtime.
+	Address netip.Addr
 	// Part names the sidecar or init container to start, or is empty for the main one.
 	Part string
 	// Made is set if the main container is taken to exist. If it has gone, a runtime
@@ -148,6 +151,8 @@ type Container struct {
 	OutOfMemory bool
 	// Parts need not have the init containers once Phase is past Created.
 	Parts []Part
+	// Held is set if the task has a holder, running or not. Unlinked is set if it was made for one, and none runs.
+	Held, Unlinked bool
 }
 
 // Part is a sidecar or an init container.

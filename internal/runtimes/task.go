@@ -34,8 +34,8 @@ func (t Task) Check() error {
 	if t.Part != "" && !slices.ContainsFunc(t.Template.Containers(), func(c schemas.TaskContainer) bool { return c.Name == t.Part }) {
 		return fmt.Errorf("task %s has no container %.80q", t.ID, t.Part)
 	}
-	for _, span := range t.Spans() {
-		if span.First < 1 || span.Last > maxPort {
+	for i, span := range t.Spans() {
+		if t.Publishes(i) && (span.First < 1 || span.Last > maxPort) {
 			return fmt.Errorf("task %s has the host port %s, which is not between 1 and %d", t.ID, span, maxPort)
 		}
 	}
@@ -50,6 +50,22 @@ func (t Task) Spans() []schemas.PortSpan {
 		spans[i] = port.Span(t.HostPorts[i])
 	}
 	return spans
+}
+
+// Publishes reports whether one of the template's Ports, by its index, is reached through the node's addresses.
+func (t Task) Publishes(port int) bool {
+	return !t.Address.IsValid() || !t.Template.Ports[port].Private
+}
+
+// Inside has the (first) port on which a container listens for each of the template's Ports.
+func (t Task) Inside() []int {
+	inside := slices.Clone(t.HostPorts)
+	for i, port := range t.Template.Ports {
+		if !t.Template.HostNetwork {
+			inside[i] = cmp.Or(port.ContainerPort, inside[i])
+		}
+	}
+	return inside
 }
 
 // IsInit reports whether Part is an init container.

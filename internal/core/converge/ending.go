@@ -14,6 +14,8 @@ type Remove struct {
 	// Grace is for all of them together.
 	Grace time.Duration
 	Keep  bool
+	// Release is set with Keep if none of them will run again, so that the task's holder goes.
+	Release bool
 	// Main is stopped first, if it is set, and then Parts. With Keep, no other is.
 	Main  *Halt
 	Parts []Halt
@@ -83,7 +85,7 @@ func (t *task) halt(name, container string) Halt {
 // removal is the step for all of a task's containers.
 func (m *Machine) removal(t *task, now time.Time) Remove {
 	step := Remove{Task: t.id, Container: t.container, Grace: m.graceLeft(t, now), Keep: m.stays(t)}
-	if t.broken {
+	if step.Release = step.Keep && t.held; t.broken {
 		step.Grace = min(step.Grace, zombieGrace) // what is left only holds up a new container
 	}
 	if t.phase == Running {
@@ -135,8 +137,8 @@ func (m *Machine) Removed(step Remove, exitCode *int, ok bool, now time.Time) {
 		return
 	}
 	// A runtime cannot find the parts of a container that someone else has just removed.
-	if t.unsure = step.Keep || len(t.parts) > 0; !step.Keep {
-		t.container, t.phase, t.parts, t.running, t.broken, t.initRunning = "", "", nil, false, false, ""
+	if t.unsure = step.Keep || len(t.parts) > 0 || t.held && exitCode == nil; !step.Keep {
+		t.container, t.phase, t.parts, t.running, t.broken, t.held, t.initRunning = "", "", nil, false, false, false, ""
 	}
 	if !t.wanted && !t.ended() && exitCode != nil {
 		t.status.ExitCode = exitCode

@@ -5,6 +5,7 @@ package converge
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -60,6 +61,7 @@ type TaskMemory struct {
 	Restarts     int                `json:"restarts,omitempty"`
 	GraceSeconds int                `json:"graceSeconds"`
 	Ports        []schemas.PortSpan `json:"ports,omitempty"`
+	Address      netip.Addr         `json:"address,omitzero"`
 	Leased       bool               `json:"leased,omitempty"`
 	Volumes      []schemas.VolumeID `json:"volumes,omitempty"`
 	// PreStop is by the container's name.
@@ -231,6 +233,17 @@ func (m *Machine) ContainerOf(task string) (string, bool) {
 		return t.container, true
 	}
 	return "", false
+}
+
+// Serving has the addresses of the tasks that are ready and are not about to be stopped, in order. It reports false until they have been listed.
+func (m *Machine) Serving(now time.Time) (addresses []netip.Addr, known bool) {
+	for _, t := range m.tasks {
+		if t.Address.IsValid() && t.status.Ready && t.running && !t.leaving() && t.unhealthy == "" && !m.unleased(t, now) {
+			addresses = append(addresses, t.Address)
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses, m.listed > 0
 }
 
 // Ready reports whether a task is.

@@ -28,6 +28,8 @@ type Seen struct {
 	OutOfMemory bool
 	// Parts need not have the init containers once Phase is past Created.
 	Parts []Part
+	// Held is set if the task has a holder of its network. Unlinked is set if it must start again to have the right one.
+	Held, Unlinked bool
 }
 
 // Listing marks the start of a listing, which takes time, during which steps may end.
@@ -76,6 +78,7 @@ func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
 		c = &Seen{}
 	}
 	t.unsure, t.container, t.phase, t.parts, t.broken = false, c.ID, c.Phase, c.Parts, c.Phase == Removing
+	t.held = c.Held
 	exit := Exit{Code: c.ExitCode, OutOfMemory: c.OutOfMemory}
 	switch {
 	case t.leaving():
@@ -103,6 +106,9 @@ func (m *Machine) observeTask(t *task, c *Seen, listedAt, now time.Time) {
 		t.running = false
 		m.observeInit(t, now)
 	}
+	if c.Unlinked && t.running && !t.leaving() && t.unhealthy == "" {
+		t.unhealthy = "it had lost its network"
+	}
 }
 
 func (m *Machine) vanished(t *task, now time.Time) {
@@ -118,7 +124,7 @@ func (m *Machine) vanished(t *task, now time.Time) {
 	}
 }
 
-// started notes that the main container runs. Its sidecars start afresh with it.
+// started notes that the main container runs. Its sidecars start afresh with it, or are found to run on.
 func (m *Machine) started(t *task, adopted bool, now time.Time) {
 	if state := t.status.State; state == schemas.TaskBlocked || state == schemas.TaskMissing || state == schemas.TaskSuspended || state == schemas.TaskStarting {
 		t.explain("", "", nil)

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ const (
 	// zombieGrace is how long a zombie gets to stop by itself.
 	zombieGrace = 2 * time.Second
 	zombieRetry = 5 * time.Second
+	// earlyRetry leaves other tasks their turn to start.
+	earlyRetry = 250 * time.Millisecond
 )
 
 // Start asks that a task's containers be made if need be, and that one of them be started.
@@ -22,6 +25,7 @@ type Start struct {
 	Template  schemas.Template
 	HostPorts []int
 	Slot      int
+	Address   netip.Addr
 	// Part names a sidecar or an init container, or is empty for the main one.
 	Part string
 	// Made is set if the last listing had the main container.
@@ -104,7 +108,7 @@ func (m *Machine) Next(now time.Time) Steps {
 				starting++
 				t.first, t.Begun = t.template.Job && !t.Begun && !t.Made, t.template.Job
 				steps.Starts = append(steps.Starts, Start{
-					Task: t.id, Template: t.template, HostPorts: t.assignment.HostPorts, Slot: t.assignment.Slot,
+					Task: t.id, Template: t.template, HostPorts: t.assignment.HostPorts, Slot: t.assignment.Slot, Address: t.Address,
 					Part: t.starting, Made: t.container != "", First: t.first, Images: m.pullsOf(t.assignment.Template, &t.template), By: m.leases[t.id],
 				})
 			}
@@ -137,7 +141,9 @@ type StartResult struct {
 	// Unsure is set if the container may have been started in spite of Error.
 	Unsure bool
 	// Vanished is set if the container that was Made has gone.
-	Vanished  bool
+	Vanished bool
+	// Early is set if the node's network does not know of the task yet, which is no fault of the task's.
+	Early     bool
 	PortTaken *schemas.TakenPort
 }
 
@@ -158,7 +164,7 @@ func (m *Machine) Started(id string, result StartResult, now time.Time) {
 		t.container, t.unsure, t.failures = result.Container, true, 0
 		m.initStarted(t, t.starting, now)
 	case result.Error == "":
-		t.container = result.Container
+		t.container, t.held = result.Container, t.Address.IsValid()
 		m.started(t, false, now)
 		m.judge(t, now)
 	case result.NoImage:
@@ -168,6 +174,9 @@ func (m *Machine) Started(id string, result StartResult, now time.Time) {
 		if t.status.State != schemas.TaskPulling {
 			m.report(t, schemas.TaskPulling, now)
 		}
+	case result.Early:
+		t.unsure, t.retryAt = true, now.Add(earlyRetry)
+		m.block(t, schemas.ReasonStartFailed, result.Error, now)
 	case result.PortTaken != nil:
 		t.unsure = true
 		m.taken = append(m.taken, takenFrom(*result.PortTaken, t))

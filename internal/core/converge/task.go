@@ -26,6 +26,8 @@ type task struct {
 	initRunning, starting string
 	// first is set if the last Start was the one that set Begun.
 	first bool
+	// held is set while it may have a holder of its network.
+	held bool
 	// broken is set while a container that cannot be started is in the way.
 	broken bool
 	// unsure is set while a container may exist, or have changed, in a way that no listing has shown yet.
@@ -52,9 +54,11 @@ func newTask(id string, memory TaskMemory) *task {
 func (t *task) assign(assignment schemas.Assignment, template schemas.Template) {
 	first := t.assignment.Task == ""
 	t.wanted, t.Parked, t.assignment, t.template = true, false, assignment, template
-	t.GraceSeconds, t.Ports, t.Leased = template.StopGraceSeconds, nil, template.Leased()
+	t.GraceSeconds, t.Ports, t.Leased, t.Address = template.StopGraceSeconds, nil, template.Leased(), assignment.Address
 	for i, port := range template.Ports {
-		t.Ports = append(t.Ports, port.Span(assignment.HostPorts[i]))
+		if !port.Private || !t.Address.IsValid() {
+			t.Ports = append(t.Ports, port.Span(assignment.HostPorts[i]))
+		}
 	}
 	if !first {
 		return
@@ -95,14 +99,15 @@ func (t *task) ended() bool {
 // leaving reports whether the task is not to run again.
 func (t *task) leaving() bool { return !t.wanted || t.ended() }
 
-// active reports whether any of its containers is known to run.
+// active reports whether any of its containers is known to run, or it still has a holder.
 func (t *task) active() bool {
-	return t.phase == Running || slices.ContainsFunc(t.parts, func(p Part) bool { return p.Phase == Running })
+	return t.phase == Running || t.held || slices.ContainsFunc(t.parts, func(p Part) bool { return p.Phase == Running })
 }
 
-// contends reports whether two tasks have a port or a lasting volume in common.
+// contends reports whether two tasks have an address, a port or a lasting volume in common.
 func (t *task) contends(other *task) bool {
-	return slices.ContainsFunc(t.Ports, func(span schemas.PortSpan) bool { return slices.ContainsFunc(other.Ports, span.Overlaps) }) ||
+	return t.Address.IsValid() && t.Address == other.Address ||
+		slices.ContainsFunc(t.Ports, func(span schemas.PortSpan) bool { return slices.ContainsFunc(other.Ports, span.Overlaps) }) ||
 		slices.ContainsFunc(t.Volumes, func(volume schemas.VolumeID) bool { return slices.Contains(other.Volumes, volume) })
 }
 

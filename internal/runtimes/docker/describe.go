@@ -5,11 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/go-connections/nat"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
@@ -28,7 +32,7 @@ func (m *maker) labels(part, role string) map[string]string {
 	labels := m.ownLabels()
 	labels[LabelTask], labels[LabelTenant], labels[LabelApp] = m.task.ID, t.Tenant, t.App
 	// Even the empty ones are set, or the image's would take their place.
-	labels[LabelPart], labels[labelRole], labels[labelMore] = part, role, ""
+	labels[LabelPart], labels[labelRole], labels[labelMore], labels[LabelAddress] = part, role, "", addressLabel(m.task)
 	if len(t.Init)+len(t.Sidecars)+len(t.Volumes) > 0 {
 		labels[labelMore] = "true"
 	}
@@ -38,14 +42,14 @@ func (m *maker) labels(part, role string) map[string]string {
 // describe gives the settings of one of the template's Containers.
 func (m *maker) describe(ctx context.Context, c *schemas.TaskContainer, role string) (*container.Config, *container.HostConfig, error) {
 	t := &m.task.Template
-	listen, exposed, published := m.ports()
+	listen := m.task.Inside()
 	env, err := m.task.Environment(c, listen, m.supplies.Secrets)
 	if err != nil {
 		return nil, nil, err
 	}
 	command, commandErr := runtimes.Expand(c.Command, env)
 	args, argsErr := runtimes.Expand(c.Args, env)
-	hostname, err := m.task.Hostname(listen)
+	hostname, err := hostnameOf(m.task)
 	if err := cmp.Or(commandErr, argsErr, err); err != nil {
 		return nil, nil, err
 	}
@@ -57,14 +61,20 @@ func (m *maker) describe(ctx context.Context, c *schemas.TaskContainer, role str
 		"max-size": strconv.Itoa(runtimes.LogFileBytes), "max-file": strconv.Itoa(runtimes.LogFiles),
 	}}}
 	switch {
+	case m.task.Address.IsValid():
+		if err := m.join(c, hostname, host); err != nil {
+			return nil, nil, err
+		}
 	case t.HostNetwork:
-		host.NetworkMode, config.Hostname, config.ExposedPorts = "host", hostname, exposed
+		host.NetworkMode, config.Hostname = "host", hostname
+		config.ExposedPorts, _ = m.ports()
 	case role == roleSidecar:
 		host.NetworkMode = container.NetworkMode("container:" + containerName(m.task.ID, ""))
 	case role == roleInit:
-		config.Hostname = cmp.Or(hostname, m.task.ID)
+		config.Hostname = hostname
 	default:
-		config.Hostname, config.ExposedPorts, host.PortBindings = cmp.Or(hostname, m.task.ID), exposed, published
+		config.Hostname = hostname
+		config.ExposedPorts, host.PortBindings = m.ports()
 	}
 	if err := m.limit(ctx, c, host); err != nil {
 		return nil, nil, err
@@ -76,21 +86,38 @@ func (m *maker) describe(ctx context.Context, c *schemas.TaskContainer, role str
 	return config, host, m.mount(ctx, c, host)
 }
 
-func (m *maker) ports() (listen []int, exposed nat.PortSet, published nat.PortMap) {
-	exposed, published = nat.PortSet{}, nat.PortMap{}
-	for i, span := range m.task.Spans() {
-		first := span.First
-		if t := &m.task.Template; !t.HostNetwork {
-			first = cmp.Or(t.Ports[i].ContainerPort, first)
+// hostnameOf is empty for the node's own.
+func hostnameOf(task runtimes.Task) (string, error) {
+	hostname, err := task.Hostname(task.Inside())
+	if task.Template.HostNetwork {
+		return hostname, err
+	}
+	return cmp.Or(hostname, task.ID), err
+}
+
+// join puts a container into its holder's network, from which it takes its hostname. The engine gives it no files for that.
+func (m *maker) join(c *schemas.TaskContainer, hostname string, host *container.HostConfig) error {
+	host.NetworkMode = container.NetworkMode("container:" + holderName(m.task.ID))
+	files, err := m.network.Files(m.task, hostname)
+	for _, target := range slices.Sorted(maps.Keys(files)) {
+		if !slices.ContainsFunc(c.Mounts, func(at schemas.VolumeMount) bool { return path.Clean(at.MountPath) == target }) {
+			host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: files[target], Target: target, ReadOnly: true})
 		}
-		listen = append(listen, first)
+	}
+	return err
+}
+
+func (m *maker) ports() (exposed nat.PortSet, published nat.PortMap) {
+	exposed, published = nat.PortSet{}, nat.PortMap{}
+	inside := m.task.Inside()
+	for i, span := range m.task.Spans() {
 		for offset := range span.Last - span.First + 1 {
-			port := nat.Port(fmt.Sprintf("%d/%s", first+offset, strings.ToLower(string(span.Protocol))))
+			port := nat.Port(fmt.Sprintf("%d/%s", inside[i]+offset, strings.ToLower(string(span.Protocol))))
 			exposed[port] = struct{}{}
 			published[port] = append(published[port], nat.PortBinding{HostIP: span.IP, HostPort: strconv.Itoa(span.First + offset)})
 		}
 	}
-	return listen, exposed, published
+	return exposed, published
 }
 
 func (m *maker) limit(ctx context.Context, c *schemas.TaskContainer, host *container.HostConfig) error {

@@ -34,6 +34,8 @@ const (
 	// LabelPart has the name of a sidecar or init container, and labelRole says which it is.
 	LabelPart = "skerry.part"
 	labelRole = "skerry.role"
+	// LabelAddress has the task's own, if it has one, and so a holder.
+	LabelAddress = "skerry.address"
 	// labelMore is set if the task has parts or volumes.
 	labelMore = "skerry.more"
 	// LabelVolume has the name of a lasting volume. Other volumes have their LabelTask.
@@ -52,12 +54,15 @@ type Runtime struct {
 	engine *client.Client
 	owner  runtimes.Owner
 	exits  exits
+	// network may be nil.
+	network runtimes.Network
 }
 
 var (
 	_ runtimes.Runtime   = (*Runtime)(nil)
 	_ runtimes.Registry  = (*Runtime)(nil)
 	_ runtimes.Networked = (*Runtime)(nil)
+	_ runtimes.Routable  = (*Runtime)(nil)
 )
 
 // New opens the engine at host or, with host empty, that of the user's Docker context. It does not connect yet.
@@ -92,8 +97,13 @@ func (r *Runtime) Info(ctx context.Context) (runtimes.Info, error) {
 	}, nil
 }
 
+// fleetFilter also finds holders.
+func (r *Runtime) fleetFilter(more ...filters.KeyValuePair) filters.Args {
+	return filters.NewArgs(append(more, filters.Arg("label", LabelFleet+"="+r.owner.Fleet))...)
+}
+
 func (r *Runtime) ownFilter(more ...filters.KeyValuePair) filters.Args {
-	return filters.NewArgs(append(more, filters.Arg("label", LabelFleet+"="+r.owner.Fleet), filters.Arg("label", LabelNode+"="+r.owner.Node.Host))...)
+	return r.fleetFilter(append(more, filters.Arg("label", LabelNode+"="+r.owner.Node.Host))...)
 }
 
 // owns tells this node's containers from those of a host of the same name in another site.
@@ -108,9 +118,13 @@ func (r *Runtime) ownLabels() map[string]string {
 
 // inspect returns nil if the owner has no such container.
 func (r *Runtime) inspect(ctx context.Context, idOrName string) (*container.InspectResponse, error) {
+	return r.inspectIf(ctx, idOrName, r.owns)
+}
+
+func (r *Runtime) inspectIf(ctx context.Context, idOrName string, wanted func(labels map[string]string) bool) (*container.InspectResponse, error) {
 	details, err := r.engine.ContainerInspect(ctx, idOrName)
 	switch {
-	case errdefs.IsNotFound(err), err == nil && (details.Config == nil || !r.owns(details.Config.Labels)):
+	case errdefs.IsNotFound(err), err == nil && (details.Config == nil || !wanted(details.Config.Labels)):
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("inspect container %s: %w", idOrName, err)
@@ -120,7 +134,7 @@ func (r *Runtime) inspect(ctx context.Context, idOrName string) (*container.Insp
 
 // Watch implements runtimes.Runtime. It also removes the volumes that vanished tasks have left.
 func (r *Runtime) Watch(ctx context.Context, changed func()) {
-	filter := r.ownFilter(filters.Arg("type", string(events.ContainerEventType)),
+	filter := r.fleetFilter(filters.Arg("type", string(events.ContainerEventType)),
 		filters.Arg("event", string(events.ActionDie)), filters.Arg("event", string(events.ActionDestroy)))
 	for {
 		messages, errs := r.engine.Events(ctx, events.ListOptions{Filters: filter})
@@ -130,20 +144,32 @@ func (r *Runtime) Watch(ctx context.Context, changed func()) {
 				r.sweep(limited, filters.Arg("label", left))
 				cancel()
 			}
-			select {
-			case message := <-messages:
+			var message events.Message
+			if message, open = r.nextEvent(messages, errs); open {
 				r.awaitListed(ctx, message.Actor.ID)
 				r.exits.forget(message.Actor.ID)
 				labels := message.Actor.Attributes
 				if left = ""; message.Action == events.ActionDestroy && labels[labelMore] != "" && partOf(labels, "/"+labels["name"]) == "" {
 					left = LabelTask + "=" + labels[LabelTask]
 				}
-			case <-errs:
-				open = false
 			}
 		}
 		if !wake.Sleep(ctx, rewatchWait) {
 			return
+		}
+	}
+}
+
+// nextEvent skips those of the fleet's other nodes. It reports false once there are no more.
+func (r *Runtime) nextEvent(messages <-chan events.Message, errs <-chan error) (events.Message, bool) {
+	for {
+		select {
+		case message := <-messages:
+			if labels := message.Actor.Attributes; r.owns(labels) || r.heldTask(labels) != "" {
+				return message, true
+			}
+		case <-errs:
+			return events.Message{}, false
 		}
 	}
 }

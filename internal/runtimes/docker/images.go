@@ -110,7 +110,7 @@ func (r *Runtime) Images(ctx context.Context) ([]runtimes.Image, error) {
 	var images []runtimes.Image
 	for _, summary := range summaries {
 		for _, name := range slices.Concat(summary.RepoTags, summary.RepoDigests) {
-			if !strings.HasPrefix(name, "<none>") {
+			if !strings.HasPrefix(name, "<none>") && !strings.HasPrefix(name, holderRepository) {
 				images = append(images, runtimes.Image{Name: runtimes.ShortName(name), ID: summary.ID, SizeBytes: summary.Size})
 			}
 		}

@@ -31,9 +31,12 @@ func (r *Runtime) running(ctx context.Context, id string) (*container.InspectRes
 
 // Usage implements runtimes.Inspector.
 func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) {
-	details, err := r.running(ctx, id)
-	if err != nil {
-		return runtimes.Usage{}, err
+	details, err := r.inspect(ctx, id)
+	if details == nil {
+		return runtimes.Usage{}, cmp.Or(err, runtimes.ErrNoContainer)
+	}
+	if !details.State.Running {
+		return r.traffic(ctx, details), runtimes.ErrNotRunning
 	}
 	var stats container.StatsResponse
 	answer, err := r.engine.ContainerStatsOneShot(ctx, details.ID)
@@ -45,19 +48,36 @@ func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) 
 		return runtimes.Usage{}, fmt.Errorf("ask what container %s uses: %w", id, plain(err))
 	}
 	if stats.Read.IsZero() {
-		return runtimes.Usage{}, runtimes.ErrNotRunning
+		return r.traffic(ctx, details), runtimes.ErrNotRunning
 	}
 	// Cache that the kernel can take back is left out, under its name in either version of cgroups.
 	memory := stats.MemoryStats
 	cache := min(memory.Usage, cmp.Or(memory.Stats["total_inactive_file"], memory.Stats["inactive_file"]))
-	usage := runtimes.Usage{At: stats.Read, CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), MemoryBytes: int64(memory.Usage - cache)}
+	usage := r.traffic(ctx, details)
+	usage.At, usage.CPU, usage.MemoryBytes = stats.Read, time.Duration(stats.CPUStats.CPUUsage.TotalUsage), int64(memory.Usage-cache)
+	usage.Started, _ = time.Parse(time.RFC3339Nano, details.State.StartedAt) // the engine writes it so
 	if mode := details.HostConfig.NetworkMode; !mode.IsContainer() && !mode.IsHost() {
 		for _, network := range stats.Networks {
+			usage.Link = details.ID + details.State.StartedAt
 			usage.InBytes += int64(network.RxBytes)
 			usage.OutBytes += int64(network.TxBytes)
 		}
 	}
 	return usage, nil
+}
+
+// traffic reads the link of a main container that has a holder.
+func (r *Runtime) traffic(ctx context.Context, details *container.InspectResponse) runtimes.Usage {
+	labels := details.Config.Labels
+	if labels[LabelAddress] == "" || labels[labelRole] != "" || r.network == nil {
+		return runtimes.Usage{}
+	}
+	holder, _ := r.holder(ctx, holderName(labels[LabelTask]))
+	in, out, linked := r.network.Traffic(labels[LabelTask])
+	if holder == nil || !linked {
+		return runtimes.Usage{}
+	}
+	return runtimes.Usage{At: time.Now(), Link: holder.ID + holder.State.StartedAt, InBytes: in, OutBytes: out}
 }
 
 // RemoveImage implements runtimes.Inspector.

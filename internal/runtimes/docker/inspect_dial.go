@@ -29,7 +29,7 @@ func (r *Runtime) DialAddress(ctx context.Context, id string, port int) (net.Con
 
 func (r *Runtime) connect(ctx context.Context, id string, port int, loopback bool) (net.Conn, error) {
 	details, err := r.running(ctx, id)
-	if err == nil && details.HostConfig.NetworkMode.IsContainer() {
+	if err == nil && details.HostConfig.NetworkMode.IsContainer() && details.Config.Labels[LabelAddress] == "" {
 		details, err = r.running(ctx, details.HostConfig.NetworkMode.ConnectedContainer())
 	}
 	if err != nil {
@@ -53,15 +53,19 @@ func (r *Runtime) dial(ctx context.Context, details *container.InspectResponse, 
 	for _, network := range details.NetworkSettings.Networks {
 		address, gateway = network.IPAddress, network.Gateway
 	}
+	namespace, own := details.NetworkSettings.SandboxKey, details.Config.Labels[LabelAddress]
+	if own != "" {
+		namespace, address = namespaceOf(details), own
+	}
 	hosts := []string{address}
 	if loopback {
 		hosts = []string{"127.0.0.1", address, "::1"}
 	}
-	if hosts[0] != "" && inNetwork(details.NetworkSettings.SandboxKey, func() { conn, err = dialAny(ctx, port.Port(), hosts...) }) {
+	if hosts[0] != "" && inNetwork(namespace, func() { conn, err = dialAny(ctx, port.Port(), hosts...) }) {
 		return conn, err
 	}
 	// The address comes before a published port, where the engine's proxy answers even if the container does not.
-	if address != "" && r.engineHost() == "127.0.0.1" && isLocal(gateway) {
+	if own != "" || address != "" && r.engineHost() == "127.0.0.1" && isLocal(gateway) {
 		return dialAny(ctx, port.Port(), address)
 	}
 	if bindings := details.NetworkSettings.Ports[port]; len(bindings) > 0 {

@@ -12,16 +12,18 @@ import (
 
 // List implements runtimes.Runtime.
 func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
-	summaries, err := r.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: r.ownFilter()})
+	summaries, err := r.engine.ContainerList(ctx, container.ListOptions{All: true, Filters: r.fleetFilter()})
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
 	}
 	r.exits.keepOnly(summaries)
 	var list []runtimes.Container
-	var parts []container.Summary
+	var parts, holders []container.Summary
 	for _, summary := range summaries {
 		foreign := !genuine(summary.Labels, summary.Names...)
 		switch {
+		case r.heldTask(summary.Labels) != "":
+			holders = append(holders, summary)
 		case !r.owns(summary.Labels):
 		case partOf(summary.Labels, summary.Names...) != "" && !foreign:
 			parts = append(parts, summary)
@@ -33,6 +35,7 @@ func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
 			if c.Phase != "" {
 				list = append(list, runtimes.Container{
 					ID: c.ID, Task: summary.Labels[LabelTask], Foreign: foreign, Phase: c.Phase, ExitCode: c.ExitCode, OutOfMemory: c.OutOfMemory,
+					Unlinked: !foreign && summary.Labels[LabelAddress] != "",
 				})
 			}
 		}
@@ -54,7 +57,21 @@ func (r *Runtime) List(ctx context.Context) ([]runtimes.Container, error) {
 			list[at].Parts = append(list[at].Parts, part)
 		}
 	}
-	return list, nil
+	return r.addHolders(list, holders), nil
+}
+
+// addHolders lists one that has outlived its task's containers as what is left of that task.
+func (r *Runtime) addHolders(list []runtimes.Container, holders []container.Summary) []runtimes.Container {
+	for _, summary := range holders {
+		task := r.heldTask(summary.Labels)
+		foreign := !slices.Contains(summary.Names, "/"+holderName(task))
+		at := slices.IndexFunc(list, func(c runtimes.Container) bool { return c.Task == task && !c.Foreign })
+		if at < 0 || foreign {
+			at, list = len(list), append(list, runtimes.Container{ID: summary.ID, Task: task, Foreign: foreign, Phase: runtimes.Removing})
+		}
+		list[at].Held, list[at].Unlinked = true, list[at].Unlinked && phase(summary.State) != runtimes.Running
+	}
+	return list
 }
 
 // current adds how a container ended, if it has. Its Phase is empty if it has gone meanwhile.

@@ -112,20 +112,29 @@ func (r *Runtime) stopAll(ctx context.Context, containers []container.Summary, d
 func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*int, error) {
 	deadline := time.Now().Add(grace)
 	details, err := r.inspect(ctx, id)
-	if details == nil {
+	if err != nil {
 		return nil, err
+	}
+	if details == nil {
+		return nil, r.removeHolder(ctx, id)
 	}
 	exitCode, err := r.stop(ctx, details, deadline)
 	if err != nil {
 		return nil, err
 	}
 	labels := details.Config.Labels
-	if labels[labelMore] == "" || !genuine(labels, details.Name) {
+	if !genuine(labels, details.Name) {
 		return exitCode, r.discard(ctx, details.ID)
 	}
-	others, err := r.family(ctx, labels[LabelTask])
+	var others []container.Summary
+	if labels[labelMore] != "" {
+		others, err = r.family(ctx, labels[LabelTask])
+	}
 	if others = slices.DeleteFunc(others, func(c container.Summary) bool { return c.ID == details.ID }); err == nil {
 		err = r.stopAll(ctx, others, deadline)
+	}
+	if err == nil && labels[LabelAddress] != "" {
+		err = r.Release(ctx, labels[LabelTask])
 	}
 	// The one that was asked for goes last, so that a removal that was cut short can be repeated.
 	for _, c := range append(others, container.Summary{ID: details.ID}) {
@@ -133,7 +142,7 @@ func (r *Runtime) Remove(ctx context.Context, id string, grace time.Duration) (*
 			err = r.discard(ctx, c.ID)
 		}
 	}
-	if err == nil {
+	if err == nil && labels[labelMore] != "" {
 		r.sweep(ctx, filters.Arg("label", LabelTask+"="+labels[LabelTask]))
 	}
 	return exitCode, err

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -17,41 +18,59 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// staleGrace is how long sidecars get to stop when their main container starts again, and so has a new network.
+// staleGrace is how long containers get to stop when their task has a new network namespace.
 const staleGrace = time.Second
+
+// member is one of a task's containers. Its namespace is a path, which holds while it runs.
+type member struct {
+	id, namespace string
+	phase         runtimes.Phase
+}
 
 // Start implements runtimes.Runtime.
 func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error) {
 	if err := task.Check(); err != nil {
 		return "", err
 	}
-	family, err := r.make(ctx, task)
+	var holder *container.InspectResponse
+	var err error
+	if task.Address.IsValid() {
+		if holder, err = r.holder(ctx, holderName(task.ID)); err != nil {
+			return "", err
+		}
+	}
+	family, err := r.make(ctx, task, holder)
 	if err != nil {
 		return "", err
 	}
 	main, part := family[""], family[task.Part]
-	if !task.MayStart(phase(main.State), phase(part.State)) {
-		return main.ID, nil
+	switch {
+	case !task.MayStart(main.phase, part.phase):
+	case task.Address.IsValid():
+		err = r.link(ctx, task, holder, family)
+	case task.Part == "":
+		err = r.clearWay(ctx, task, family)
 	}
-	if task.Part == "" {
-		if err := r.clearWay(ctx, task, family); err != nil {
-			return "", err
-		}
+	if err != nil {
+		return "", err
 	}
-	defer r.exits.forget(part.ID)
-	if err := r.engine.ContainerStart(ctx, part.ID, container.StartOptions{}); err != nil {
+	if !task.MayStart(main.phase, part.phase) {
+		return main.id, nil
+	}
+	defer r.exits.forget(part.id)
+	if err := r.engine.ContainerStart(ctx, part.id, container.StartOptions{}); err != nil {
 		if taken := takenPort(err.Error(), task.Spans()); taken != nil && task.Part == "" {
 			return "", taken
 		}
 		containers := task.Template.Containers()
 		c := &containers[slices.IndexFunc(containers, func(c schemas.TaskContainer) bool { return c.Name == task.Part })]
 		err = runtimes.Discreet(c, fmt.Errorf("start %s: %w", called(c.Name), plain(err)))
-		if details, _ := r.inspect(ctx, part.ID); details == nil || phase(details.State.Status) != runtimes.Created {
+		if details, _ := r.inspect(ctx, part.id); details == nil || phase(details.State.Status) != runtimes.Created {
 			err = runtimes.UnsureError{Err: err}
 		}
 		return "", err
 	}
-	return main.ID, nil
+	return main.id, nil
 }
 
 func called(part string) string {
@@ -61,12 +80,12 @@ func called(part string) string {
 	return "the container " + part
 }
 
-// clearWay goes before a start of the main container.
-func (r *Runtime) clearWay(ctx context.Context, task runtimes.Task, family map[string]container.Summary) error {
+// clearWay goes before a start of a main container that has no holder.
+func (r *Runtime) clearWay(ctx context.Context, task runtimes.Task, family map[string]*member) error {
 	var stale []container.Summary
 	for _, sidecar := range task.Template.Sidecars {
-		if c := family[sidecar.Name]; phase(c.State) == runtimes.Running {
-			stale = append(stale, c)
+		if c := family[sidecar.Name]; c.phase == runtimes.Running {
+			stale = append(stale, container.Summary{ID: c.id})
 		}
 	}
 	if err := r.stopAll(ctx, stale, time.Now().Add(staleGrace)); err != nil || !task.Template.HostNetwork {
@@ -81,15 +100,15 @@ func (r *Runtime) clearWay(ctx context.Context, task runtimes.Task, family map[s
 	return nil
 }
 
-// make returns the ID and state of each of the task's containers, by name, and first makes those that are missing.
+// make returns each of the task's containers, by name, and first makes those that are missing.
 // The main one is made once the volumes are ready, so where it exists they are.
-func (r *Runtime) make(ctx context.Context, task runtimes.Task) (map[string]container.Summary, error) {
-	family := map[string]container.Summary{}
+func (r *Runtime) make(ctx context.Context, task runtimes.Task, holder *container.InspectResponse) (map[string]*member, error) {
+	family := map[string]*member{}
 	var m *maker
 	for i, c := range task.Template.Containers() {
 		name, role := containerName(task.ID, c.Name), roleSidecar
 		if i > len(task.Template.Sidecars) {
-			if role = roleInit; family[""].State != container.StateCreated && c.Name != task.Part {
+			if role = roleInit; family[""].phase != runtimes.Created && c.Name != task.Part {
 				continue
 			}
 		} else if i == 0 {
@@ -99,9 +118,18 @@ func (r *Runtime) make(ctx context.Context, task runtimes.Task) (map[string]cont
 		if err != nil {
 			return nil, err
 		}
-		if details != nil {
-			family[c.Name] = container.Summary{ID: details.ID, State: details.State.Status}
+		switch {
+		case details == nil:
+		case fits(details, task, holder), task.Template.Job && phase(details.State.Status) == runtimes.Exited && role != roleSidecar:
+			family[c.Name] = &member{id: details.ID, namespace: namespaceOf(details), phase: phase(details.State.Status)}
 			continue
+		case role == "":
+			_, err = r.Remove(ctx, details.ID, staleGrace)
+			return nil, cmp.Or(err, runtimes.ErrNoContainer)
+		default:
+			if err := r.discard(ctx, details.ID); err != nil {
+				return nil, err
+			}
 		}
 		if role == "" && task.Made {
 			return nil, runtimes.ErrNoContainer
@@ -116,7 +144,7 @@ func (r *Runtime) make(ctx context.Context, task runtimes.Task) (map[string]cont
 		if err != nil {
 			return nil, err
 		}
-		family[c.Name] = container.Summary{ID: id, State: container.StateCreated}
+		family[c.Name] = &member{id: id, phase: runtimes.Created}
 	}
 	return family, nil
 }

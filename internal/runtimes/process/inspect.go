@@ -130,15 +130,19 @@ func (r *Runtime) Dial(ctx context.Context, id string, port int) (net.Conn, erro
 
 // Usage implements runtimes.Inspector. It adds up the task's living processes, and knows nothing of their traffic.
 func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) {
-	_, current, err := r.running(ctx, id)
+	f, current, err := r.running(ctx, id)
 	if err != nil {
 		return runtimes.Usage{}, err
+	}
+	written, err := os.Stat(f.path(pidFile))
+	if err != nil {
+		return runtimes.Usage{}, runtimes.ErrNotRunning
 	}
 	pids, err := host.PidsWithContext(ctx)
 	if err != nil {
 		return runtimes.Usage{}, fmt.Errorf("list processes: %w", err)
 	}
-	usage := runtimes.Usage{At: time.Now()}
+	usage := runtimes.Usage{At: time.Now(), Started: written.ModTime()}
 	for _, pid := range pids {
 		if group, _ := syscall.Getpgid(int(pid)); group != current.group || int(pid) == group {
 			continue

@@ -108,7 +108,15 @@ func (r *Runtime) Dial(ctx context.Context, id string, port int) (net.Conn, erro
 // Usage implements runtimes.Inspector.
 func (r *Runtime) Usage(_ context.Context, id string) (runtimes.Usage, error) {
 	in, err := r.enter(id)
-	return in.reading(), err
+	usage := in.reading()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.byID(id); c != nil && err == nil {
+		if usage.Started = c.started; c.part == "" {
+			usage.Link = id
+		}
+	}
+	return usage, err
 }
 
 // Follow implements runtimes.Inspector. A mark is the container's ID and a number of lines.

@@ -38,7 +38,7 @@ func TestUseAddsUp(t *testing.T) {
 		time.Sleep(4 * time.Second)
 		r.SetUse(id, sim.Use{CPUMillis: 1000, MemoryBytes: 5, OutBits: 80})
 		time.Sleep(time.Second)
-		want := runtimes.Usage{At: time.Now(), CPU: 3 * time.Second, MemoryBytes: 5, InBytes: 400, OutBytes: 10}
+		want := runtimes.Usage{At: time.Now(), CPU: 3 * time.Second, MemoryBytes: 5, Link: id, InBytes: 400, OutBytes: 10}
 		if got, err := r.Usage(t.Context(), id); got != want || err != nil {
 			t.Errorf("Usage() = %+v, %v", got, err)
 		}

@@ -41,6 +41,7 @@ type container struct {
 	volumes     []string
 	output      *output
 	inside      *inside
+	started     time.Time
 }
 
 // exit ends it, if it runs.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
 )
@@ -39,7 +40,7 @@ func (r *Runtime) Start(ctx context.Context, task runtimes.Task) (string, error)
 			}
 		}
 	}
-	c.Phase, c.ExitCode = runtimes.Running, 0
+	c.Phase, c.ExitCode, c.started = runtimes.Running, 0, time.Now()
 	if code := r.faults[c.image].Exit; code != nil {
 		c.exit(*code)
 	} else if task.IsInit() {
