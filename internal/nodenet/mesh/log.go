@@ -35,7 +35,9 @@ func (h *bgpLog) Handle(ctx context.Context, record slog.Record) error {
 		return true
 	})
 	if record.Message == "sent notification" && code == bgp.BGP_ERROR_OPEN_MESSAGE_ERROR {
-		why = "this node refused it: " + bgp.NewNotificationErrorCode(code, subcode).String()
+		why = disagreed + ": " + bgp.NewNotificationErrorCode(code, subcode).String()
+	} else if record.Message == "outgoing connection IO error" {
+		why = hungUp
 	}
 	if why != "" {
 		h.failed(h.peer, why)

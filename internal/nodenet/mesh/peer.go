@@ -141,7 +141,7 @@ func (p *peer) trouble(own netip.Addr) string {
 		return "its agent is not running; its routes and ready tasks are kept"
 	case p.answer == answerPing:
 		return fmt.Sprintf("its machine answers, but port %d does not: a firewall drops it, or the two differ on their keys", p.address.Port())
-	case p.failure == timedOut || p.failure == refused:
+	case p.failure == timedOut || p.failure == refused || p.failure == hungUp:
 		return "" // the probe is more recent
 	}
 	return p.failure

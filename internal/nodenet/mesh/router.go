@@ -32,7 +32,7 @@ func ParseRouter(text string) (Router, error) {
 	fields := strings.Split(text, ",")
 	address, err := netip.ParseAddr(fields[0])
 	if err != nil || !address.Is4() || !address.IsGlobalUnicast() && !address.IsLinkLocalUnicast() {
-		return Router{}, fmt.Errorf("router %q: %q is not a router's IPv4 address; write %s", text, fields[0], routerForm)
+		return Router{}, fmt.Errorf("%.80q is not a router's IPv4 address; write %s", fields[0], routerForm)
 	}
 	r := Router{Address: netip.AddrPortFrom(address, bgpPort), LocalAS: meshAS}
 	given := map[string]bool{}

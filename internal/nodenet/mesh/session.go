@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/osrg/gobgp/v4/api"
@@ -17,8 +18,10 @@ const (
 	restartAfter = time.Second
 	banishFor    = 30 * time.Second
 
-	timedOut = "cannot connect: i/o timeout"
-	refused  = "cannot connect: connection refused"
+	timedOut  = "cannot connect: i/o timeout"
+	refused   = "cannot connect: connection refused"
+	hungUp    = "it closes each connection: it does not have this node as a neighbour, or waits after an error"
+	disagreed = "the two disagree on the session's terms, such as their AS numbers"
 )
 
 // connect starts a peer's session if it has none, and has a node probed for as long as that is not established.
@@ -79,7 +82,7 @@ func (m *Mesh) about(s *speaker, address netip.Addr, apply func(*peer)) func() {
 func (m *Mesh) failedBy(s *speaker) func(netip.Addr, string) {
 	return func(address netip.Addr, why string) {
 		select {
-		case m.news <- m.about(s, address, func(p *peer) { p.failure = why }):
+		case m.news <- m.about(s, address, func(p *peer) { p.fail(why) }):
 		default:
 		}
 	}
@@ -119,15 +122,27 @@ func (m *Mesh) changeState(p *peer, state apiutil.PeerState) {
 			return
 		}
 		// GoBGP would turn the peer away for five seconds. One that is added anew has no such wait.
-		p.disconnect()
-		p.failure = "the last session ended: " + state.DisconnectMessage
-		if state.DisconnectReason == api.PeerState_DISCONNECT_REASON_GRACEFUL_RESTART {
-			p.failure = "the last session broke off"
-		}
-		if state.AdminState == api.PeerState_ADMIN_STATE_PFX_CT {
+		switch {
+		case state.AdminState == api.PeerState_ADMIN_STATE_PFX_CT:
 			p.failure, p.notBefore = fmt.Sprintf("it announced more than %d prefixes", maxPrefixes), time.Now().Add(banishFor)
+		case state.DisconnectReason == api.PeerState_DISCONNECT_REASON_GRACEFUL_RESTART:
+			p.fail("the last session broke off")
+		case p.saying != nil:
+			p.fail("the last session ended: " + state.DisconnectMessage)
+		case state.DisconnectReason == api.PeerState_DISCONNECT_REASON_INVALID_MSG:
+			p.fail(disagreed)
+		case state.DisconnectReason == api.PeerState_DISCONNECT_REASON_READ_FAILED:
+			p.fail(hungUp)
 		}
+		p.disconnect()
 		time.AfterFunc(time.Until(p.notBefore), func() { signal(m.wake) })
+	}
+}
+
+// fail keeps a disagreement over what follows from it, as a router then turns the node away for a while.
+func (p *peer) fail(why string) {
+	if why != hungUp || !strings.HasPrefix(p.failure, disagreed) {
+		p.failure = why
 	}
 }
 

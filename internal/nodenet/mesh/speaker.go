@@ -58,7 +58,11 @@ func (m *Mesh) newSpeaker(listens bool) (*speaker, error) {
 	}
 	err := s.bgp.StartBgp(context.Background(), &api.StartBgpRequest{Global: global})
 	if err == nil {
-		err = s.assign(api.PolicyDirection_POLICY_DIRECTION_IMPORT, api.RouteAction_ROUTE_ACTION_REJECT)
+		err = s.assign(api.PolicyDirection_POLICY_DIRECTION_IMPORT, api.RouteAction_ROUTE_ACTION_REJECT, &api.Statement{
+			Name:       "own",
+			Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
+			Actions:    &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
+		})
 	}
 	if err == nil && listens && len(m.config.Routers) > 0 {
 		err = s.keepTasksFrom(m.config.Routers)
@@ -70,9 +74,13 @@ func (m *Mesh) newSpeaker(listens bool) (*speaker, error) {
 	return s, nil
 }
 
-func (s *speaker) assign(direction api.PolicyDirection, otherwise api.RouteAction, policies ...*api.Policy) error {
+func (s *speaker) assign(direction api.PolicyDirection, otherwise api.RouteAction, exception *api.Statement) error {
+	policy := &api.Policy{Name: exception.Name, Statements: []*api.Statement{exception}}
+	if err := s.bgp.AddPolicy(context.Background(), &api.AddPolicyRequest{Policy: policy}); err != nil {
+		return err
+	}
 	return s.bgp.SetPolicyAssignment(context.Background(), &api.SetPolicyAssignmentRequest{
-		Assignment: &api.PolicyAssignment{Name: "global", Direction: direction, DefaultAction: otherwise, Policies: policies},
+		Assignment: &api.PolicyAssignment{Name: "global", Direction: direction, DefaultAction: otherwise, Policies: []*api.Policy{policy}},
 	})
 }
 
@@ -84,23 +92,19 @@ func (s *speaker) keepTasksFrom(routers []Router) error {
 	for _, r := range routers {
 		neighbours.List = append(neighbours.List, netip.PrefixFrom(r.Address.Addr(), 32).String())
 	}
-	policy := &api.Policy{Name: "blocks-only", Statements: []*api.Statement{{
+	for _, set := range []*api.DefinedSet{tasks, neighbours} {
+		if err := s.bgp.AddDefinedSet(context.Background(), &api.AddDefinedSetRequest{DefinedSet: set}); err != nil {
+			return err
+		}
+	}
+	return s.assign(api.PolicyDirection_POLICY_DIRECTION_EXPORT, api.RouteAction_ROUTE_ACTION_ACCEPT, &api.Statement{
 		Name: "tasks-to-routers",
 		Conditions: &api.Conditions{
 			PrefixSet:   &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: tasks.Name},
 			NeighborSet: &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: neighbours.Name},
 		},
 		Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_REJECT},
-	}}}
-	for _, set := range []*api.DefinedSet{tasks, neighbours} {
-		if err := s.bgp.AddDefinedSet(context.Background(), &api.AddDefinedSetRequest{DefinedSet: set}); err != nil {
-			return err
-		}
-	}
-	if err := s.bgp.AddPolicy(context.Background(), &api.AddPolicyRequest{Policy: policy}); err != nil {
-		return err
-	}
-	return s.assign(api.PolicyDirection_POLICY_DIRECTION_EXPORT, api.RouteAction_ROUTE_ACTION_ACCEPT, policy)
+	})
 }
 
 // stop closes the sessions without a word, as a crash would, so that routers keep their routes.
