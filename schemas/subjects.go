@@ -8,6 +8,7 @@ const (
 	StreamReports  = "REPORTS"
 	StreamLatest   = "LATEST"
 	StreamOffers   = "OFFERS"
+	StreamUsage    = "USAGE"
 	StreamCommands = "COMMANDS"
 	StreamFeed     = "FEED"
 )
@@ -17,6 +18,7 @@ const (
 	SubjectReport  = "skerry.report"  // then a ReportKind; a request, answered with an Ack
 	SubjectLatest  = "skerry.latest"  // then a ReportKind; where the centre keeps the last of each but updates
 	SubjectOffer   = "skerry.offer"   // an Offer
+	SubjectUsage   = "skerry.usage"   // a UsageReport; a request, answered with an Ack
 	SubjectFetch   = "skerry.fetch"   // a request, with what is Held, for the node's Command; the answer is empty if there is none
 	SubjectLease   = "skerry.lease"   // a request for the node's Leases, which only the reconciler answers
 	SubjectSecrets = "skerry.secrets" // a request, with a list of SecretValue, for a list of SecretAnswer; it ends at the door

@@ -1,6 +1,7 @@
 package schemas
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -11,7 +12,15 @@ type Timings struct {
 	ListEveryMillis   int64 `json:"listEveryMillis" required:"false"`
 	SilentAfterMillis int64 `json:"silentAfterMillis"`
 	LostAfterMillis   int64 `json:"lostAfterMillis"`
+	// UsageEveryMillis is 0 for DefaultUsageEvery. It is always the fleet's.
+	UsageEveryMillis int64 `json:"usageEveryMillis,omitempty"`
 }
+
+// DefaultUsageEvery is the length of a period of usage.
+const DefaultUsageEvery = 5 * time.Minute
+
+// offersPerUsage bounds that, so that a fleet with short timings shows its usage soon.
+const offersPerUsage = 60
 
 // DefaultTimings hold until the centre says otherwise.
 func DefaultTimings() Timings {
@@ -38,12 +47,18 @@ func (t Timings) Check() error {
 		return fmt.Errorf("--lost-after (%s) must be at least --silent-after (%s)", t.LostAfter(), t.SilentAfter())
 	case t.LostAfterMillis > most.Milliseconds():
 		return fmt.Errorf("--lost-after is over %s; for tasks that must never move, use whenDisconnected: keep", most)
+	case t.UsageEveryMillis != 0 && (t.UsageEveryMillis < time.Second.Milliseconds() || t.UsageEveryMillis > time.Hour.Milliseconds()):
+		return fmt.Errorf("--usage-every is %s; use from 1s to 1h", millis(t.UsageEveryMillis))
 	}
 	return nil
 }
 
 func (t Timings) String() string {
-	return fmt.Sprintf("offers every %s, silent after %s, lost after %s", t.OfferEvery(), t.SilentAfter(), t.LostAfter())
+	text := fmt.Sprintf("offers every %s, silent after %s, lost after %s", t.OfferEvery(), t.SilentAfter(), t.LostAfter())
+	if t.UsageEveryMillis != 0 {
+		text += ", usage every " + t.UsageEvery().String()
+	}
+	return text
 }
 
 // OfferEvery is the interval between a node's offers.
@@ -57,5 +72,10 @@ func (t Timings) SilentAfter() time.Duration { return millis(t.SilentAfterMillis
 
 // LostAfter is the time without an offer after which a node's tasks are replaced.
 func (t Timings) LostAfter() time.Duration { return millis(t.LostAfterMillis) }
+
+// UsageEvery is the length of the periods for which a node totals what is used.
+func (t Timings) UsageEvery() time.Duration {
+	return min(cmp.Or(millis(t.UsageEveryMillis), DefaultUsageEvery), offersPerUsage*t.OfferEvery())
+}
 
 func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }

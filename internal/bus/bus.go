@@ -73,6 +73,7 @@ func (b *Bus) Attempt(ctx context.Context) (context.Context, context.CancelFunc)
 // Writes stop short of a full disk, from which NATS does not recover by itself: first
 // what can wait, so that there is still room to record what becomes of nodes and tasks.
 const (
+	RoomForUsage       = 256 << 20
 	RoomForChanges     = 24 << 20
 	RoomForConclusions = 4 << 20
 )
@@ -83,7 +84,7 @@ var ErrDiskFull = errors.New("the centre's disk is full")
 // Room returns ErrDiskFull unless so many bytes are free.
 func (b *Bus) Room(bytes uint64) error {
 	if b.Free != nil && b.Free() < bytes {
-		return fmt.Errorf("%w; free %d MiB or more there, and it goes on by itself", ErrDiskFull, 2*RoomForChanges>>20)
+		return fmt.Errorf("%w; free %d MiB or more there, and it goes on by itself", ErrDiskFull, max(bytes, 2*RoomForChanges)>>20)
 	}
 	return nil
 }

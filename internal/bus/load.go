@@ -22,7 +22,7 @@ var ErrLoading = errors.New("the log is being loaded, or has yet to be brought b
 // LoadOf names the load that made a log, or is "" for one that began empty.
 func LoadOf(log jetstream.Stream) string { return log.CachedInfo().Config.Metadata[loadedKey] }
 
-// Load replaces every stream. fill stores the log's records, from first on, under SubjectLoad.
+// Load replaces every stream but that of usage, which no backup has. fill stores the log's records, from first on, under SubjectLoad.
 func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() error) error {
 	configs := b.streamConfigs()
 	final := configs[0]
@@ -32,6 +32,9 @@ func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() e
 	configs[0] = final
 	configs[0].Subjects = []string{SubjectLoad + ".*"}
 	for _, config := range configs {
+		if config.Name == schemas.StreamUsage {
+			continue
+		}
 		limited, cancel := context.WithTimeout(ctx, AckTimeout)
 		err := b.JS.DeleteStream(limited, config.Name)
 		if err == nil || errors.Is(err, jetstream.ErrStreamNotFound) {

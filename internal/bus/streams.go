@@ -12,8 +12,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Bounds on the derived streams.
+// Bounds on the streams.
 const (
+	usageAge     = 14 * 24 * time.Hour
 	reportsAge   = 24 * time.Hour
 	reportsBytes = 512 << 20
 	FeedAge      = 7 * 24 * time.Hour
@@ -57,6 +58,11 @@ func singleConfigs() []jetstream.StreamConfig {
 		Name: StreamKeys, Subjects: []string{SubjectKey + ".*"},
 		Description: "The keys of the secrets in the log, encrypted; they cannot be made again",
 		Storage:     jetstream.FileStorage, Discard: jetstream.DiscardNew,
+	}, {
+		// With a limit on its size, one node could push out the others' usage. The door bounds what each adds.
+		Name: schemas.StreamUsage, Subjects: []string{schemas.SubjectUsage + ".*.*"},
+		Description: "What tasks and lines have used, by period; it cannot be made again",
+		Storage:     jetstream.FileStorage, MaxAge: usageAge,
 	}, {
 		Name: StreamFences, Subjects: []string{SubjectFence + ".>"},
 		Description: "Which leaders and servers have a quorum",

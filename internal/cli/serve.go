@@ -32,9 +32,10 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the URL at which agents reach this server (default: this machine's addresses)")
 	flags.StringVar(&config.Postgres, "postgres", "", "a Postgres URL, or off (default: a private server, if Postgres is installed)")
 	timingFlags(flags, config)
+	flags.DurationVar(&config.UsageEvery, "usage-every", schemas.DefaultUsageEvery, "the period for which nodes total what tasks use; it is cut to 60 times --offer-every")
 	config.KeyLife, config.History = server.DefaultKeyLife, server.DefaultHistory
 	flags.Var((*span)(&config.KeyLife), "credential-life", "how long a node's key lasts; it is renewed after a third of that")
-	flags.Var((*span)(&config.History), "history", "how long Postgres keeps events, updates and ended tasks")
+	flags.Var((*span)(&config.History), "history", "how long Postgres keeps events, updates, usage and ended tasks")
 	logLimit := resource.QuantityValue{Quantity: *resource.NewQuantity(server.DefaultLogBytes, resource.BinarySI)}
 	flags.Var(&logLimit, "log-limit", "the size at which the log is archived")
 	flags.StringVar(&config.ArchiveDir, "archive-dir", "", "where archives of the log go (default: archive in the data folder)")

@@ -128,6 +128,7 @@ func (d *Door) subscribe(ctx context.Context) (err error) {
 		handle         nats.MsgHandler
 	}{
 		{d.inside.Conn, schemas.SubjectReport + ".*.*.*", "", d.enqueue(ctx, d.report)},
+		{d.inside.Conn, schemas.SubjectUsage + ".*.*", "", d.enqueue(ctx, d.usage())},
 		{d.inside.Conn, schemas.SubjectFetch + ".*.*", "", d.enqueue(ctx, d.fetch)},
 		{d.inside.Conn, schemas.SubjectSecrets + ".*.*", "", d.enqueue(ctx, d.secrets)},
 		{d.inside.Conn, schemas.SubjectNetwork + ".*.*", "", d.enqueue(ctx, d.network)},

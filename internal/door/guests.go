@@ -86,7 +86,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	}
 	var publish, subscribe server.SubjectPermission
 	for _, id := range ids {
-		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer),
+		publish.Allow = append(publish.Allow, id.Subject(schemas.SubjectReport)+".*", id.Subject(schemas.SubjectOffer), id.Subject(schemas.SubjectUsage),
 			id.Subject(schemas.SubjectFetch), id.Subject(schemas.SubjectLease), id.Subject(schemas.SubjectSecrets), id.Subject(schemas.SubjectNetwork))
 		subscribe.Allow = append(subscribe.Allow, id.Subject(schemas.SubjectNode)+".>")
 	}

@@ -51,6 +51,8 @@ type Config struct {
 	// JoinTokenFile, if set, is kept filled with a join token.
 	JoinTokenFile                      string
 	OfferEvery, SilentAfter, LostAfter time.Duration
+	// UsageEvery may be 0, for the default.
+	UsageEvery time.Duration
 	// Join is a token with which a further server joins a centre.
 	Join string
 	// ClusterListen is where an embedded NATS meets the others, and ClusterAdvertise how they reach that.
@@ -71,7 +73,11 @@ type Config struct {
 func (c *Config) runs(service string) bool { return slices.Contains(c.Services, service) }
 
 func (c *Config) timings() schemas.Timings {
-	return schemas.NewTimings(c.OfferEvery, c.SilentAfter, c.LostAfter)
+	timings := schemas.NewTimings(c.OfferEvery, c.SilentAfter, c.LostAfter)
+	if c.UsageEvery != schemas.DefaultUsageEvery {
+		timings.UsageEveryMillis = c.UsageEvery.Milliseconds()
+	}
+	return timings
 }
 
 func (c *Config) path(name string) string { return filepath.Join(c.DataDir, name) }

@@ -49,8 +49,13 @@ func (l *logProjection) follow(ctx context.Context) error {
 	if l.done.position > end || l.done.position < l.state.Seq || l.strayed() {
 		return errOtherLog
 	}
-	l.position.Set(float64(l.done.position))
+	l.reached(l.done.position)
 	return l.View.Log().Follow(ctx, l.state.Seq, func(entry state.Entry, behind uint64) error { return l.take(ctx, entry, behind) })
+}
+
+func (l *logProjection) reached(record uint64) {
+	l.position.Set(float64(record))
+	l.projected.Store(record)
 }
 
 // strayed reports whether the state has come to the checkpoint's record in another log.
@@ -171,7 +176,7 @@ func (l *logProjection) flush() error {
 	if err := l.write(&batch); err != nil {
 		return err
 	}
-	l.position.Set(float64(s.Seq))
+	l.reached(s.Seq)
 	l.events = nil
 	l.tasks, l.apps, l.nodes = map[*state.Task]bool{}, map[state.AppKey]bool{}, map[schemas.NodeID]bool{}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -36,6 +37,8 @@ type projector struct {
 	Config
 	database     *pgx.ConnConfig
 	up, position prometheus.Gauge
+	// projected is the last record that is known to be in Postgres.
+	projected atomic.Uint64
 	// complaint is the trouble that was logged last.
 	complaint string
 }
@@ -131,9 +134,11 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	group, reading := errgroup.WithContext(ctx)
 	logDone, logErr := db.checkpoint(ctx, schemas.StreamEvents)
 	reportsDone, reportsErr := db.checkpoint(ctx, schemas.StreamReports)
-	if err := errors.Join(logErr, reportsErr); err != nil {
+	usageDone, usageErr := db.checkpoint(ctx, schemas.StreamUsage)
+	if err := errors.Join(logErr, reportsErr, usageErr); err != nil {
 		return nil, err
 	}
+	p.projected.Store(0)
 	if reportsDone.life != reportsLife {
 		reportsDone = checkpoint{stream: schemas.StreamReports, life: reportsLife}
 	}
@@ -148,6 +153,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	group.Go(func() error {
 		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus, p.Bus.Follow)
 	})
+	group.Go(func() error { return (&usageProjection{projector: p, done: usageDone, write: write}).follow(reading) })
 	group.Go(func() error { return (&offerProjection{write: write}).follow(reading, p.Bus) })
 	group.Go(func() error {
 		for {
@@ -167,7 +173,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	return asked, err
 }
 
-// rebuild replaces every row in one transaction, so readers see the old rows until the new are whole.
+// rebuild replaces every row but those of usage in one transaction, so readers see the old rows until the new are whole.
 func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Rebuilt, err error) {
 	reportsLife, err := p.Bus.Life(ctx, schemas.StreamReports)
 	if err != nil {

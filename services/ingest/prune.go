@@ -21,6 +21,8 @@ var prunings = []struct{ table, where string }{
 	{"events", "time < @audit OR time < @before AND NOT projection.audited(actor)"},
 	{"tasks", "ended_at < @before"},
 	{"updates", "received_at < @before"},
+	{"task_usage", "period_end < @before"},
+	{"line_usage", "period_end < @before"},
 	{"offers", "received_at < @before AND (site, node) NOT IN (SELECT site, node FROM projection.nodes)"},
 	{"lists", "received_at < @before AND (site, node) NOT IN (SELECT site, node FROM projection.nodes)"},
 }

@@ -112,7 +112,7 @@ func DecodeOffer(data []byte) (schemas.Offer, error) {
 	return o, nil
 }
 
-func unmarshal[T schemas.Report | schemas.Offer](data []byte, limit int, into *T, version *int) error {
+func unmarshal[T schemas.Report | schemas.Offer | schemas.UsageReport](data []byte, limit int, into *T, version *int) error {
 	if len(data) > limit {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrOversized, len(data), limit)
 	}

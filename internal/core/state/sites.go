@@ -9,6 +9,7 @@ import (
 // TimingsOf returns those in force for a site.
 func (s *State) TimingsOf(site string) schemas.Timings {
 	if own, ok := s.SiteTimings[site]; ok {
+		own.UsageEveryMillis = s.Timings.UsageEveryMillis
 		return own
 	}
 	return s.Timings
