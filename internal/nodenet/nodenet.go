@@ -11,6 +11,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// linkMark begins the name of every task's link.
+const linkMark = "sk"
+
 // Config describes a node's network. Several nodes may share a machine.
 type Config struct {
 	// Owner is eight hexadecimal digits that no other node of the machine has. They mark all that is this node's.
