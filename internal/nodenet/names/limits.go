@@ -18,6 +18,8 @@ const (
 	queriesPerSecond = 2000
 	shutOutFor       = time.Second
 	creditAfter      = 100
+	usualWork        = 100 * time.Microsecond
+	maxCharge        = 200
 	maxSources       = 4096
 	maxFiltered      = 200
 	warnEvery        = time.Minute
@@ -72,6 +74,17 @@ func (f *floods) admit(from netip.Addr) bool {
 		f.filter()
 	})
 	return false
+}
+
+// charge counts a query that took long to answer as several. The bound is for a pause of the whole process.
+func (f *floods) charge(from netip.Addr, began time.Time) {
+	if extra := min(time.Since(began)/usualWork, maxCharge); extra > 0 {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if s := f.sources[from]; s != nil {
+			s.credit -= float64(extra)
+		}
+	}
 }
 
 func (f *floods) filter() {

@@ -28,7 +28,7 @@ func (s *Server) serveUDP(ctx context.Context) {
 		if !s.floods.admit(from.Addr()) {
 			continue
 		}
-		query := new(dns.Msg)
+		began, query := time.Now(), new(dns.Msg)
 		if query.Unpack(packet[:n]) != nil || query.Response {
 			continue
 		}
@@ -42,6 +42,7 @@ func (s *Server) serveUDP(ctx context.Context) {
 		} else {
 			s.workers.Go(func() { send(later(ctx)) })
 		}
+		s.floods.charge(from.Addr(), began)
 	}
 }
 
@@ -72,8 +73,9 @@ func (s *Server) converse(ctx context.Context, from netip.Addr, conn *dns.Conn) 
 		if err != nil || query.Response || !s.floods.admit(from) {
 			return
 		}
+		began := time.Now()
 		reply, later := s.resolve(from, query)
-		if later != nil {
+		if s.floods.charge(from, began); later != nil {
 			reply = later(ctx)
 		}
 		_ = conn.SetDeadline(time.Now().Add(idleFor))

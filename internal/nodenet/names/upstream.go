@@ -89,13 +89,13 @@ func (u *upstream) search(ctx context.Context, query *dns.Msg, name string) *dns
 	return u.ask(ctx, resolvers, query, name)
 }
 
-// public returns nil unless the resolvers soon give records for the query's name.
+// public returns nil unless the resolvers soon say that the name exists.
 func (u *upstream) public(ctx context.Context, query *dns.Msg) *dns.Msg {
 	ctx, cancel := context.WithTimeout(ctx, doubtFor)
 	defer cancel()
 	q := query.Question[0]
 	resolvers, _ := u.settings()
-	if reply := u.ask(ctx, resolvers, query, q.Name); reply != nil && reply.Rcode == dns.RcodeSuccess && len(reply.Answer) > 0 {
+	if reply := u.ask(ctx, resolvers, query, q.Name); reply != nil && reply.Rcode == dns.RcodeSuccess {
 		return reply
 	}
 	u.mu.Lock()
