@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/match"
+	"github.com/skerry-edge/skerry/internal/core/reach"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
@@ -28,9 +30,33 @@ func (s *Server) networkRoutes(viewer, operator section) {
 			return found[0], nil
 		})
 	}
+	route(viewer, "check-network", "GET /network/check", "Say whether one end may reach another, and by which rule", s.checkNetwork)
 	route(operator, "list-addresspools", "GET /addresspools", "List addresspools", func(ctx context.Context, _ *struct{}) ([]schemas.Declared, error) {
 		return s.declared(ctx, state.ObjectKey{Kind: schemas.KindAddressPool})
 	})
+}
+
+type checkInput struct {
+	From   string `query:"from" maxLength:"300" doc:"TENANT/APP, a task, an IPv4 address or internet"`
+	To     string `query:"to" maxLength:"300" doc:"The same, SITE/HOST or a name, each with or without :PORT"`
+	Port   string `query:"port" maxLength:"300" doc:"As in 80 or 53/udp"`
+	Tenant string `query:"tenant" doc:"That of an app that names none"`
+	Site   string `query:"site"`
+}
+
+func (s *Server) checkNetwork(ctx context.Context, in *checkInput) (schemas.NetworkAnswer, error) {
+	question := schemas.NetworkQuestion(*in)
+	question.Tenant = cmp.Or(within(ctx, in.Tenant), schemas.DefaultTenant)
+	inquiry, err := read(ctx, s, func(st *state.State) (*reach.Inquiry, error) { return reach.Prepare(st, question, by(ctx).Tenant) })
+	var answer schemas.NetworkAnswer
+	if err == nil {
+		answer, err = inquiry.Answer()
+	}
+	if refusal, refused := errors.AsType[*reach.Refusal](err); refused {
+		fault := map[reach.Fault]intent.Fault{reach.Invalid: intent.Invalid, reach.Unknown: intent.NotFound, reach.Foreign: intent.Forbidden}[refusal.Fault]
+		err = intent.Refuse(fault, "%v", refusal)
+	}
+	return answer, err
 }
 
 // declared lists the objects of a kind, in a tenant if one is given. With a name too, it has that one or fails.

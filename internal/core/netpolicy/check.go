@@ -134,10 +134,14 @@ func published(sender end, at netip.Addr, p publication) Way {
 	}
 	receiver := end{p.task.Address, p.task}
 	way.Shift = p.task.inside(p.port) - p.First
-	way.Ingress = receiver.admits(sender, true).within(way.Ports, way.Shift)
-	if sender.task != nil && sender.task.node == p.task.node {
+	switch {
+	case sender.task == nil:
+	case sender.task.node == p.task.node:
 		way.Egress = sender.rules(schemas.Egress, receiver).within(way.Ports, way.Shift)
+	case at != p.task.node.Speaker.Addr():
+		sender = end{address: sender.task.node.lan()}
 	}
+	way.Ingress = receiver.admits(sender, true).within(way.Ports, way.Shift)
 	return way
 }
 
@@ -159,7 +163,7 @@ func plainly(basis Basis) Ruling {
 
 // within narrows a ruling to some dialled ports, which it judges as they are once shifted.
 func (r Ruling) within(dialled Ports, shift int) Ruling {
-	narrow := func(ports Ports) Ports { return ports.shifted(-shift).And(dialled) }
+	narrow := func(ports Ports) Ports { return ports.Shifted(-shift).And(dialled) }
 	narrowed := Ruling{Basis: r.Basis, Policies: r.Policies, Ports: narrow(r.Ports)}
 	for _, rule := range r.Rules {
 		if rule.Ports = narrow(rule.Ports); !rule.Ports.Empty() {

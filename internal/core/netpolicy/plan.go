@@ -25,8 +25,10 @@ type Plan struct {
 	Hosts []Host
 	// Published is the node's own, at any of the machine's addresses.
 	Published []schemas.PortSpan
-	Groups    []Group
-	Aliases   []Alias
+	// Tasks has the addresses of all the site's, in order.
+	Tasks   []netip.Addr
+	Groups  []Group
+	Aliases []Alias
 	// Closed has the tenants whose policies come to over MaxEntries. The tasks that those select are allowed nothing.
 	Closed []string
 }
@@ -35,6 +37,8 @@ type Plan struct {
 type Host struct {
 	Address   netip.Addr
 	Published []schemas.PortSpan
+	// Routed is set where a routed node speaks. A task keeps its address on the way there, and takes its node's on the way to any other.
+	Routed bool
 }
 
 // Group is those of the node's tasks that have the same rules.

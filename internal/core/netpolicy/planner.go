@@ -17,9 +17,10 @@ const MaxEntries = 100_000
 // Plan is what one of the site's nodes enforces. For a host that the site lacks, it has no Groups.
 func (s *Site) Plan(host string) Plan {
 	var plan Plan
-	published := map[netip.Addr][]span{}
+	published, routed := map[netip.Addr][]span{}, map[netip.Addr]bool{}
 	for _, n := range s.nodes {
 		all := n.published()
+		routed[n.Speaker.Addr()] = true
 		if n.Host == host {
 			plan.Own = n.Blocks
 			for _, p := range all {
@@ -41,7 +42,11 @@ func (s *Site) Plan(host string) Plan {
 		}
 	}
 	for _, address := range slices.SortedFunc(maps.Keys(published), netip.Addr.Compare) {
-		plan.Hosts = append(plan.Hosts, Host{address, Ports{merged(published[address])}.Spans()})
+		plan.Hosts = append(plan.Hosts, Host{address, Ports{merged(published[address])}.Spans(), routed[address]})
+	}
+	plan.Tasks = make([]netip.Addr, len(s.tasks))
+	for i, t := range s.tasks {
+		plan.Tasks[i] = t.Address
 	}
 	plan.Aliases = s.aliases()
 	return plan
@@ -66,28 +71,27 @@ type passage struct {
 }
 
 func (s *Site) planGroups(n *node, plan *Plan) {
-	local, named := map[string][]*task{}, map[portName][]passage{}
+	local, named := map[string]bool{}, map[portName][]passage{}
 	for _, t := range n.tasks {
-		if t.number != 0 {
-			local[t.group.tenant.name] = append(local[t.group.tenant.name], t)
-		}
+		local[t.group.tenant.name] = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(local)) {
-		p := planner{Site: s, tenant: s.tenants[name], peers: map[*rule]spans{}, named: named}
-		p.own = addresses(p.tenant.tasks, func(*task) bool { return true })
-		groups, closed := p.plan(local[name])
+		groups, closed := s.planTenant(s.tenants[name], n, named)
 		if plan.Groups = append(plan.Groups, groups...); closed {
 			plan.Closed = append(plan.Closed, name)
 		}
 	}
 }
 
-// plan shuts off every task that a policy selects, if together they would take too much.
-func (p *planner) plan(tasks []*task) (groups []Group, closed bool) {
-	slices.SortFunc(tasks, func(a, b *task) int { return cmp.Compare(a.number, b.number) })
+// planTenant shuts off every task that a policy selects, if together they would take too much.
+func (s *Site) planTenant(of *tenant, n *node, named map[portName][]passage) (groups []Group, closed bool) {
+	p := planner{Site: s, tenant: of, own: addresses(of.tasks, func(*task) bool { return true }), peers: map[*rule]spans{}, named: named}
 	alike := map[string]int{}
 	var selected []netip.Addr
-	for _, t := range tasks {
+	for _, t := range of.tasks {
+		if t.node != n {
+			continue
+		}
 		key := likeness(t)
 		if key != "" {
 			selected = append(selected, t.Address)
@@ -227,4 +231,14 @@ func addresses(tasks []*task, wanted func(*task) bool) (all spans) {
 		}
 	}
 	return all
+}
+
+// ShutOff reports whether the task at an address is allowed nothing, as its tenant is Closed on its node. Check does not know of that.
+func (s *Site) ShutOff(address netip.Addr) bool {
+	t := s.taskAt(address)
+	if t == nil || len(t.group.policies()) == 0 {
+		return false
+	}
+	_, closed := s.planTenant(t.group.tenant, t.node, map[portName][]passage{})
+	return closed
 }

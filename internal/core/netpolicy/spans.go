@@ -123,10 +123,14 @@ func (p Ports) Spans() (list []schemas.PortSpan) {
 	return list
 }
 
-func (p Ports) shifted(by int) Ports {
-	moved := make(spans, len(p.spans))
-	for i, each := range p.spans {
-		moved[i] = span{each.first + int64(by), each.last + int64(by)}
+// Shifted adds a number to each port, and drops those that it takes out of range.
+func (p Ports) Shifted(by int) Ports {
+	if by == 0 {
+		return p
 	}
-	return Ports{moved}
+	var moved []span
+	for _, each := range p.Spans() {
+		moved = append(moved, PortsOf(each.Protocol, max(1, each.First+by), each.Last+by).spans...)
+	}
+	return Ports{merged(moved)}
 }
