@@ -35,6 +35,8 @@ type node struct {
 	pulling map[string]time.Time
 	offline bool
 	dropped []schemas.VolumeID
+	// network is what its firewall enforces.
+	network enforced
 	// leases and graces are what the agent has left for the watchdog.
 	leases map[string]time.Time
 	graces map[string]time.Duration
@@ -109,6 +111,7 @@ func (n *node) remove(id string) {
 func (n *node) tick(w *world) {
 	if !n.cut && !n.deaf && !n.down && w.state.LiveNode(n.id) != nil {
 		n.machine.SetCommand(command.For(w.state, w.state.Nodes[n.id]))
+		n.follow(w.networkOf(w.state, n.id.Site))
 		n.lease(w.observer.Leases(w.state, n.id), w.up)
 	}
 	if n.work(w); n.cut || n.down {
@@ -120,6 +123,7 @@ func (n *node) tick(w *world) {
 		r.Stamp = n.stamp
 		w.observer.Report(n.id, r)
 	}
+	n.offer.Network = n.network.revision
 	w.observer.Offer(n.id, n.offer)
 	if !n.stale {
 		w.placer.Hear(n.id, place.Heard{Offer: n.offer, At: w.now})

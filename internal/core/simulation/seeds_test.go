@@ -3,6 +3,7 @@ package simulation
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -57,6 +58,10 @@ func blow(seed uint64, f flaw, under *policy.Policy) (log []state.Entry, failed 
 	for _, n := range s.nodes {
 		n.slow, n.unwatched = s.random.IntN(2) == 0, f == noWatchdog
 	}
+	// Where tasks have addresses the fold voids a rival's decision, which would hide a want of fencing.
+	s.nodes[3].resource.Network, s.nodes[4].resource.Network = nil, nil
+	s.nodes[3].network, s.nodes[4].network = enforced{}, enforced{}
+	s.run(1)
 	s.snapshot = thawed(s.t, s.state)
 	s.electPlacer()
 	s.electReconciler()
@@ -228,6 +233,9 @@ func (s *storm) unconverged() string {
 		}) {
 			return fmt.Sprintf("%s has %d tasks, and %d containers that are not just those", n.id, len(tasks), len(n.containers))
 		}
+		if n.resource.Network != nil && !maps.Equal(n.network.tasks, enforce(s.state.SiteNetwork(n.id.Site)).tasks) {
+			return n.id.String() + " does not have its site's network as it is"
+		}
 	}
 	return ""
 }
@@ -275,11 +283,13 @@ func TestEachCheckCatchesTheLossOfWhatItRestsOn(t *testing.T) {
 	for _, c := range []struct {
 		flaw flaw
 		want string
+		// from is where the search begins, which only saves time.
+		from uint64
 	}{
-		{unfenced, "is overcommitted"}, {unfenced, " twice"}, {noWatchdog, "has two copies"}, {unconfirmedLeases, "has two copies"},
-		{forgetfulSnapshot, "gives another state"}, {noNudges, "does not converge"}, {overspent, "below its budget"},
+		{unfenced, "is overcommitted", 55}, {unfenced, " twice", 31}, {noWatchdog, "has two copies", 10}, {unconfirmedLeases, "has two copies", 141},
+		{forgetfulSnapshot, "gives another state", 6}, {noNudges, "does not converge", 5}, {overspent, "below its budget", 1},
 	} {
-		for seed := uint64(1); ; seed++ {
+		for seed := c.from; ; seed++ {
 			if _, failed := blow(seed, c.flaw, builtIn); strings.Contains(string(failed), c.want) {
 				t.Logf("flaw %d, seed %d: %.100s", c.flaw, seed, failed)
 				break

@@ -162,11 +162,19 @@ func (s *storm) speak(n *node) {
 		})
 	}
 
-	offer := schemas.Offer{Revision: list.Revision}
+	offer := schemas.Offer{Revision: list.Revision, Network: n.network.revision}
 	if l.list != nil {
 		offer.ListHash = l.list.Hash
 	}
 	s.send(n, func() {
+		if offer.Network < s.state.Networks[n.id.Site] {
+			next := s.networkOf(s.state, n.id.Site)
+			s.send(n, func() {
+				if !n.down {
+					n.follow(next)
+				}
+			})
+		}
 		for _, r := range s.reconcilers {
 			if s.apart(n, r) {
 				continue

@@ -42,6 +42,8 @@ type world struct {
 	placer   *place.Placer
 	todo     place.Backlog
 	nodes    []*node
+	// networks has the latest that was made for each site.
+	networks map[string]enforced
 	// midDecision runs between a decision of placement's and its append.
 	midDecision func()
 }
@@ -77,7 +79,9 @@ func (w *world) append(writer state.Writer, events ...state.Event) {
 	w.todo.Note(w.state, applied)
 	w.observer.Note(applied)
 	for _, a := range applied {
-		w.events = append(w.events, a.Event)
+		if w.events = append(w.events, a.Event); a.Event.Type == schemas.EventTaskPlaced {
+			w.checkAddress(a.Task)
+		}
 	}
 }
 
@@ -85,7 +89,8 @@ func (w *world) join(name string) *node {
 	id, _ := schemas.ParseNodeID(name)
 	n := &node{id: id, images: map[string]bool{"x": true}, pulling: map[string]time.Time{}, machine: converge.New(converge.Memory{}, 0), resource: schemas.Resource{
 		Runtime: "sim", PullsAhead: true, Capacity: schemas.Resources{CPUMillis: 4000, MemoryBytes: 4 << 30, DiskBytes: 10 << 30},
-		Lines: []schemas.Line{{ISP: "telecom", Address: "192.0.2.1", BandwidthBits: 1e9, Ports: []schemas.PortRange{{First: 20000, Last: 20099}}}},
+		Lines:   []schemas.Line{{ISP: "telecom", Address: "192.0.2.1", BandwidthBits: 1e9, Ports: []schemas.PortRange{{First: 20000, Last: 20099}}}},
+		Network: &schemas.NodeNetwork{Mode: schemas.NetworkRouted, Address: fmt.Sprintf("192.168.0.%d/24", len(w.nodes)%250+1), Port: 179},
 	}}
 	w.nodes = append(w.nodes, n)
 	w.append(state.Intents, state.Event{Type: schemas.EventNodeJoined, NodeKey: name, EventData: schemas.EventData{Site: id.Site, Node: id.Host}})
