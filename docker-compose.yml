@@ -67,7 +67,8 @@ services:
     restart: unless-stopped
     depends_on:
       api: {condition: service_healthy}
-    command: [skerry-agent, --join-file, /join/token, --site, local, --host, compose, --data-dir, /data, --isp, "local,public=127.0.0.1"]
+    # In a container of its own the agent cannot isolate tasks. docs/operating.md says what it would need.
+    command: [skerry-agent, --join-file, /join/token, --site, local, --host, compose, --data-dir, /data, --network, shared, --isp, "local,public=127.0.0.1"]
     volumes:
       - ${DOCKER_SOCKET:-/var/run/docker.sock}:/var/run/docker.sock
       - agent:/data

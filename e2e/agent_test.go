@@ -62,7 +62,7 @@ func TestAgentsThatShareDockerRemoveOnlyTheirOwn(t *testing.T) {
 	b.Stop()
 	ofB, ofA := plant(host, tasks[0].RuntimeID, "b"), plant(host, tasks[0].RuntimeID, "a")
 	f.awaitEvent(schemas.EventZombieRemoved, func(e schemas.EventData) bool { return e.RuntimeID == ofA })
-	if got, want := host.Containers(), append(runtimeIDs(tasks), handMade, otherFleets, ofB); !sameSet(got, want) {
+	if got, want := host.Containers(), append(withHolders(t, host, tasks), handMade, otherFleets, ofB); !sameSet(got, want) {
 		t.Fatalf("the containers are %v, want %v", got, want)
 	}
 	b.start()
@@ -100,7 +100,7 @@ func TestWhileDockerDoesNotAnswerTheListIsUnknownNotEmpty(t *testing.T) {
 	hanging.Store(false)
 
 	later := f.awaitTasks("later", 1, nil)
-	if got := host.Containers(); !sameSet(got, runtimeIDs(append(before, later...))) || !sameSet(runtimeIDs(f.tasks("web")), runtimeIDs(before)) {
+	if got := host.Containers(); !sameSet(got, withHolders(t, host, append(before, later...))) || !sameSet(runtimeIDs(f.tasks("web")), runtimeIDs(before)) {
 		t.Errorf("the containers are %v, and the tasks were %+v", got, before)
 	}
 	f.neverSaw(schemas.EventTaskMissing, schemas.EventTaskExited, schemas.EventZombieFound, schemas.EventNodeSilent)
@@ -109,15 +109,18 @@ func TestWhileDockerDoesNotAnswerTheListIsUnknownNotEmpty(t *testing.T) {
 func TestACallThatFailsAfterTakingEffectLeavesOneContainer(t *testing.T) {
 	f, host := startSmallFleet(t)
 	var creates, starts atomic.Int32
+	var joined atomic.Bool
 	f.join(host, "a", meddle(t, host, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/create") && creates.Add(1) == 1 || strings.HasSuffix(r.URL.Path, "/start") && starts.Add(1) == 1 {
+		// One of each is for the holder.
+		if joined.Load() && (strings.HasSuffix(r.URL.Path, "/create") && creates.Add(1) <= 2 || strings.HasSuffix(r.URL.Path, "/start") && starts.Add(1) <= 2) {
 			engine.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)
 		}
 		engine.ServeHTTP(w, r)
 	}))
+	joined.Store(true)
 	tasks := f.deploy("web", idle)
-	if all := strings.Fields(host.Docker("ps", "-aq", "--no-trunc")); !sameSet(all, runtimeIDs(tasks)) || starts.Load() != 1 || creates.Load() != 1 {
+	if all := strings.Fields(host.Docker("ps", "-aq", "--no-trunc")); !sameSet(all, withHolders(t, host, tasks)) || starts.Load() != 2 || creates.Load() != 2 {
 		t.Errorf("after %d creates and %d starts the containers are %v, for %+v", creates.Load(), starts.Load(), all, tasks)
 	}
 	f.neverSaw(schemas.EventZombieFound, schemas.EventTaskEnded)
@@ -161,7 +164,7 @@ func TestAPortThatAStrangerHoldsIsPickedAgain(t *testing.T) {
 	}
 	await.True(t, "the failed containers are gone", func() (bool, string) {
 		all := host.Docker("ps", "-aq", "--no-trunc")
-		return sameSet(strings.Fields(all), []string{stranger, tasks[0].RuntimeID}), all
+		return sameSet(strings.Fields(all), append(withHolders(t, host, tasks), stranger)), all
 	})
 }
 

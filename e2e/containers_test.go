@@ -79,6 +79,10 @@ func TestATaskWithProbesPartsAndVolumesLivesThroughRestartsOfItsAgent(t *testing
 			t.Errorf("a restart of the agent made it unready: %+v", event)
 		}
 	}
+	await.True(t, "the job's holder has gone", func() (bool, string) {
+		holders := host.Docker("ps", "-aq", "--filter", "label=skerry.holder="+job.ID)
+		return holders == "", holders
+	})
 	if output := f.skerry("logs", job.ID); output != "done" || len(host.Containers("skerry.app=once")) > 0 {
 		t.Errorf("the job printed %q, and %q still run", output, host.Containers("skerry.app=once"))
 	}
@@ -94,9 +98,9 @@ func TestATaskWithProbesPartsAndVolumesLivesThroughRestartsOfItsAgent(t *testing
 	f.skerry("delete", "app", "web")
 	f.skerry("delete", "app", "once")
 	a.start()
-	await.True(t, "just one container and one volume are left", func() (bool, []string) {
+	await.True(t, "just one container, its holder and one volume are left", func() (bool, []string) {
 		left := strings.Fields(host.Docker("ps", "-aq") + " " + host.Docker("volume", "ls", "-q"))
-		return len(left) == 2, left
+		return len(left) == 3, left
 	})
 	life := host.Docker("run", "--rm", "-v", host.Docker("volume", "ls", "-q")+":/data", testhost.Busybox, "cat", "/data/life")
 	if got := strings.Join(strings.Fields(life), " "); got != "init hook signal sidecar hook signal sidecar" {

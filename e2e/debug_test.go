@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,11 +132,9 @@ func abandonCommand(t *testing.T, f *fleet, host *testhost.Host, task schemas.Ta
 
 func TestAnAgentThatIsNotRootReachesPortsAndEndsCommands(t *testing.T) {
 	f, host := startCentre(t, "--postgres", "off"), testhost.NewHost(t)
-	socket, token := strings.TrimPrefix(host.Socket, "unix://"), f.skerry("token", "create", "--role", "node", "--site", "a")
-	home := filepath.Dir(socket) + "/agent"
-	testhost.Run(t, exec.Command("sh", "-ec", `chmod a+x "${0%/*}"; mkdir "$1"; cp "$2/skerry-agent" "$1"; chown -R nobody "$0" "$1"`, socket, home, bin))
-	testhost.Start(t, host.Command("setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups",
-		home+"/skerry-agent", "--join", token, "--host", "a", "--data-dir", home+"/data", "--runtime", "docker"))
+	home, as := unprivileged(t, host)
+	testhost.Start(t, as("skerry-agent", "--join", f.skerry("token", "create", "--role", "node", "--site", "a"),
+		"--host", "a", "--data-dir", home+"/data", "--runtime", "docker", "--network", "shared"))
 	task := f.deploy("web", "image: "+testhost.Busybox+`, command: [sh, -c, "trap exit TERM; echo hello >/tmp/index.html; httpd -f -p 81 -h /tmp & wait"]`)[0]
 	address := awaitOutput(t, testhost.Start(t, f.command("port-forward", "web", ":81")).Output, `Forwarding from (\S+)`)[1]
 	if page, err := get("http://" + address); page != "hello" {

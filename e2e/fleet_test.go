@@ -226,6 +226,19 @@ func runtimeIDs(tasks []schemas.Task) []string {
 	return ids
 }
 
+// withHolders adds those of tasks on a host to their own containers. Each must have just one.
+func withHolders(t testing.TB, host *testhost.Host, tasks []schemas.Task) []string {
+	t.Helper()
+	ids := runtimeIDs(tasks)
+	for _, task := range tasks {
+		holders := host.Containers("skerry.holder=" + task.ID)
+		if ids = append(ids, holders...); len(holders) != 1 {
+			t.Errorf("the task %s has the holders %q", task.ID, holders)
+		}
+	}
+	return ids
+}
+
 func sameSet(a, b []string) bool {
 	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/flagenv"
 	"github.com/skerry-edge/skerry/internal/health"
+	"github.com/skerry-edge/skerry/internal/nodenet/mesh"
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/internal/version"
@@ -31,10 +32,10 @@ const (
 )
 
 type options struct {
-	config                   executor.Config
-	joinFile, listen         string
-	labels, lines, resources []string
-	logging                  flagenv.Logging
+	config                            executor.Config
+	joinFile, listen                  string
+	labels, lines, resources, routers []string
+	logging                           flagenv.Logging
 }
 
 // Main runs the agent, and returns its exit code.
@@ -56,13 +57,16 @@ func Main() int {
 	flags.StringVar(&o.joinFile, "join-file", "", "a file that holds that token, which keeps it out of the process list")
 	flags.StringVar(&o.config.Node.Site, "site", "", "this node's site (default: the token's)")
 	flags.StringVar(&o.config.Node.Host, "host", "", "this node's name within its site (default: the machine's)")
-	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), Watchdog())
+	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), reset(&o.config.DataDir), Watchdog())
 	command.CompletionOptions.DisableDefaultCmd = true
 	command.PersistentFlags().StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
 	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
 	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")
 	flags.StringArrayVar(&o.resources, "resource", nil, "an extended resource that tasks can reserve, such as nvidia.com/gpu=2; may be repeated")
-	flags.StringArrayVar(&o.lines, "isp", nil, "NAME[,interface=I][,public=IP][,bandwidth=1G][,ports=20000-29999]; may be repeated")
+	flags.StringArrayVar(&o.lines, "isp", nil, "NAME[,interface=I][,public=IP][,gateway=IP][,bandwidth=1G][,ports=20000-29999]; may be repeated")
+	flags.StringVar((*string)(&o.config.Network.Mode), "network", "", "routed, which isolates tenants, or shared, which does not (default: routed with --runtime docker)")
+	flags.StringVar(&o.config.Network.LAN, "lan", "", "this node's ADDRESS or INTERFACE on the site's LAN (default: the address on the route to the centre)")
+	flags.StringArrayVar(&o.routers, "router", nil, "a router of the site to peer with, as ADDRESS,as=N[,local-as=N][,password-file=F][,port=N]; may be repeated")
 	flags.StringVar(&o.listen, "listen", "", "the address of /healthz, /readyz and /metrics, or off (default "+defaultListen+", or a free port if that is taken)")
 	o.logging.AddFlags(flags, "info")
 
@@ -110,6 +114,13 @@ func (o *options) complete() (err error) {
 			return err
 		}
 		c.Lines = append(c.Lines, line)
+	}
+	for _, text := range o.routers {
+		router, err := mesh.ParseRouter(text)
+		if err != nil {
+			return fmt.Errorf("--router: %w", err)
+		}
+		c.Network.Routers = append(c.Network.Routers, router)
 	}
 	c.OpenRuntime, c.Simulated = choose.Opener(c.Runtime, c.DataDir), c.Runtime == choose.Sim
 	if c.Watchdog, err = WatchdogCommand(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -71,6 +72,9 @@ func writeStatus(out io.Writer, status executor.Status) error {
 		printf("Link:\tdown for %s: %s\n", since, link.Error)
 	default:
 		printf("Link:\tnot yet up\n")
+	}
+	if n := status.Network; n.Mode != "" {
+		printf("Network:\t%s\n", strings.TrimSuffix(string(n.Mode)+": "+n.Reason, ": "))
 	}
 	printf("Reconnects:\t%d\nCommand:\trevision %d\nRuntime:\t%s\n\n", status.Reconnects, status.Revision, cmp.Or(status.RuntimeError, status.Runtime))
 	if len(status.Tasks) == 0 {

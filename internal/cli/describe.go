@@ -201,6 +201,9 @@ func describeNode(p *page, node *schemas.Node) {
 	}
 	p.field("Trouble", r.Trouble)
 	p.field("Agent", r.AgentVersion+", "+r.Runtime+" runtime")
+	if n := r.Network; n != nil {
+		p.field("Network", strings.TrimSuffix(string(n.Mode)+": "+cmp.Or(n.Reason, n.Address), ": "))
+	}
 	p.field("CPU", units.CPU(node.Reserved.CPUMillis)+" of "+units.CPU(r.Capacity.CPUMillis)+" reserved")
 	p.field("Memory", units.Bytes(node.Reserved.MemoryBytes)+" of "+units.Bytes(r.Capacity.MemoryBytes)+" reserved")
 	p.field("Disk", units.Bytes(node.Reserved.DiskBytes)+" of "+units.Bytes(r.Capacity.DiskBytes)+" reserved")

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -92,13 +95,17 @@ func (d *Dev) startAgents(ctx context.Context, config DevConfig) error {
 			return ctx.Err()
 		}
 	}
+	var warning sync.Once
+	network := executor.NetworkConfig{LAN: "127.0.0.1", Trial: func(reason string) {
+		warning.Do(func() { config.Log.Warn("tasks are not isolated, and have no addresses or names of their own", "reason", reason) })
+	}}
 	var starting errgroup.Group
 	starting.SetLimit(joinsAtOnce)
 	for i := range config.Nodes {
 		id := schemas.NodeID{Site: fmt.Sprintf("site-%d", i%config.Sites+1), Host: fmt.Sprintf("node-%d", i+1)}
 		dir := filepath.Join(nodesDir(config.DataDir), id.Site+"."+id.Host)
 		agent, err := executor.New(executor.Config{
-			Token: string(token), Centre: d.URL, Node: id, DataDir: dir,
+			Token: string(token), Centre: d.URL, Node: id, DataDir: dir, Network: network,
 			Runtime: d.Runtime, OpenRuntime: choose.Opener(d.Runtime, dir), Simulated: d.Runtime == choose.Sim, Watchdog: config.Watchdog, Log: config.Log,
 		})
 		if err != nil {
@@ -125,7 +132,7 @@ func (d *Dev) awaitNode(ctx context.Context, id schemas.NodeID, agent *executor.
 	})
 }
 
-// CleanDev removes the tasks that a stopped dev left running, and then its data. It returns how many there were.
+// CleanDev removes the tasks and the network that a stopped dev left, and then its data. It returns how many there were.
 func CleanDev(ctx context.Context, dataDir string) (int, error) {
 	if _, err := os.Stat(filepath.Join(dataDir, "join-token")); err != nil {
 		return 0, fmt.Errorf("%s is not the data folder of a skerry dev; give the same --data-dir as to that", dataDir)
@@ -141,8 +148,10 @@ func CleanDev(ctx context.Context, dataDir string) (int, error) {
 	cleaning.SetLimit(joinsAtOnce)
 	for _, node := range nodes {
 		cleaning.Go(func() error {
-			n, err := executor.RemoveTasks(ctx, filepath.Join(nodesDir(dataDir), node.Name()), cleanGrace, choose.Opener)
-			removed.Add(int64(n))
+			gone, err := executor.Reset(ctx, filepath.Join(nodesDir(dataDir), node.Name()), cleanGrace, choose.Opener)
+			if removed.Add(int64(gone.Tasks)); len(gone.Volumes) > 0 {
+				slog.Warn("the node's volumes keep their data; to delete it, run docker volume rm "+strings.Join(gone.Volumes, " "), "node", gone.Node)
+			}
 			return err
 		})
 	}

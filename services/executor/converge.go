@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -62,12 +63,20 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 		var steps converge.Steps
 		var memory converge.Memory
 		var wait time.Duration
+		var serving []netip.Addr
+		var listed bool
 		a.locked(func() {
 			a.machine.SetLeases(a.leaseEnds(now))
 			if _, waiting := a.machine.Leased(now); waiting {
 				a.ask.Send()
 			}
 			steps, memory = a.machine.Next(now), a.machine.Memory()
+			serving, listed = a.machine.Serving(now)
+			if a.ahead {
+				a.network.follow("")
+			} else {
+				a.network.follow(memory.Command.Held().Log)
+			}
 			a.dropUnwantedPulls()
 			if wait = a.nextListing(lastListing, every).Sub(now); wait <= 0 && !a.listing {
 				listing := a.machine.BeginListing(now)
@@ -82,6 +91,9 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 		// A new command, or that a job begins, is on disk before anything is done about it; lesser changes hold up no restart.
 		if memory.Command != saved.Command || slices.ContainsFunc(steps.Starts, func(s converge.Start) bool { return s.First }) {
 			save(memory)
+		}
+		if listed {
+			a.network.serve(serving)
 		}
 		a.launch(ctx, steps)
 		a.tell.Send()
@@ -115,9 +127,7 @@ func (a *Agent) nextListing(last time.Time, every time.Duration) time.Time {
 }
 
 func (a *Agent) list(ctx context.Context, listing converge.Listing) {
-	limited, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	containers, err := a.runtime.List(limited)
+	containers, err := a.containers(ctx)
 	if ctx.Err() != nil {
 		return
 	}
@@ -144,10 +154,25 @@ func (a *Agent) list(ctx context.Context, listing converge.Listing) {
 	})
 }
 
+// containers are unknown until the node knows how it connects them.
+func (a *Agent) containers(ctx context.Context) ([]runtimes.Container, error) {
+	if err := a.decideMode(ctx); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	began := time.Now()
+	containers, err := a.runtime.List(ctx)
+	if err == nil {
+		a.network.review(containers, a.held(), began)
+	}
+	return containers, err
+}
+
 func see(c runtimes.Container) converge.Seen {
 	seen := converge.Seen{
 		ID: c.ID, Task: report.Text(c.Task, report.MaxIDBytes), Foreign: c.Foreign,
-		Phase: converge.Phase(c.Phase), ExitCode: c.ExitCode, OutOfMemory: c.OutOfMemory,
+		Phase: converge.Phase(c.Phase), ExitCode: c.ExitCode, OutOfMemory: c.OutOfMemory, Held: c.Held, Unlinked: c.Unlinked,
 	}
 	for _, p := range c.Parts {
 		seen.Parts = append(seen.Parts, converge.Part{

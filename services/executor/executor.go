@@ -39,7 +39,8 @@ type Config struct {
 	// Extended has the resources that tasks can reserve beside CPU, memory and disk.
 	Extended map[string]int64
 	// Lines may be empty, for one line by the route to the centre.
-	Lines []Line
+	Lines   []Line
+	Network NetworkConfig
 	// Runtime names what OpenRuntime opens. A data folder keeps to one, or its tasks would run twice.
 	Runtime     string
 	OpenRuntime runtimes.Opener
@@ -57,6 +58,7 @@ type Agent struct {
 	config  Config
 	log     *slog.Logger
 	runtime runtimes.Runtime
+	network *network
 	// work wakes the converging loop, look the survey, tell the reporter, and ask the loop that renews leases.
 	work, look, tell, ask wake.Signal
 	steps                 sync.WaitGroup
@@ -108,8 +110,11 @@ func New(config Config) (*Agent, error) {
 	if err := checkLines(config.Lines); err != nil {
 		return nil, err
 	}
+	if err := config.Network.check(); err != nil {
+		return nil, err
+	}
 	a := &Agent{
-		config: config, log: config.Log, work: wake.New(), look: wake.New(), tell: wake.New(), ask: wake.New(),
+		config: config, log: config.Log, network: newNetwork(), work: wake.New(), look: wake.New(), tell: wake.New(), ask: wake.New(),
 		machine: converge.New(converge.Memory{}, 0), pulls: map[string]context.CancelFunc{}, grants: grants{},
 		linkFailure: errors.New("not yet connected"),
 	}
@@ -156,6 +161,10 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = a.runtime.Close() }()
+	a.config.Node = a.self.Node
+	if err := a.prepareNetwork(); err != nil {
+		return err
+	}
 
 	settle := settleTime
 	if a.config.Simulated {
@@ -171,6 +180,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { a.runtime.Watch(ctx, func() { a.change(func() { a.listWanted = true }) }) })
 	loops.Go(func() { a.survey(ctx) })
+	loops.Go(func() { a.keepNetwork(ctx) })
 	loops.Go(func() { a.stayLinked(ctx) })
 	loops.Go(func() { a.meterTasks(ctx) })
 	loops.Go(func() { a.tidyImages(ctx) })
@@ -188,6 +198,8 @@ func (a *Agent) Ready(context.Context) error {
 		return fmt.Errorf("the runtime does not answer: %w", a.listFailure)
 	case a.linkFailure != nil:
 		return fmt.Errorf("no link to the centre: %w", a.linkFailure)
+	case a.network.mode() == "":
+		return errors.New("it is finding out whether it can isolate tasks")
 	}
 	return nil
 }

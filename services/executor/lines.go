@@ -31,14 +31,14 @@ var defaultPorts = []schemas.PortRange{{First: 20000, Last: 32767}}
 
 // Line is a connection to an ISP as the operator describes it. What is left out is found out.
 type Line struct {
-	ISP           string
-	Interface     string
-	Public        netip.Addr
-	BandwidthBits int64
-	Ports         []schemas.PortRange
+	ISP             string
+	Interface       string
+	Public, Gateway netip.Addr
+	BandwidthBits   int64
+	Ports           []schemas.PortRange
 }
 
-// ParseLine reads NAME[,interface=I][,public=IP][,bandwidth=B][,ports=FIRST-LAST]...
+// ParseLine reads NAME[,interface=I][,public=IP][,gateway=IP][,bandwidth=B][,ports=FIRST-LAST]...
 func ParseLine(s string) (Line, error) {
 	parts := strings.Split(s, ",")
 	line := Line{ISP: parts[0]}
@@ -64,6 +64,10 @@ func (l *Line) set(part string) (err error) {
 		if l.Public, err = netip.ParseAddr(value); err != nil || l.Public.Zone() != "" {
 			return fmt.Errorf("public must be an IP address, not %q", value)
 		}
+	case "gateway":
+		if l.Gateway, err = netip.ParseAddr(value); err != nil || !l.Gateway.Is4() || !l.Gateway.IsGlobalUnicast() && !l.Gateway.IsLinkLocalUnicast() {
+			return fmt.Errorf("gateway must be the IPv4 address of the line's router, not %q", value)
+		}
 	case "bandwidth":
 		l.BandwidthBits, err = units.ParseBits(value)
 	case "ports":
@@ -75,7 +79,7 @@ func (l *Line) set(part string) (err error) {
 		}
 		l.Ports = append(l.Ports, schemas.PortRange{First: int(first), Last: int(last)})
 	default:
-		return fmt.Errorf("%q is unknown; use interface=, public=, bandwidth= or ports=", part)
+		return fmt.Errorf("%q is unknown; use interface=, public=, gateway=, bandwidth= or ports=", part)
 	}
 	return err
 }
@@ -97,8 +101,9 @@ func checkLines(lines []Line) error {
 
 type resolvedLine struct {
 	schemas.Line
-	// device is the interface whose traffic is the line's.
-	device string
+	// device is the interface whose traffic is the line's, and local its address.
+	device         string
+	local, gateway netip.Addr
 }
 
 func (a *Agent) resolveLines(ctx context.Context) []resolvedLine {
@@ -143,12 +148,13 @@ func (l Line) withDefaults(address netip.Addr, device string) resolvedLine {
 	if len(line.Ports) == 0 {
 		line.Ports = defaultPorts
 	}
-	return resolvedLine{Line: line, device: device}
+	return resolvedLine{Line: line, device: device, local: address, gateway: l.Gateway}
 }
 
 type interfaceAddress struct {
 	device  string
 	address netip.Addr
+	bits    int
 }
 
 // interfaceAddresses lists the machine's addresses, IPv4 first.
@@ -159,7 +165,7 @@ func interfaceAddresses() []interfaceAddress {
 		addresses, _ := device.Addrs()
 		for _, address := range addresses {
 			if prefix, err := netip.ParsePrefix(address.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
-				found = append(found, interfaceAddress{device.Name, prefix.Addr()})
+				found = append(found, interfaceAddress{device.Name, prefix.Addr(), prefix.Bits()})
 			}
 		}
 	}
@@ -167,8 +173,8 @@ func interfaceAddresses() []interfaceAddress {
 	return found
 }
 
-// addressTowards is this machine's address on the route to the centre. Connecting by UDP sends nothing.
-func addressTowards(ctx context.Context, urls []string) netip.Addr {
+// routeTowards is this machine's address on the route to the centre, if there is one. Connecting by UDP sends nothing.
+func routeTowards(ctx context.Context, urls []string) netip.Addr {
 	dialer := net.Dialer{Timeout: routeTimeout}
 	for _, address := range urls {
 		parsed, err := url.Parse(address)
@@ -183,6 +189,14 @@ func addressTowards(ctx context.Context, urls []string) netip.Addr {
 		if errors.Join(err, conn.Close()) == nil {
 			return local.Addr().Unmap().WithZone("")
 		}
+	}
+	return netip.Addr{}
+}
+
+// addressTowards falls back on any address.
+func addressTowards(ctx context.Context, urls []string) netip.Addr {
+	if address := routeTowards(ctx, urls); address.IsValid() {
+		return address
 	}
 	for _, candidate := range interfaceAddresses() {
 		if !candidate.address.IsLoopback() {

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/converge"
@@ -35,37 +32,6 @@ func openRuntime(dataDir string, opener Opener) (runtimes.Runtime, membership, e
 	return runtime, self, err
 }
 
-// RemoveTasks stops and removes all that the agent of a data folder, which must
-// not be running, has left running. It returns how many tasks there were. Lasting volumes stay, and are named in the log.
-func RemoveTasks(ctx context.Context, dataDir string, grace time.Duration, opener Opener) (int, error) {
-	runtime, self, err := openRuntime(dataDir, opener)
-	if errors.Is(err, errNotJoined) {
-		return 0, nil
-	} else if err != nil {
-		return 0, err
-	}
-	defer func() { _ = runtime.Close() }()
-	containers, err := runtime.List(ctx)
-	if err != nil {
-		return 0, fmt.Errorf("find the tasks of %s: %w", self.Node, err)
-	}
-	var removing errgroup.Group
-	for _, c := range containers {
-		removing.Go(func() error {
-			_, err := runtime.Remove(ctx, c.ID, grace)
-			return err
-		})
-	}
-	if err := removing.Wait(); err != nil {
-		return len(containers), err
-	}
-	volumes, err := runtime.Volumes(ctx)
-	if len(volumes) > 0 {
-		slog.Warn("the node's volumes keep their data; to delete it, run docker volume rm "+strings.Join(volumes, " "), "node", self.Node)
-	}
-	return len(containers), errors.Join(err, removeSecrets(dataDir))
-}
-
 const (
 	linkFile    = "link.json"
 	linkVersion = 1
@@ -85,6 +51,7 @@ type Status struct {
 	Fleet        string         `json:"fleet"`
 	AgentRunning bool           `json:"agentRunning"`
 	Link         LinkStatus     `json:"link"`
+	Network      NetworkStatus  `json:"network"`
 	Reconnects   int            `json:"reconnects"`
 	Runtime      string         `json:"runtime"`
 	// RuntimeError is set if the tasks' states are unknown.
@@ -119,6 +86,8 @@ func Inspect(ctx context.Context, dataDir string, opener Opener) (Status, error)
 	if status.AgentRunning {
 		status.Link, _, _ = atomicfile.Load[LinkStatus](filepath.Join(dataDir, linkFile), linkVersion) // it is only for show
 	}
+	mode, _, _ := atomicfile.Load[storedMode](filepath.Join(dataDir, modeFile), modeVersion) // it is only for show
+	status.Network = mode.NetworkStatus
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	containers, err := runtime.List(ctx)

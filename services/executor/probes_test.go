@@ -43,7 +43,7 @@ func TestProcessesAreProbedStoppedGracefullyAndRunAsJobs(t *testing.T) {
 	c, dir := servertest.Start(t, servertest.Defaults(t)), t.TempDir()
 	n := c.NewNode("a/1")
 	n.Config.Runtime, n.Config.OpenRuntime = choose.Process, choose.Opener(choose.Process, n.Config.DataDir)
-	t.Cleanup(func() { _, _ = executor.RemoveTasks(context.Background(), n.Config.DataDir, 0, choose.Opener) })
+	t.Cleanup(func() { _, _ = executor.Reset(context.Background(), n.Config.DataDir, 0, choose.Opener) })
 	n.Start(t)
 	c.Put("{apiVersion: skerry/v1, kind: Secret, metadata: {name: key}, spec: {stringData: {KEY: sesame}}}")
 	const probing = `ports: [{name: http, containerPort: 80}], readinessProbe: {httpGet: {port: 80, path: "/ready?deep=1"}, periodSeconds: 1, timeoutSeconds: 20, failureThreshold: 1}`
@@ -106,7 +106,7 @@ func TestProcessesAreProbedStoppedGracefullyAndRunAsJobs(t *testing.T) {
 		return files
 	}
 	before := secrets()
-	if _, err := executor.RemoveTasks(t.Context(), n.Config.DataDir, 0, choose.Opener); err != nil || len(before) == 0 || len(secrets()) > 0 {
+	if _, err := executor.Reset(t.Context(), n.Config.DataDir, 0, choose.Opener); err != nil || len(before) == 0 || len(secrets()) > 0 {
 		t.Errorf("of the files %q, a clean-up leaves %q: %v", before, secrets(), err)
 	}
 }

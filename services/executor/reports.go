@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Updates go at once. Lists and image progress, which are larger, go at most this often.
+	// Updates go at once. Lists, image progress and peers, which are larger, go at most this often.
 	listGap   = 100 * time.Millisecond
 	imagesGap = 500 * time.Millisecond
 	// reportRetry is the wait when the centre cannot store a report at present.
@@ -31,15 +31,16 @@ type outbox struct {
 	resource *schemas.Resource
 	list     *schemas.Containers
 	images   *schemas.Images
+	peers    *schemas.Peers
 	listHash string
 	// reconnects is the count that the centre has.
 	reconnects int
 
-	listAt, imagesAt time.Time
+	listAt, imagesAt, peersAt time.Time
 }
 
 // forget has every report sent again.
-func (o *outbox) forget() { o.resource, o.list, o.images = nil, nil, nil }
+func (o *outbox) forget() { o.resource, o.list, o.images, o.peers = nil, nil, nil, nil }
 
 // sendReports sends one report at a time, so that they are stored in the order of their stamps.
 func (s *session) sendReports(ctx context.Context) error {
@@ -105,6 +106,10 @@ func (a *Agent) dueReports(now time.Time) (reports []schemas.Report, wait time.D
 			add(schemas.Report{Images: images})
 		}
 	}
+	var peers *schemas.Peers
+	if a.network.locked(func() { peers = a.network.peers }); peers != nil && !reflect.DeepEqual(peers, o.peers) && due(o.peersAt.Add(imagesGap)) {
+		add(schemas.Report{Peers: peers})
+	}
 	if o.reconnects != a.self.Reconnects {
 		add(schemas.Report{Link: &schemas.Link{Reconnects: a.self.Reconnects, Cause: a.dropped, AgoMillis: now.Sub(a.droppedAt).Milliseconds()}})
 	}
@@ -161,6 +166,8 @@ func (s *session) send(ctx context.Context, r schemas.Report) (bool, error) {
 			if ack.Error == "" {
 				o.listHash = r.Containers.Hash
 			}
+		case schemas.ReportPeers:
+			o.peers, o.peersAt = r.Peers, time.Now()
 		case schemas.ReportLink:
 			o.reconnects = r.Link.Reconnects
 		case schemas.ReportImages:

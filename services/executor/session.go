@@ -52,6 +52,7 @@ func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) erro
 	}
 	a.locked(a.outbox.forget)
 	group.Go(func() error { return s.fetchCommands(ctx) })
+	group.Go(func() error { return s.fetchViews(ctx) })
 	group.Go(func() error { return s.sendReports(ctx) })
 	group.Go(func() error { return s.sendOffers(ctx) })
 	group.Go(func() error { return s.ping(ctx) })
@@ -92,6 +93,8 @@ func (s *session) signal(ctx context.Context, m *nats.Msg) {
 		s.tell.Send()
 	case schemas.SignalRenew:
 		s.rekey.Send()
+	case schemas.SignalNetwork:
+		s.network.fetch.Send()
 	case schemas.SignalOpen:
 		go s.serveStream(ctx, m.Data)
 	case schemas.SignalInbox:
@@ -146,8 +149,8 @@ func (s *session) fetchCommands(ctx context.Context) error {
 	}
 }
 
-func (s *session) held() (command *schemas.Command) {
-	s.locked(func() { command = s.machine.Command() })
+func (a *Agent) held() (command *schemas.Command) {
+	a.locked(func() { command = a.machine.Command() })
 	return command
 }
 
@@ -227,7 +230,7 @@ func (s *session) sendOffers(ctx context.Context) error {
 		}
 		offer.Version, offer.ListHash, offer.RoundTripMicros = schemas.ReportVersion, listHash, min(roundTrip, time.Minute).Microseconds()
 		if offer.Apps = s.appUse(); command != nil {
-			offer.Revision = command.Revision
+			offer.Revision, offer.Network = command.Revision, s.network.revision()
 		}
 		data, _ := json.Marshal(offer) // numbers always encode
 		if err := s.conn.Publish(s.node.Subject(schemas.SubjectOffer), data); err != nil {

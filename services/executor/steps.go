@@ -51,10 +51,7 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 		limited, cancel = context.WithDeadline(limited, step.By)
 		defer cancel()
 	}
-	id, err := a.runtime.Start(limited, runtimes.Task{
-		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Part: step.Part, Made: step.Made, Env: a.environment(step),
-		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
-	})
+	id, err := a.startPart(limited, step)
 	_, unsure := errors.AsType[runtimes.UnsureError](err)
 	if ctx.Err() != nil {
 		if err != nil && !unsure {
@@ -64,6 +61,7 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 	}
 	result := converge.StartResult{
 		Container: id, Error: message(err), Unsure: unsure, NoImage: errors.Is(err, runtimes.ErrNoImage), Vanished: errors.Is(err, runtimes.ErrNoContainer),
+		Early: errors.Is(err, errEarly),
 	}
 	var taken *runtimes.PortTakenError
 	switch {
@@ -74,7 +72,7 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 	case errors.As(err, &taken):
 		result.PortTaken = &taken.Port
 		a.log.Info("a task's port is taken; the centre will pick again", "task", step.Task, "error", err)
-	case !result.NoImage && !result.Vanished:
+	case !result.NoImage && !result.Vanished && !result.Early:
 		a.log.Warn("cannot start a task", "task", step.Task, "error", err)
 	}
 	a.change(func() {
@@ -83,9 +81,21 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 		a.site.noteTaken(a.machine.TakeTakenPorts(), now)
 		if err == nil {
 			a.counts.starts++
-		} else if !result.NoImage {
+		} else if !result.NoImage && !result.Early {
 			a.counts.failedStarts++
 		}
+	})
+}
+
+func (a *Agent) startPart(ctx context.Context, step converge.Start) (string, error) {
+	address, done, err := a.network.admit(step)
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	return a.runtime.Start(ctx, runtimes.Task{
+		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Address: address, Part: step.Part, Made: step.Made, Env: a.environment(step),
+		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
 	})
 }
 
@@ -161,6 +171,7 @@ func (a *Agent) stop(ctx context.Context, step converge.Remove) (exitCode *int, 
 		return a.runtime.Stop(ctx, c.Container, time.Until(deadline))
 	}
 	if step.Main != nil {
+		a.network.awaitWithdrawal(ctx)
 		if exitCode, err = halt(*step.Main); err != nil {
 			return nil, err
 		}
@@ -172,7 +183,11 @@ func (a *Agent) stop(ctx context.Context, step converge.Remove) (exitCode *int, 
 			return err
 		})
 	}
-	if err := parts.Wait(); err != nil || step.Keep {
+	err = parts.Wait()
+	if routable, ok := a.runtime.(runtimes.Routable); ok && err == nil && step.Release {
+		err = routable.Release(ctx, step.Task)
+	}
+	if err != nil || step.Keep {
 		return exitCode, err
 	}
 	return a.runtime.Remove(ctx, step.Container, time.Until(deadline))

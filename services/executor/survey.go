@@ -162,7 +162,7 @@ func (a *Agent) surveyPorts(ctx context.Context) {
 	}
 }
 
-// resource is the node's description, or nil until its runtime has answered.
+// resource is the node's description, or nil until its runtime has answered and its network has a mode.
 func (a *Agent) resource() *schemas.Resource {
 	info := a.site.info
 	if info == nil {
@@ -178,6 +178,9 @@ func (a *Agent) resource() *schemas.Resource {
 	}
 	for _, port := range a.site.taken {
 		resource.TakenPorts = append(resource.TakenPorts, port.TakenPort)
+	}
+	if !a.network.describe(resource) {
+		return nil
 	}
 	if time.Since(a.leaseFailedAt) < time.Minute {
 		resource.Trouble = "it cannot store leases, so its stop tasks are suspended; make room in the agent's data folder"
