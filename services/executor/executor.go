@@ -65,6 +65,8 @@ type Agent struct {
 	vault                 vault
 	use                   use
 	shelf                 shelf
+	// usage is nil on a simulated node.
+	usage *usageBook
 
 	// surveying is held during a listing of images. imageLists counts those begun, and imagesListed is the last to succeed.
 	surveying    sync.Mutex
@@ -152,6 +154,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := a.openUsage(); err != nil {
+		return err
+	}
 	if err := a.loadGrants(); errors.Is(err, atomicfile.ErrNewer) {
 		return err
 	} else if err != nil {
@@ -183,6 +188,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	loops.Go(func() { a.keepNetwork(ctx) })
 	loops.Go(func() { a.stayLinked(ctx) })
 	loops.Go(func() { a.meterTasks(ctx) })
+	loops.Go(func() { a.countUsage(ctx) })
 	loops.Go(func() { a.tidyImages(ctx) })
 	a.converge(ctx, memory)
 	loops.Wait()

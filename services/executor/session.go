@@ -55,6 +55,7 @@ func (a *Agent) serveLink(ctx context.Context, conn *nats.Conn, url string) erro
 	group.Go(func() error { return s.fetchViews(ctx) })
 	group.Go(func() error { return s.sendReports(ctx) })
 	group.Go(func() error { return s.sendOffers(ctx) })
+	group.Go(func() error { return s.sendUsage(ctx) })
 	group.Go(func() error { return s.ping(ctx) })
 	group.Go(func() error { return s.renewLeases(ctx) })
 	group.Go(func() error { return s.keepSecrets(ctx) })

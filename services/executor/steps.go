@@ -154,6 +154,7 @@ func (a *Agent) remove(ctx context.Context, step converge.Remove) {
 // stop has all the hooks and signals share one grace period.
 func (a *Agent) stop(ctx context.Context, step converge.Remove) (exitCode *int, err error) {
 	deadline := time.Now().Add(step.Grace)
+	stopped := a.readLast(ctx, step)
 	halt := func(c converge.Halt) (*int, error) {
 		if c.PreStop != nil && time.Now().Before(deadline) {
 			// A hook that overruns may take a while to abort, which must not delay the stop.
@@ -184,6 +185,7 @@ func (a *Agent) stop(ctx context.Context, step converge.Remove) (exitCode *int, 
 		})
 	}
 	err = parts.Wait()
+	stopped()
 	if routable, ok := a.runtime.(runtimes.Routable); ok && err == nil && step.Release {
 		err = routable.Release(ctx, step.Task)
 	}

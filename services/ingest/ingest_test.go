@@ -13,6 +13,7 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/observe"
+	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
@@ -28,6 +29,11 @@ func start(t *testing.T, postgres string) fleet {
 	t.Helper()
 	config := servertest.Defaults(t)
 	config.NATS, config.Postgres = servertest.NATS(t), postgres
+	return startWith(t, config)
+}
+
+func startWith(t *testing.T, config server.Config) fleet {
+	t.Helper()
 	b, err := bus.Connect(config.NATS, config.Log)
 	if err != nil {
 		t.Fatal(err)
