@@ -18,7 +18,7 @@ var (
 	linkLocal = netip.MustParsePrefix("169.254.0.0/16")
 )
 
-// under matches a prefix of whole bytes.
+// under matches the addresses of a prefix of whole bytes.
 func (f field) under(prefix netip.Prefix) clause {
 	mask := make([]byte, 4)
 	copy(mask, slices.Repeat([]byte{0xff}, prefix.Bits()/8))
@@ -62,6 +62,12 @@ func (f firewall) withTasks(tasks []Task) *ruleset {
 	f.publish(tasks)
 	f.chooseLines(tasks)
 	f.leave(tasks)
+	// A bridge counts as Docker's until it is known not to be.
+	bridges := f.chain("bridges")
+	for _, name := range f.bridges {
+		bridges.add(outLink.named(name), back)
+	}
+	bridges.add(drop)
 	notes := f.chain("notes")
 	for _, name := range slices.Sorted(maps.Keys(f.machineState.Sysctls)) {
 		notes.note(sysctlNote(name, f.machineState.Sysctls[name]), back)
@@ -116,11 +122,7 @@ func (f firewall) forward() {
 	closed := f.chain("unpublished")
 	closed.add(ipv4, destination.in(f.addresses("hosts", hosts)), drop)
 	closed.add(outLink.is([]byte("docker")), drop)
-	// Docker's other bridges are "br-" and twelve hexadecimal digits, which fill a name.
-	lastByte := make([]byte, unix.IFNAMSIZ)
-	lastByte[unix.IFNAMSIZ-2] = 0xff
-	closed.add(outLink.between(nameBytes("br-000000000000"), nameBytes("br-ffffffffffff")),
-		clause{outLink(first), masked(lastByte, nameBytes("")), differs(nameBytes(""))}, drop)
+	closed.add(outLink.is([]byte(bridgePrefix)), goTo("bridges"))
 
 	receiving := f.chain("receiving")
 	receiving.add(invalid, drop)

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"iter"
 	"net"
 	"net/netip"
 	"slices"
@@ -45,7 +44,7 @@ func inBlocks(blocks ...[]netip.Prefix) func(netip.Addr) bool {
 // siteTasks has the address of every task that a plan knows of.
 func siteTasks(plan netpolicy.Plan) map[netip.Addr]bool {
 	known := map[netip.Addr]bool{}
-	for _, address := range slices.Concat(planned(plan)) {
+	for _, address := range slices.Concat(plan.Tasks, planned(plan)) {
 		known[address] = true
 	}
 	return known
@@ -126,7 +125,7 @@ func (n *network) sweep() error {
 
 // forget reads connections as a stream, since a machine may track a million.
 func forget(picks func(flow) bool) error {
-	request := func(kind, flags int) *nl.NetlinkRequest {
+	asking := func(kind, flags int) *nl.NetlinkRequest {
 		r := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|kind, flags)
 		r.AddData(&nl.Nfgenmsg{NfgenFamily: unix.AF_INET, Version: nl.NFNETLINK_V0})
 		return r
@@ -138,10 +137,10 @@ func forget(picks func(flow) bool) error {
 	defer socket.Close()
 	deleting := map[int]*nl.SocketHandle{unix.NETLINK_NETFILTER: {Socket: socket}}
 	var failed error
-	err = request(nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP).ExecuteIter(unix.NETLINK_NETFILTER, 0, func(message []byte) bool {
+	err = asking(nl.IPCTNL_MSG_CT_GET, unix.NLM_F_DUMP).ExecuteIter(unix.NETLINK_NETFILTER, 0, func(message []byte) bool {
 		entry := message[nl.SizeofNfgenmsg:]
 		if f, ok := parseFlow(entry); ok && picks(f) {
-			r := request(nl.IPCTNL_MSG_CT_DELETE, unix.NLM_F_ACK)
+			r := asking(nl.IPCTNL_MSG_CT_DELETE, unix.NLM_F_ACK)
 			r.Sockets = deleting
 			r.AddRawData(entry)
 			if _, err := r.Execute(unix.NETLINK_NETFILTER, 0); err != nil && !errors.Is(err, unix.ENOENT) {
@@ -154,19 +153,6 @@ func forget(picks func(flow) bool) error {
 		return fmt.Errorf("forget stale connections: %w", err)
 	}
 	return nil
-}
-
-// attributes yields the type and the value of each netlink attribute in data.
-func attributes(data []byte) iter.Seq2[uint16, []byte] {
-	return func(yield func(uint16, []byte) bool) {
-		for len(data) >= unix.SizeofNlAttr {
-			length := int(binary.NativeEndian.Uint16(data))
-			if length < unix.SizeofNlAttr || length > len(data) || !yield(binary.NativeEndian.Uint16(data[2:])&nl.NLA_TYPE_MASK, data[unix.SizeofNlAttr:length]) {
-				return
-			}
-			data = data[min(len(data), (length+3)&^3):]
-		}
-	}
 }
 
 func parseFlow(entry []byte) (f flow, ok bool) {

@@ -30,11 +30,12 @@ func newSite(t *testing.T) *site {
 	s := &site{a: newNode(newMachine(t)), b: newNode(newMachine(t)), outside: newMachine(t).serve(80)}
 	s.a.sh("ip route add 10.88.1.0/26 via %s", s.b.address)
 	s.b.sh("ip route add 10.88.0.0/26 via %s", s.a.address)
-	hosts := []netpolicy.Host{{Address: s.a.address, Published: both(8080, 8080)}, {Address: s.b.address, Published: both(8081, 8081)}}
+	hosts := []netpolicy.Host{{Address: s.a.address, Published: both(8080, 8080), Routed: true}, {Address: s.b.address, Published: both(8081, 8081), Routed: true}}
 	s.planA = netpolicy.Plan{Own: blocks("10.88.0.0/26"), Others: blocks("10.88.1.0/26"), Hosts: hosts, Published: hosts[0].Published,
 		Groups: []netpolicy.Group{tenant("10.88.0.1 10.88.0.3", red), tenant("10.88.0.5", blue)}}
 	s.planB = netpolicy.Plan{Own: s.planA.Others, Others: s.planA.Own, Hosts: hosts, Published: hosts[1].Published,
 		Groups: []netpolicy.Group{tenant("10.88.1.1", red), tenant("10.88.1.5", blue)}}
+	s.planA.Tasks, s.planB.Tasks = addresses(red+" "+blue), addresses(red+" "+blue)
 	s.a.enforce(s.planA)
 	s.b.enforce(s.planB)
 	s.red1 = s.a.start("10.88.0.1", Task{Ports: publishing(8080, 8080, 80)}).serve(80, 81)

@@ -93,6 +93,7 @@ func (n *network) keepRest() error {
 		n.work.Unlock()
 		return nil
 	}
+	n.findBridges()
 	err := n.keepRoutes()
 	if len(n.Lines) > 0 || len(n.unmetSysctls()) > 0 {
 		err = errors.Join(err, n.prepareMachine())

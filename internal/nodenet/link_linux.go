@@ -42,7 +42,7 @@ func (n *network) link(task Task, path string) (fresh bool, err error) {
 		return false, fmt.Errorf("open the network namespace %s: %w", path, err)
 	}
 	defer func() { _ = namespace.Close() }()
-	home, err := netns.Get()
+	home, err := thisNamespace()
 	if err != nil {
 		return false, fmt.Errorf("open the machine's network namespace: %w", err)
 	}

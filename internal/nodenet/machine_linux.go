@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,8 +14,9 @@ import (
 const (
 	forwarding = "ipv4/ip_forward"
 	// sysctlForm is the comment by which a node tells the machine's others what the last of them must restore.
-	sysctlForm = "sysctl %s was %s"
-	dockerUser = "DOCKER-USER"
+	sysctlForm   = "sysctl %s was %s"
+	dockerUser   = "DOCKER-USER"
+	bridgePrefix = "br-"
 )
 
 func sysctlNote(name, value string) string { return fmt.Sprintf(sysctlForm, name, value) }
@@ -93,6 +95,19 @@ func (n *network) prepareMachine() error {
 		}
 	}
 	return nil
+}
+
+func (n *network) findBridges() {
+	devices, err := net.Interfaces()
+	var names []string
+	for _, device := range devices {
+		if strings.HasPrefix(device.Name, bridgePrefix) && !containersLink.MatchString(device.Name) {
+			names = append(names, device.Name)
+		}
+	}
+	if err == nil && !slices.Equal(names, n.bridges) {
+		n.bridges, n.intactAt = names, 0
+	}
 }
 
 // iptables finds the program, which is often not on a service's PATH.

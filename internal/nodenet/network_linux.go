@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
@@ -25,7 +26,22 @@ const (
 // record is what a node keeps on disk.
 type record struct {
 	Tasks []Task `json:"tasks"`
+	// Boot is the ID of the boot that Sysctls is of.
+	Boot string `json:"boot"`
 	machineState
+}
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without one, all boots are alike
+	return strings.TrimSpace(string(id))
+}
+
+func loadRecord(dataDir string) (saved record, found bool, err error) {
+	saved, found, err = atomicfile.Load[record](filepath.Join(dataDir, recordFile), recordVersion)
+	if saved.Boot != bootID() {
+		saved.Sysctls = nil
+	}
+	return saved, found, err
 }
 
 // machineState is what a node has taken of, or changed in, that which it shares with the machine.
@@ -52,6 +68,8 @@ type network struct {
 	work         sync.Mutex
 	table        *table
 	machineState machineState
+	// bridges has the links that are named like those of Docker's networks, and are not.
+	bridges []string
 	// wanted is a plan that could not be enforced.
 	wanted *netpolicy.Plan
 	// policy is made of the plan in force, and written is the whole ruleset. Both are unset until the first Enforce.
@@ -83,7 +101,7 @@ func Open(config Config) (Network, error) {
 	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
 		return nil, err
 	}
-	saved, _, err := atomicfile.Load[record](filepath.Join(config.DataDir, recordFile), recordVersion)
+	saved, _, err := loadRecord(config.DataDir)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +128,7 @@ func newNetwork(o owner, config Config) *network {
 }
 
 func (n *network) save(tasks map[string]attachment) error {
-	saved := record{machineState: n.machineState}
+	saved := record{Boot: bootID(), machineState: n.machineState}
 	for _, id := range slices.Sorted(maps.Keys(tasks)) {
 		saved.Tasks = append(saved.Tasks, tasks[id].Task)
 	}
@@ -151,6 +169,7 @@ func (n *network) Enforce(plan netpolicy.Plan) error {
 func (n *network) enforce(plan netpolicy.Plan) error {
 	adopting := n.written == nil
 	if adopting {
+		n.findBridges()
 		if err := n.prepareMachine(); err != nil {
 			return err
 		}
@@ -190,7 +209,7 @@ func (n *network) write(policy firewall, tasks map[string]attachment) error {
 	}
 	damaged := n.written != nil && !has.holds(n.written)
 	if damaged {
-		n.Log.Warn("another program has changed the firewall; restoring it", "table", n.table.Name)
+		n.Log.Warn("another program has changed the firewall; restoring it", "table", n.table.name)
 		policy = n.policyRules(policy.plan, rand.Text())
 	}
 	rules := policy.withTasks(linked(tasks))

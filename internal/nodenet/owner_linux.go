@@ -72,10 +72,13 @@ func (o owner) routingTable(slot int) int {
 
 func (o owner) routesBy(table int) bool { return table&^maxSlot == o.routingTable(0) }
 
+// thisNamespace is found in one step. By a thread's number it could be that of a task, which another goroutine has entered since.
+func thisNamespace() (netns.NsHandle, error) { return netns.GetFromPath("/proc/thread-self/ns/net") }
+
 // lockMachine keeps the machine's other nodes from claiming ports and marks. The lock is
 // on the network namespace itself, which is just what they share, and ends with the process.
 func lockMachine() (unlock func(), err error) {
-	namespace, err := netns.Get()
+	namespace, err := thisNamespace()
 	if err != nil {
 		return nil, fmt.Errorf("open the machine's network namespace: %w", err)
 	}
@@ -94,7 +97,7 @@ func lockMachine() (unlock func(), err error) {
 // within runs do on a thread that enter has moved to another network namespace.
 func within(enter, do func() error) error {
 	runtime.LockOSThread()
-	home, err := netns.Get()
+	home, err := thisNamespace()
 	if err == nil {
 		defer func() { _ = home.Close() }()
 		err = enter()

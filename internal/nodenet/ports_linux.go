@@ -54,9 +54,24 @@ func (n *network) allSpansOf(task Task) []schemas.PortSpan {
 	return spans
 }
 
+// takenPorts is what others have.
+type takenPorts struct {
+	// listening has those of the machine's programs, and published those of its other nodes.
+	listening, published []schemas.PortSpan
+}
+
 // checkPorts says whether the task may publish its ports.
-func (n *network) checkPorts(task Task, taken []schemas.PortSpan, tasks map[string]attachment) error {
-	spans := n.allSpansOf(task)
+func (n *network) checkPorts(task Task, others takenPorts, tasks map[string]attachment) error {
+	spans, taken := n.allSpansOf(task), slices.Concat(others.listening, others.published)
+	// A published port is open to tasks at any of the node's addresses, also one at which a line's port is not translated.
+	for _, port := range task.Ports {
+		for _, listener := range others.listening {
+			if listener.Overlaps(port.PortSpan) && !strings.HasPrefix(listener.IP, "127.") {
+				listener.IP = ""
+				taken = append(taken, listener)
+			}
+		}
+	}
 	for _, span := range spans {
 		if i := slices.IndexFunc(taken, span.Overlaps); i >= 0 {
 			low, high := max(span.First, taken[i].First), min(span.Last, taken[i].Last)
@@ -78,27 +93,25 @@ func (n *network) checkPorts(task Task, taken []schemas.PortSpan, tasks map[stri
 	return nil
 }
 
-// takenPorts lists what the machine's programs listen on, and what its other nodes publish.
-func (n *network) takenPorts() ([]schemas.PortSpan, error) {
+func (n *network) takenPorts() (taken takenPorts, err error) {
 	has, err := n.table.read(true)
 	if err != nil {
-		return nil, err
+		return taken, err
 	}
-	var taken []schemas.PortSpan
 	for _, note := range has.notes {
 		var span schemas.PortSpan
 		if _, err := fmt.Sscanf(note, portForm, &span.Protocol, &span.First, &span.Last, &span.IP); err == nil {
 			span.IP = strings.TrimPrefix(span.IP, "any")
-			taken = append(taken, span)
+			taken.published = append(taken.published, span)
 		}
 	}
 	for _, protocol := range protocols {
 		for _, version := range []string{"", "6"} {
 			spans, err := listeners(protocol, "/proc/thread-self/net/"+strings.ToLower(string(protocol))+version)
 			if err != nil && (version == "" || !errors.Is(err, fs.ErrNotExist)) {
-				return nil, fmt.Errorf("list the ports in use: %w", err)
+				return taken, fmt.Errorf("list the ports in use: %w", err)
 			}
-			taken = append(taken, spans...)
+			taken.listening = append(taken.listening, spans...)
 		}
 	}
 	return taken, nil

@@ -12,8 +12,6 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
-
-	"github.com/skerry-edge/skerry/internal/atomicfile"
 )
 
 // Present reports whether an owner has its table in this network namespace.
@@ -30,9 +28,8 @@ func Reset(ownerDigits, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(dataDir, recordFile)
 	// All but the sysctls is found by its name, so a record that cannot be read stops nothing.
-	saved, recorded, _ := atomicfile.Load[record](path, recordVersion)
+	saved, recorded, _ := loadRecord(dataDir)
 	t := newTable(o)
 	defer t.close()
 	if _, err := t.generation(); err != nil && !recorded {
@@ -91,11 +88,7 @@ func Reset(ownerDigits, dataDir string) error {
 	if err != nil {
 		return err
 	}
-	return removeFile(path)
-}
-
-func removeFile(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(filepath.Join(dataDir, recordFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

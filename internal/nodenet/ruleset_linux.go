@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/google/nftables"
-	"github.com/google/nftables/expr"
 	"github.com/google/nftables/userdata"
 
 	"github.com/skerry-edge/skerry/internal/core/netpolicy"
@@ -41,7 +40,7 @@ type chain struct {
 }
 
 type rule struct {
-	expressions clause
+	expressions []byte
 	// label tells it from any other rule, when it is read back.
 	label []byte
 }
@@ -83,13 +82,11 @@ func (c *chain) add(clauses ...clause) { c.note("", clauses...) }
 
 // note adds a rule with a comment, which the machine's other nodes can read.
 func (c *chain) note(comment string, clauses ...clause) {
-	added := rule{expressions: slices.Concat(clauses...)}
-	var encoded [][]byte
-	for _, e := range added.expressions {
-		data, _ := expr.Marshal(byte(nftables.TableFamilyINet), e) // writing the rule fails in the same way
-		encoded = append(encoded, data)
+	var added rule
+	for _, e := range slices.Concat(clauses...) {
+		added.expressions = append(added.expressions, encode(e)...)
 	}
-	added.label = userdata.AppendString(nil, digestField, digest(encoded...))
+	added.label = userdata.AppendString(nil, digestField, digest(added.expressions))
 	if comment != "" {
 		added.label = userdata.AppendString(added.label, userdata.TypeComment, comment)
 	}

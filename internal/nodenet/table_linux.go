@@ -5,30 +5,28 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"strings"
 	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/userdata"
 	"github.com/mdlayher/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 )
 
 const (
-	// A transaction is one message to the kernel, and its answers wait until it is over. These are limits, not allocations.
-	socketBytes = 256 << 20
-	// elementsAtOnce fit into the 64 KiB of one attribute.
-	elementsAtOnce = 1000
+	// socketBytes is no allocation, but the limit of a transaction, which is one message to the kernel.
+	socketBytes    = 256 << 20
 	kernelPatience = 30 * time.Second
 	readAttempts   = 20
 )
 
 // table is one owner's table in the kernel. It is not safe for concurrent use.
 type table struct {
-	nftables.Table
-	// The connection is kept, as closing one after a change takes many milliseconds.
-	nft    *nftables.Conn
+	name string
+	// socket is kept, as closing one after a change takes many milliseconds.
 	socket *netlink.Conn
 }
 
@@ -38,27 +36,24 @@ type contents struct {
 	// found is set if the table is there, and altered if it is dormant or a chain of it drops by default.
 	found, altered bool
 	// chains has the labels of each chain's rules.
-	chains map[string][][]byte
-	sets   map[string]bool
+	chains       map[string][][]byte
+	hooked, sets map[string]bool
 	// neighbours says that the machine has other owners' tables, and notes has the comments in those.
 	neighbours bool
 	notes      []string
 }
 
 func newTable(o owner) *table {
-	return &table{Table: nftables.Table{Name: o.table(), Family: nftables.TableFamilyINet}}
+	return &table{name: o.table()}
 }
 
 // use runs do with a connection, and drops one that may have answers left unread.
 func (t *table) use(do func() error) (err error) {
-	if t.nft == nil {
-		t.nft, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
-			t.socket = socket
-			return errors.Join(socket.SetReadBuffer(socketBytes), socket.SetWriteBuffer(socketBytes))
-		}))
-		if err != nil {
+	if t.socket == nil {
+		if t.socket, err = netlink.Dial(unix.NETLINK_NETFILTER, nil); err != nil {
 			return err
 		}
+		_ = t.socket.SetWriteBuffer(socketBytes) // a transaction that is then too large says so
 	}
 	if err = t.socket.SetDeadline(time.Now().Add(kernelPatience)); err == nil {
 		err = do()
@@ -70,9 +65,9 @@ func (t *table) use(do func() error) (err error) {
 }
 
 func (t *table) close() {
-	if t.nft != nil {
-		_ = t.nft.CloseLasting()
-		t.nft = nil
+	if t.socket != nil {
+		_ = t.socket.Close()
+		t.socket = nil
 	}
 }
 
@@ -89,31 +84,17 @@ func (o object) number(attribute uint16, otherwise uint32) uint32 {
 }
 
 // list asks for objects, without decoding the expressions of rules that anybody may have written.
-// All kinds have the name of their table as their first attribute.
-func (t *table) list(request int, flags netlink.HeaderFlags, table string, each func(object)) error {
-	data := []byte{unix.NFPROTO_INET, unix.NFNETLINK_V0, 0, 0}
+func (t *table) list(kind int, flags netlink.HeaderFlags, table string, each func(object)) error {
+	var filter []byte
 	if table != "" {
-		filter, err := netlink.MarshalAttributes([]netlink.Attribute{{Type: unix.NFTA_TABLE_NAME, Data: []byte(table + "\x00")}})
-		if err != nil {
-			return err
-		}
-		data = append(data, filter...)
+		filter = text(unix.NFTA_TABLE_NAME, table)
 	}
-	answers, err := t.socket.Execute(netlink.Message{
-		Header: netlink.Header{Type: netlink.HeaderType(unix.NFNL_SUBSYS_NFTABLES<<8 | request), Flags: netlink.Request | flags}, Data: data,
-	})
+	answers, err := t.socket.Execute(request(kind, flags, filter))
 	if errors.Is(err, unix.ENOENT) {
 		return nil
 	}
 	for _, answer := range answers {
-		attributes, err := netlink.UnmarshalAttributes(answer.Data[4:])
-		if err != nil {
-			return err
-		}
-		found := object{}
-		for _, attribute := range attributes {
-			found[attribute.Type] = attribute.Data
-		}
+		found := object(maps.Collect(attributes(answer.Data[nl.SizeofNfgenmsg:])))
 		if table == "" || found.text(unix.NFTA_TABLE_NAME) == table {
 			each(found)
 		}
@@ -133,7 +114,7 @@ func (t *table) generation() (generation uint32, err error) {
 func (t *table) read(notes bool) (contents, error) {
 	for range readAttempts {
 		before, err := t.generation()
-		c := contents{generation: before, chains: map[string][][]byte{}, sets: map[string]bool{}}
+		c := contents{generation: before, chains: map[string][][]byte{}, hooked: map[string]bool{}, sets: map[string]bool{}}
 		if err == nil {
 			err = t.use(func() error { return t.fill(&c, notes) })
 		}
@@ -154,7 +135,7 @@ func (t *table) read(notes bool) (contents, error) {
 func (t *table) fill(c *contents, notes bool) error {
 	var others []string
 	err := t.list(unix.NFT_MSG_GETTABLE, netlink.Dump, "", func(o object) {
-		if name := o.text(unix.NFTA_TABLE_NAME); name == t.Name {
+		if name := o.text(unix.NFTA_TABLE_NAME); name == t.name {
 			c.found, c.altered = true, o.number(unix.NFTA_TABLE_FLAGS, 0) != 0
 		} else if strings.HasPrefix(name, tablePrefix) {
 			c.neighbours, others = true, append(others, name)
@@ -172,15 +153,16 @@ func (t *table) fill(c *contents, notes bool) error {
 	}
 	const accepts = uint32(nftables.ChainPolicyAccept)
 	return errors.Join(
-		t.list(unix.NFT_MSG_GETCHAIN, netlink.Dump, t.Name, func(o object) {
-			c.chains[o.text(unix.NFTA_CHAIN_NAME)] = nil
+		t.list(unix.NFT_MSG_GETCHAIN, netlink.Dump, t.name, func(o object) {
+			name := o.text(unix.NFTA_CHAIN_NAME)
+			c.chains[name], c.hooked[name] = nil, o[unix.NFTA_CHAIN_HOOK] != nil
 			c.altered = c.altered || o.number(unix.NFTA_CHAIN_POLICY, accepts) != accepts
 		}),
-		t.list(unix.NFT_MSG_GETRULE, netlink.Dump, t.Name, func(o object) {
+		t.list(unix.NFT_MSG_GETRULE, netlink.Dump, t.name, func(o object) {
 			name := o.text(unix.NFTA_RULE_CHAIN)
 			c.chains[name] = append(c.chains[name], o[unix.NFTA_RULE_USERDATA])
 		}),
-		t.list(unix.NFT_MSG_GETSET, netlink.Dump, t.Name, func(o object) {
+		t.list(unix.NFT_MSG_GETSET, netlink.Dump, t.name, func(o object) {
 			if o.number(unix.NFTA_SET_FLAGS, 0)&unix.NFT_SET_ANONYMOUS == 0 { // those go with their rules
 				c.sets[o.text(unix.NFTA_SET_NAME)] = true
 			}
@@ -188,9 +170,19 @@ func (t *table) fill(c *contents, notes bool) error {
 	)
 }
 
+// fits reports whether a change of rules and sets is enough to make the table hold r.
+func (c contents) fits(r *ruleset) bool {
+	for name, hooked := range c.hooked {
+		if want := r.chains[name]; want != nil && hooked != (want.hook != nil) {
+			return false
+		}
+	}
+	return !c.altered
+}
+
 // holds reports whether the table has those rules and no others.
 func (c contents) holds(r *ruleset) bool {
-	if !c.found || c.altered || len(c.chains) != len(r.chains) {
+	if !c.found || !c.fits(r) || len(c.chains) != len(r.chains) {
 		return false
 	}
 	for name, want := range r.chains {
@@ -201,107 +193,29 @@ func (c contents) holds(r *ruleset) bool {
 	return true
 }
 
-// write changes the table from what it has to r, in one transaction. Chains and sets that are right are left alone.
-// If the kernel refuses that, as when somebody has put a chain of another kind under one of its names, the table is made anew.
+// write changes the table from what it has to r, in one transaction. If the table is beyond mending, it is made anew.
 func (t *table) write(has contents, r *ruleset) error {
-	var err error
-	if !has.altered {
-		err = t.use(func() error { return t.change(has, r) })
-	}
-	if has.altered || err != nil {
-		err = t.use(func() error {
-			t.nft.AddTable(&t.Table)
-			t.nft.DelTable(&t.Table)
-			return t.change(contents{}, r)
-		})
-	}
-	if err != nil {
-		// Each message after the first that fails tends to fail too.
-		first, _, _ := strings.Cut(err.Error(), "\n")
-		return fmt.Errorf("write the nftables table %s: %s", t.Name, first)
-	}
-	return nil
-}
-
-func (t *table) change(has contents, r *ruleset) error {
-	named := func(name string) *nftables.Chain { return &nftables.Chain{Table: &t.Table, Name: name} }
-	if !has.found {
-		t.nft.AddTable(&t.Table)
-	}
-	var rewritten []string
-	for name, c := range r.chains {
-		labels, exists := has.chains[name]
-		switch {
-		case !exists:
-			added := named(name)
-			if c.hook != nil {
-				added.Type, added.Hooknum, added.Priority = c.kind, c.hook, &c.priority
-			}
-			t.nft.AddChain(added)
-		case c.equal(labels):
-			continue
-		default:
-			t.nft.FlushChain(named(name))
-		}
-		rewritten = append(rewritten, name)
-	}
-	var id uint32
-	for name, s := range r.sets {
-		if id++; !has.sets[name] {
-			if err := t.addSet(name, id, s); err != nil {
-				return err
-			}
+	mend := &batch{table: t.name}
+	if has.fits(r) {
+		if mend.change(has, r); t.commit(mend) == nil {
+			return nil
 		}
 	}
-	for _, name := range rewritten {
-		for _, each := range r.chains[name].rules {
-			t.nft.AddRule(&nftables.Rule{Table: &t.Table, Chain: named(name), Exprs: each.expressions, UserData: each.label})
-		}
-	}
-	var obsolete []*nftables.Chain
-	for name := range has.chains {
-		if r.chains[name] == nil {
-			obsolete = append(obsolete, named(name))
-			t.nft.FlushChain(named(name))
-		}
-	}
-	for _, c := range obsolete {
-		t.nft.DelChain(c)
-	}
-	for name := range has.sets {
-		if _, needed := r.sets[name]; !needed {
-			t.nft.DelSet(&nftables.Set{Table: &t.Table, Name: name})
-		}
-	}
-	return t.nft.Flush()
-}
-
-func (t *table) addSet(name string, id uint32, s set) error {
-	size := int(s.key.Bytes + s.value.Bytes)
-	added := &nftables.Set{
-		Table: &t.Table, Name: name, ID: id, KeyType: s.key, DataType: s.value,
-		Constant: true, Interval: s.intervals, IsMap: s.value.Bytes > 0, Size: uint32(len(s.elements)/size + 1),
-	}
-	if err := t.nft.AddSet(added, nil); err != nil {
-		return err
-	}
-	elements := make([]nftables.SetElement, 0, min(elementsAtOnce, added.Size))
-	for part := range slices.Chunk(s.elements, elementsAtOnce*size) {
-		elements = elements[:0]
-		for packed := range slices.Chunk(part, size) {
-			elements = append(elements, nftables.SetElement{Key: packed[:s.key.Bytes], Val: packed[s.key.Bytes:], IntervalEnd: s.intervals && len(elements)%2 == 1})
-		}
-		if err := t.nft.SetAddElements(added, elements); err != nil {
-			return err
-		}
-	}
-	return nil
+	anew := &batch{table: t.name}
+	anew.removeTable()
+	anew.change(contents{}, r)
+	return t.commit(anew)
 }
 
 func (t *table) remove() error {
-	return t.use(func() error {
-		t.nft.AddTable(&t.Table)
-		t.nft.DelTable(&t.Table)
-		return t.nft.Flush()
-	})
+	b := &batch{table: t.name}
+	b.removeTable()
+	return t.commit(b)
+}
+
+func (t *table) commit(b *batch) error {
+	if err := t.use(func() error { return b.commit(t.socket) }); err != nil {
+		return fmt.Errorf("write the nftables table %s: %w", t.name, err)
+	}
+	return nil
 }

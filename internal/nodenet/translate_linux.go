@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
 
 	"github.com/skerry-edge/skerry/internal/core/netpolicy"
 	"github.com/skerry-edge/skerry/schemas"
@@ -22,8 +21,9 @@ func (f firewall) arrive() {
 	in.add(f.fromTask, jump("arrive_task"))
 	in.add(ipv4, destination.under(loopback), accept)
 	in.add(ipv4, destination.under(linkLocal), accept)
-	in.add(jump("choose_line"))
+	in.add(jump("line_in"))
 	in.add(jump("published"))
+	in.add(f.fromTask, jump("line_out"))
 	local := f.hooked("arrive_local", nftables.ChainTypeNAT, nftables.ChainHookOutput, *nftables.ChainPriorityNATDest-10)
 	local.add(ipv4, destination.under(linkLocal), accept)
 	local.add(jump("published"))
@@ -112,22 +112,26 @@ func (f firewall) insidePort(port Port) clause {
 
 // chooseLines marks connections with their line, and then their packets, which routing rules act on.
 func (f firewall) chooseLines(tasks []Task) {
-	c := f.chain("choose_line")
+	in, out := f.chain("line_in"), f.chain("line_out")
 	if len(f.machineState.Slots) == 0 {
 		return
 	}
-	c.add(ipv4, destination.in(f.site), back)
+	choose := func(line Line) clause {
+		return slices.Concat(marking(uint32(f.machineState.Slots[line.ISP])<<slotShift), back)
+	}
+	out.add(ipv4, destination.in(f.site), back)
+	out.add(mark.has(markPublished), back)
+	out.add(toMachine, back)
 	var spans []schemas.PortSpan
 	for _, task := range tasks {
-		if slot := f.machineState.Slots[f.lineOut(task).ISP]; slot != 0 {
-			c.add(ipv4, source.at(task.Address), clause{&expr.Fib{Register: first, FlagDADDR: true, ResultADDRTYPE: true}, differs(native(unix.RTN_LOCAL))},
-				mark.bits(markPublished, 0), marking(uint32(slot)<<slotShift), back)
+		if line := f.lineOut(task); line.Device != "" {
+			out.add(ipv4, source.at(task.Address), choose(line))
 		}
 		for _, port := range task.Ports {
 			spans = append(spans, port.PortSpan)
 		}
 	}
-	c.add(ipv4, source.in(f.site), back)
+	in.add(ipv4, source.in(f.site), back)
 	for _, line := range f.Lines {
 		if line.Device == "" {
 			continue
@@ -137,7 +141,7 @@ func (f firewall) chooseLines(tasks []Task) {
 			where = destination.at(line.Local)
 		}
 		for _, ports := range f.ports(spans) {
-			c.add(ipv4, inLink.named(line.Device), ports, where, marking(uint32(f.machineState.Slots[line.ISP])<<slotShift), back)
+			in.add(ipv4, inLink.named(line.Device), ports, where, choose(line))
 		}
 	}
 
@@ -163,7 +167,9 @@ func (f firewall) leave(tasks []Task) {
 	out.add(mark.has(markPublished), redirected, accept)
 	var routed []netip.Addr
 	for _, host := range f.plan.Hosts {
-		routed = append(routed, host.Address)
+		if host.Routed {
+			routed = append(routed, host.Address)
+		}
 	}
 	out.add(ipv4, destination.in(f.addresses("routed", routed)), accept)
 
