@@ -242,3 +242,16 @@ func TestPeerBeyondTheLANIsRoutedOnlyWithARouter(t *testing.T) {
 	b.awaitRoutes(a.block.String()+" via "+gateway.Address, unreachable(a), unreachable(b))
 	b.awaitPeer("", connecting, "connection refused")
 }
+
+func TestSessionComesUpThoughOnlyTheWaitingEndCanDial(t *testing.T) {
+	t.Parallel()
+	a, b := newNode(t, "a", testhost.NewMachine(t)), newNode(t, "b", testhost.NewMachine(t))
+	if b.Address.Less(a.Address) {
+		a, b = b, a
+	}
+	site := viewOf(a, b)
+	site.Nodes[1].Speaker = netip.AddrPortFrom(b.Address, firstSparePort) // as when b has had to change its port while the centre is away
+	a.call(request{Site: site})
+	b.call(request{Site: site, SetReady: &[]netip.Addr{b.task}})
+	a.awaitReady(b.task, true)
+}

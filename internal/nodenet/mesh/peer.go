@@ -26,8 +26,10 @@ type peer struct {
 	// obstacle says why no session is wanted, and failure why the last attempt at one failed.
 	obstacle, failure string
 
-	wanted, started session
-	notBefore       time.Time
+	wanted, started     session
+	notBefore, deadline time.Time
+	// insists has the node dial though it is the peer's turn.
+	insists bool
 	// opened is set once a connection has been made, and established when the peer has also said all that it has.
 	opened, established bool
 	// said is from the last session that got so far, and saying from the present one. They are then the same map.

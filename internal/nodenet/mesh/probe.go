@@ -23,44 +23,55 @@ type answer int
 const (
 	answerUnknown answer = iota
 	answerNone
+	// answerPing is a machine whose BGP port is silent.
 	answerPing
 	answerRefusal
-	answerListening
+	answerAlive
 )
 
 // probe reports each change in how a machine answers, until ctx ends. The local one is never taken for gone.
 func probe(ctx context.Context, s session, local bool, changed func(answer)) {
-	last, misses := answerUnknown, 0
+	last, misses, pings := answerUnknown, 0, 0
 	for ctx.Err() == nil {
 		round, cancel := context.WithTimeout(ctx, probeEvery)
-		tell := func(a answer) {
-			if a != last {
-				last = a
-				changed(a)
-			}
+		signed := misses > 0 || pings >= maxMisses
+		a := ask(round, s, signed)
+		switch a {
+		case answerNone:
+			misses++
+		case answerPing:
+			misses, pings = 0, pings+1
+		default:
+			misses, pings = 0, 0
 		}
-		if a := ask(round, s); a != answerNone {
-			misses = 0
-			tell(a)
-		} else if misses++; misses >= maxMisses && !local {
-			tell(a)
+		if a == answerPing && !signed {
+			a = answerAlive
+		}
+		if a != last && (a != answerNone || misses >= maxMisses && !local) {
+			last = a
+			changed(a)
 		}
 		<-round.Done()
 		cancel()
-		if misses == 0 || misses > maxMisses {
+		if misses == 0 || misses >= maxMisses {
 			pause(ctx, probeEvery)
 		}
 	}
 }
 
-// ask knocks in two ways: a listener ignores a knock without the password, and a closed port one with it.
-func ask(ctx context.Context, s session) answer {
-	answers := make(chan answer, 3)
-	go func() { answers <- knock(ctx, s, s.password) }()
-	go func() { answers <- knock(ctx, s, "") }()
-	go func() { answers <- ping(ctx, s) }()
+// ask needs two kinds of knock: a listener ignores one that is not signed, and a closed port one that is.
+// The signed one is kept for when the rest say too little, as on a busy machine it may disturb a session that is starting.
+func ask(ctx context.Context, s session, signed bool) answer {
+	ways := []func() answer{func() answer { return ping(ctx, s) }, func() answer { return knock(ctx, s, "") }}
+	if signed {
+		ways = append(ways, func() answer { return knock(ctx, s, s.password) })
+	}
+	answers := make(chan answer, len(ways))
+	for _, way := range ways {
+		go func() { answers <- way() }()
+	}
 	best := answerNone
-	for range cap(answers) {
+	for range ways {
 		if best = max(best, <-answers); best > answerPing {
 			break
 		}
@@ -74,7 +85,7 @@ func knock(ctx context.Context, s session, password string) answer {
 	switch {
 	case err == nil:
 		_ = conn.Close()
-		return answerListening
+		return answerAlive
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return answerRefusal
 	}

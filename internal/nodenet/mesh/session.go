@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ const (
 	// restartAfter is the least time between two starts of a session, and banishFor the time after too many prefixes.
 	restartAfter = time.Second
 	banishFor    = 30 * time.Second
+	// A session that is not established after so long, or up to half as long again, starts afresh.
+	nodePatience, routerPatience = 5 * time.Second, 30 * time.Second
 
 	timedOut  = "cannot connect: i/o timeout"
 	refused   = "cannot connect: connection refused"
@@ -26,13 +29,12 @@ const (
 
 // connect starts a peer's session if it has none, and has a node probed for as long as that is not established.
 func (m *Mesh) connect(ctx context.Context, p *peer) {
+	if p.started.speaker != nil && !p.established && time.Now().After(p.deadline) {
+		p.disconnect()
+		p.insists = !p.insists
+	}
 	if p.wanted.speaker != nil && p.started.speaker == nil && !time.Now().Before(p.notBefore) {
-		if err := p.wanted.start(p.router != nil); err != nil {
-			p.failure = err.Error()
-		} else {
-			p.started = p.wanted
-		}
-		p.notBefore = time.Now().Add(restartAfter)
+		m.start(p)
 	}
 	if p.established || p.wanted.speaker == nil {
 		p.stopProbing()
@@ -51,6 +53,24 @@ func (m *Mesh) connect(ctx context.Context, p *peer) {
 			})
 		})
 	}
+}
+
+// start has one end of a pair dial, as GoBGP can hang for good when both do at the same moment.
+// In case that one cannot get through, the other dials too in every second attempt.
+func (m *Mesh) start(p *peer) {
+	s, patience := p.wanted, nodePatience
+	if p.router != nil {
+		patience = routerPatience
+	}
+	waits := p.router == nil && s.speaker == m.speakers[0] && s.to.Addr().Less(s.from) && !p.insists
+	if err := s.start(p.router != nil, waits); err != nil {
+		p.failure = err.Error()
+	} else {
+		p.started = s
+	}
+	patience += rand.N(patience / 2)
+	p.notBefore, p.deadline = time.Now().Add(restartAfter), time.Now().Add(patience)
+	time.AfterFunc(patience, func() { signal(m.wake) })
 }
 
 func (p *peer) stopProbing() {

@@ -151,8 +151,8 @@ func pathTo(prefix netip.Prefix) *apiutil.Path {
 
 // start offers graceful restart to nodes too, as GoBGP otherwise does not mark the end of its routes.
 // To a router it always claims to have restarted, which is how GoBGP says that the node went on forwarding.
-func (s session) start(router bool) error {
-	hold, transport := uint64(nodeHoldSeconds), &api.Transport{RemotePort: uint32(s.to.Port())}
+func (s session) start(router, waits bool) error {
+	hold, transport := uint64(nodeHoldSeconds), &api.Transport{RemotePort: uint32(s.to.Port()), PassiveMode: waits}
 	if router {
 		hold = routerHoldSeconds
 	} else {
