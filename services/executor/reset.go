@@ -54,8 +54,8 @@ func Reset(ctx context.Context, dataDir string, grace time.Duration, opener Open
 	if err != nil && !errors.Is(err, errNotJoined) {
 		return removed, err
 	}
-	if err := errors.Join(removeSecrets(dataDir), os.RemoveAll(filepath.Join(dataDir, etcFolder)), removeFiles(dataDir,
-		memoryFile, leasesFile, linkFile, shelfFile, grantsFile, viewFile, modeFile, watchdogLog, watchdogLock)); err != nil {
+	if err := errors.Join(removeSecrets(dataDir), os.RemoveAll(filepath.Join(dataDir, etcFolder)), os.RemoveAll(filepath.Join(dataDir, spoolDir)), removeFiles(dataDir,
+		memoryFile, ledgerFile, leasesFile, linkFile, shelfFile, grantsFile, viewFile, modeFile, watchdogLog, watchdogLock)); err != nil {
 		return removed, err
 	}
 	err = removeFiles(dataDir, membershipFile, "lock")
