@@ -84,7 +84,9 @@ func (b *bench) watch(host *testhost.Host) {
 		for {
 			select {
 			case m := <-messages:
-				b.starts <- time.Unix(0, m.TimeNano)
+				if m.Actor.Attributes["skerry.holder"] == "" {
+					b.starts <- time.Unix(0, m.TimeNano)
+				}
 			case <-errs:
 				return
 			}
@@ -140,6 +142,12 @@ func (b *bench) skerry(more string) contender {
 		up:   func(n int) { b.fleet.apply("bench", fmt.Sprintf("%s, replicas: %d%s", idle, n, more)) },
 		down: func() { b.fleet.skerry("delete", "app", "bench", "--wait") },
 	}
+}
+
+// replicasOnB leaves out holders.
+func (b *bench) replicasOnB() []string {
+	holders := b.hosts[1].Containers("skerry.holder")
+	return slices.DeleteFunc(b.hosts[1].Containers(), func(id string) bool { return slices.Contains(holders, id) })
 }
 
 // timeStarts is the time from just before act until the nth container after it has started.
@@ -202,7 +210,7 @@ func (b *bench) restarting(contenders ...contender) {
 		b.timeStarts(replicas, func() { c.up(replicas) })
 		time.Sleep(stable)
 		var times []time.Duration
-		for _, id := range b.hosts[1].Containers()[:rounds] {
+		for _, id := range b.replicasOnB()[:rounds] {
 			pid, err := strconv.Atoi(b.hosts[1].Docker("inspect", "--format", "{{.State.Pid}}", id))
 			if err != nil || pid <= 1 {
 				b.Fatalf("container %s has no process", id)
@@ -221,12 +229,12 @@ func (b *bench) losing(swarm, skerry contender) {
 	var ofSwarm, ofSkerry, commanded []time.Duration
 	for range lostRounds {
 		b.timeStarts(replicas, func() { swarm.up(replicas) })
-		ofSwarm = append(ofSwarm, b.timeStarts(len(b.hosts[1].Containers()), b.hosts[1].Cut))
+		ofSwarm = append(ofSwarm, b.timeStarts(len(b.replicasOnB()), b.hosts[1].Cut))
 		b.rejoin(swarm)
 
 		b.timeStarts(replicas, func() { skerry.up(replicas) })
 		b.fleet.awaitTasks("bench", replicas, nil)
-		ofSkerry = append(ofSkerry, b.timeStarts(len(b.hosts[1].Containers()), func() {
+		ofSkerry = append(ofSkerry, b.timeStarts(len(b.replicasOnB()), func() {
 			held := b.commandRevision()
 			b.hosts[1].Cut()
 			b.fleet.awaitNode("b", func(n schemas.Node) bool { return n.State == schemas.NodeSilent })

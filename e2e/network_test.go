@@ -275,7 +275,7 @@ func (s *site) firstInstruction(t *testing.T, near, far place) {
 	if got := s.skerry("logs", "-n", "red", task.ID, "-c", "first"); got != near.task.ID+"\n"+far.task.ID || task.Restarts > 0 {
 		t.Errorf("after %d restarts the init container has fetched %q", task.Restarts, got)
 	}
-	if got := s.exec(place{task: task}, "hostname; cat /etc/hostname; hostname -i"); got != task.ID+"\n"+task.ID+"\n"+task.Address {
+	if got := s.exec(place{task: task}, "hostname; cat /etc/hostname; hostname -i; echo $SKERRY_ADDRESS"); got != strings.Join([]string{task.ID, task.ID, task.Address, task.Address}, "\n") {
 		t.Errorf("the task %s knows itself as %q", task.ID, got)
 	}
 }

@@ -207,7 +207,7 @@ func shell(t testing.TB, host *testhost.Host, script string) string {
 // footprint is all that an agent might leave on a host.
 func footprint(t testing.TB, host *testhost.Host) string {
 	t.Helper()
-	return shell(t, host, `ip -o link | cut -d: -f2; ip -4 -o addr | cut -d' ' -f2-7; ip -4 route show table all; ip rule
+	return shell(t, host, `ip -o link | cut -d: -f2; ip -4 -o addr | cut -d' ' -f2-7; ip -4 route show table all | sed "s, linkdown,,"; ip rule
 		docker ps -aq; docker images -aq; docker volume ls -q; echo firewall; nft --stateless list ruleset`)
 }
 

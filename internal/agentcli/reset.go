@@ -47,7 +47,7 @@ func writeRemoved(w io.Writer, r executor.Removed, dataDir string) {
 		{r.HolderImage, "Removed the holders' image."},
 		{r.Files, "Removed the agent's files in " + dataDir + "."},
 		{len(r.Volumes) > 0, "The node's volumes keep their data. To delete it: docker volume rm " + strings.Join(r.Volumes, " ")},
-		{r.Files && r.Node.Host != "", "The fleet still lists the node. To remove it there: skerry delete node " + r.Node.String()},
+		{r.Files && r.Node.Host != "", "The fleet still lists the node. To remove it there: skerry node remove " + r.Node.String()},
 	} {
 		if line.holds {
 			_, _ = fmt.Fprintln(w, line.text) // there is nowhere else to say so

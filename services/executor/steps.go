@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"time"
@@ -94,21 +95,25 @@ func (a *Agent) startPart(ctx context.Context, step converge.Start) (string, err
 	}
 	defer done()
 	return a.runtime.Start(ctx, runtimes.Task{
-		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Address: address, Part: step.Part, Made: step.Made, Env: a.environment(step),
+		ID: step.Task, Template: step.Template, HostPorts: step.HostPorts, Slot: step.Slot, Address: address, Part: step.Part, Made: step.Made, Env: a.environment(step, address),
 		Supply: func(ctx context.Context) (runtimes.Supplies, error) { return a.supply(ctx, step) },
 	})
 }
 
-func (a *Agent) environment(step converge.Start) []string {
+func (a *Agent) environment(step converge.Start, own netip.Addr) []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	line := 0
 	if isps := step.Template.ISPs; len(isps) > 0 {
 		line = max(0, slices.IndexFunc(a.site.lines, func(l resolvedLine) bool { return l.ISP == isps[0] }))
 	}
+	address := a.site.lines[line].Address
+	if own.IsValid() {
+		address = own.String()
+	}
 	return []string{
 		"SKERRY_SITE=" + a.self.Node.Site, "SKERRY_NODE=" + a.self.Node.Host, "SKERRY_TASK=" + step.Task,
-		"SKERRY_REPLICA=" + strconv.Itoa(step.Slot), "SKERRY_PUBLIC_IP=" + a.site.lines[line].Address,
+		"SKERRY_REPLICA=" + strconv.Itoa(step.Slot), "SKERRY_PUBLIC_IP=" + a.site.lines[line].Address, "SKERRY_ADDRESS=" + address,
 	}
 }
 
