@@ -165,7 +165,7 @@ func (f *fixture) dial(network, from string) *dns.Conn {
 	if network == "tcp" {
 		dialer.LocalAddr = &net.TCPAddr{IP: net.ParseIP(from)}
 	}
-	conn, err := dialer.Dial(network, fmt.Sprintf("%s:%d", netpolicy.Gateway, f.Port()))
+	conn, err := dialer.Dial(network, f.udp.LocalAddr().String())
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return &dns.Conn{Conn: conn, UDPSize: 4096}
