@@ -92,5 +92,7 @@ type Declared struct {
 	Created time.Time `json:"created"`
 	// Apps has those that it selects.
 	Apps     []string `json:"apps,omitempty"`
+	// Unenforced counts the tasks that a NetworkPolicy selects and cannot bind: on nodes that are not routed, or with hostNetwork.
+	Unenforced int `json:"unenforced,omitempty"`
 	Manifest Manifest `json:"manifest"`
 }

@@ -112,6 +112,9 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 			a.sayf("warning: %s was applied from %s, and this takes its place; if the two are not the same, rename one or use another tenant", nameOf(change), printable(had))
 		}
 	}
+	if !dryRun {
+		a.warnOfUnenforced(ctx, centre, changes)
+	}
 	return changes, err
 }
 

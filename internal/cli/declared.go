@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,7 @@ import (
 
 func (c *cli) networkGetters() []*cobra.Command {
 	return []*cobra.Command{
-		getDeclared(c, schemas.KindNetworkPolicy, "netpol", "List NetworkPolicies", []string{"POLICY", "APPS", "INGRESS", "EGRESS"}, policyCells),
+		getDeclared(c, schemas.KindNetworkPolicy, "netpol", "List NetworkPolicies", []string{"POLICY", "APPS", "INGRESS", "EGRESS", "UNENFORCED"}, policyCells),
 		getDeclared(c, schemas.KindService, "svc", "List Services", []string{"SERVICE", "APPS", "PORTS", "ALIASES"}, serviceCells),
 		c.getAddressPools(),
 	}
@@ -70,7 +71,7 @@ func policyCells(d schemas.Declared, spec *schemas.NetworkPolicySpec) []string {
 		}
 		return fmt.Sprintf("%d rules", count)
 	}
-	return []string{firstFew(d.Apps), rules(schemas.Ingress, len(spec.Ingress)), rules(schemas.Egress, len(spec.Egress))}
+	return []string{firstFew(d.Apps), rules(schemas.Ingress, len(spec.Ingress)), rules(schemas.Egress, len(spec.Egress)), strconv.Itoa(d.Unenforced)}
 }
 
 func serviceCells(d schemas.Declared, spec *schemas.ServiceSpec) []string {
@@ -109,4 +110,26 @@ func (c *cli) getAddressPools() *cobra.Command {
 			return []string{d.Name, spec.CIDR, firstFew(spec.Sites)}
 		})
 	})
+}
+
+// warnOfUnenforced speaks of the policies of an apply, as those move no task.
+func (c *cli) warnOfUnenforced(ctx context.Context, centre *client.Client, changes []schemas.Change) {
+	applied := map[schemas.ObjectRef]bool{}
+	for _, change := range changes {
+		if change.Kind == schemas.KindNetworkPolicy {
+			applied[change.Ref()] = true
+		}
+	}
+	if len(applied) == 0 {
+		return
+	}
+	policies, err := centre.Declared(ctx, "networkpolicies", "")
+	if err != nil {
+		c.sayf("warning: could not see whether the policies are enforced: %v", err)
+	}
+	for _, d := range policies {
+		if d.Unenforced > 0 && applied[d.Manifest.Ref()] {
+			c.sayf("warning: networkpolicy %s/%s does not bind %d of the tasks that it selects, as they use hostNetwork or their nodes are not routed; see skerry get nodes", d.Tenant, d.Name, d.Unenforced)
+		}
+	}
 }

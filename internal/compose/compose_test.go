@@ -46,6 +46,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
+var together = regexp.MustCompile(`"affinity":\{"podAffinity":\{"required\w+":\[\{"labelSelector":\{"matchLabels":\{"compose.skerry/project":"shop"}},"topologyKey":"skerry/site"}]}}`)
+
 // convert takes paths and NAME=value, and has a line for each manifest, warning and mistake.
 func convert(stdin string, words ...string) string {
 	isVariable := func(word string) bool { return strings.Contains(word, "=") }
@@ -55,7 +57,11 @@ func convert(stdin string, words ...string) string {
 	var out strings.Builder
 	for _, m := range manifests {
 		spec := strings.NewReplacer(`,"whenDisconnected":"replace"`, "", `,"terminationGracePeriodSeconds":10`, "").Replace(string(m.Spec))
-		fmt.Fprintln(&out, m.Kind, m.Metadata.Name, spec)
+		spec = together.ReplaceAllString(spec, "ONE SITE")
+		if fmt.Fprint(&out, m.Kind, " ", m.Metadata.Name, " "); m.Metadata.Labels != nil {
+			fmt.Fprint(&out, m.Metadata.Labels, " ")
+		}
+		fmt.Fprintln(&out, spec)
 	}
 	for _, warning := range set.Warnings() {
 		fmt.Fprintln(&out, "warning:", warning)

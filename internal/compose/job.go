@@ -80,7 +80,6 @@ func (s *service) restarts(isJob bool) {
 // dependencies reports whether the service has any.
 func (s *service) dependencies() bool {
 	dependencies := take(&s.DependsOn)
-	s.callsByName = s.callsByName || len(dependencies)+len(s.Links) > 0
 	for name, dependency := range dependencies {
 		_, isService := s.model.Services[name]
 		_, isJob := s.model.Jobs[name]

@@ -21,28 +21,16 @@ func (s *service) network() {
 	default:
 		s.failf(at, "%.80q cannot be kept, and traffic would take another way; remove it, or convert without it and make one service a sidecar of the other", mode)
 	}
-	networks := take(&s.Networks)
-	if len(networks) > 0 {
-		s.warnf(s.at("networks"), "is left out, with any addresses and aliases; tasks use their node's network, which does not keep services apart")
-	} else if mode == "" && s.model.Networks["default"].Internal {
-		s.refuseInternal("default")
-	}
-	for name := range networks {
-		if network, declared := s.model.Networks[name]; !declared && name != "default" {
-			s.failf(s.at("networks", name), "there is no network %.80q; declare it under networks: at the top", name)
-		} else if network.Internal {
-			s.refuseInternal(name)
-		}
-	}
+	s.label()
 	if s.spec.HostNetwork && len(s.Ports) > 0 {
 		s.warnf(s.at("ports"), "is left out, as Docker does with network_mode: host")
 		s.Ports = nil
 	}
+	if s.enclosed() && len(s.Ports) > 0 {
+		s.warnf(s.at("ports"), "stays private, as Docker publishes nothing of a service whose networks are all internal")
+	}
 	s.ports()
-}
-
-func (p *project) refuseInternal(network string) {
-	p.failf(p.at("networks", network, "internal"), "a network cannot be cut off from the outside, so its services could reach it; remove this if that is acceptable")
+	s.expose()
 }
 
 func (s *service) ports() {
@@ -69,7 +57,11 @@ func (s *service) ports() {
 		}
 		from.Name, from.Mode, from.HostIP, from.Target, from.Published, from.Protocol = "", "", "", 0, "", ""
 		s.accountFor(&from, s.section, s.key, "ports", append(at.names, "")[0])
-		s.addPort(port, at)
+		if s.enclosed() {
+			s.addPrivate(port, at)
+		} else {
+			s.addPort(port, at)
+		}
 	}
 	if replicas := s.spec.Replicas; replicas != nil && *replicas > 1 && slices.ContainsFunc(s.spec.Ports, func(p schemas.Port) bool { return p.HostPort != 0 }) {
 		s.warnf(s.at("ports"), "each of the %d replicas needs a node of its own for a published port; to have ports picked, name only the container's", *replicas)
@@ -94,4 +86,30 @@ func (s *service) addPort(port schemas.Port, at *node) {
 	}
 	s.origins[path.Index(len(s.spec.Ports))] = at
 	s.spec.Ports = append(s.spec.Ports, port)
+}
+
+// expose declares single ports. Services reach any port of each other's, so nothing is lost with the rest.
+func (s *service) expose() {
+	for _, text := range take(&s.Expose) {
+		at := s.at("expose", text)
+		numbers, protocol, _ := strings.Cut(text, "/")
+		first, last, ranged := strings.Cut(numbers, "-")
+		port, numbered := number(first)
+		if _, ends := number(last); !numbered || ranged && !ends || *port < 1 {
+			s.failf(at, "%.80q is not a port to expose; write a number, as in 5432 or 53/udp, or publish it under ports", text)
+		} else if !ranged && !s.spec.HostNetwork {
+			s.addPrivate(schemas.Port{ContainerPort: *port, Protocol: schemas.Protocol(strings.ToUpper(cmp.Or(protocol, "tcp")))}, at)
+		}
+	}
+}
+
+func (s *service) addPrivate(port schemas.Port, at *node) {
+	port.HostPort, port.HostIP, port.Private = 0, "", true
+	inside := port.Span(port.ContainerPort)
+	declared := func(other schemas.Port) bool {
+		return other.Span(cmp.Or(other.ContainerPort, other.HostPort)).Overlaps(inside)
+	}
+	if len(s.spec.Ports) < kinds.MaxPorts && !slices.ContainsFunc(s.spec.Ports, declared) {
+		s.addPort(port, at)
+	}
 }

@@ -31,7 +31,8 @@ type project struct {
 	remarks          []remark
 	failed           bool
 	dataFolders      []string
-	callsByName      bool
+	// separated is set if the networks keep some services apart, or from the outside.
+	separated bool
 	// owners has what each object or volume was made from, by kind and name.
 	owners map[[2]string]*node
 }
@@ -103,11 +104,13 @@ func (p *project) convertModel() {
 	if len(services) == 0 {
 		p.failf(p.at("services"), "there is no service to run; add one, or choose a profile with COMPOSE_PROFILES")
 	}
+	p.connect(services)
 	for _, s := range services {
 		s.convert()
 	}
-	if p.callsByName {
-		p.warnf(p.at("services"), "services do not find each other by name; give one the address and published port of another (skerry get tasks lists them)")
+	p.keepTogether(services)
+	for _, s := range services {
+		s.emit()
 	}
 	p.accountForSections()
 }
@@ -161,13 +164,3 @@ func validName(words ...string) string {
 }
 
 func hashOf(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
-
-var hostPattern = regexp.MustCompile(`[\w.-]+`)
-
-// noteNames sees whether some text names a service other than one, as if to call it.
-func (p *project) noteNames(self string, texts ...string) {
-	for _, word := range hostPattern.FindAllString(strings.Join(texts, " "), -1) {
-		_, named := p.model.Services[word]
-		p.callsByName = p.callsByName || named && word != self && len(p.model.Services) > 1
-	}
-}

@@ -33,14 +33,15 @@ var refused = map[string]string{
 
 // advice is for fields that people would miss.
 var advice = map[string]string{
-	"container_name":                        "is left out, as Skerry names containers",
-	"expose":                                "is left out; list a port under ports to reach it from outside the task",
+	"networks.ipv4_address":                 noAddress,
+	"networks.ipv6_address":                 noAddress,
+	"external_links":                        "is left out; another app of the tenant is found by its own name",
 	"labels":                                "is left out, so a tool that reads containers' labels does not see these",
 	"logging":                               "is left out; the node keeps a task's output, for skerry logs",
 	"init":                                  "is left out; if the program needs an init process, put one in the image",
 	"sysctls":                               "is left out, so the container has Docker's usual settings",
 	"ulimits":                               "is left out, so the container has the limits of the node's Docker",
-	"dns":                                   "is left out, so the container uses its node's name servers",
+	"dns":                                   "is left out, so the container finds its site's names, and asks its node's name servers for the rest",
 	"extra_hosts":                           "is left out, so these names are looked up as any other",
 	"gpus":                                  noGPU,
 	"deploy.resources.reservations.devices": noGPU,
@@ -54,8 +55,9 @@ var advice = map[string]string{
 }
 
 const (
-	noGPU    = "is left out, so the container gets no GPU; name its files under devices"
-	notOwned = "is left out, so the file belongs to root; see that its mode lets the service read it"
+	noAddress = "is left out, as a task's address is picked for it; use the service's name"
+	noGPU     = "is left out, so the container gets no GPU; name its files under devices"
+	notOwned  = "is left out, so the file belongs to root; see that its mode lets the service read it"
 )
 
 // accountFor warns of, or refuses, each field of a struct that has not been taken. keys lead to the struct.
@@ -115,7 +117,7 @@ func (p *project) accountForSections() {
 					}
 				}
 			case "networks":
-				p.warnf(section, "is left out, as no networks are made")
+				p.accountForNetworks(section)
 			default:
 				p.warnf(section, noMeaning)
 			}

@@ -2,7 +2,6 @@ package compose
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -23,6 +22,9 @@ type service struct {
 	meta    schemas.Metadata
 	spec    schemas.AppSpec
 	origins map[kinds.Path]*node
+	// joined has its networks, in order, and aliases its further names, each with where it was given.
+	joined  []string
+	aliases map[string]*node
 	// writes is set if it writes to data that outlasts a task.
 	writes bool
 }
@@ -35,7 +37,7 @@ func take[T any](field *T) (value T) {
 
 func (p *project) newService(section, key string, config types.ServiceConfig) *service {
 	config.Name, config.Profiles = "", nil
-	s := &service{project: p, ServiceConfig: config, section: section, key: key, meta: schemas.Metadata{Name: validName(key)}}
+	s := &service{project: p, ServiceConfig: config, section: section, key: key, meta: schemas.Metadata{Name: validName(key)}, aliases: map[string]*node{}}
 	s.origins = map[kinds.Path]*node{"": s.at()}
 	return s
 }
@@ -59,9 +61,9 @@ func (s *service) convert() {
 		s.origins[path] = s.at(field)
 	}
 	if s.own("app", s.meta.Name, s.at()); s.meta.Name != s.key {
-		s.warnf(s.at(), "is called %s, as a name has only lower-case letters, digits and '-'", s.meta.Name)
+		s.warnf(s.at(), "the app is called %s, as its name has only lower-case letters, digits and '-'", s.meta.Name)
 	}
-	hasImage := s.image()
+	s.image()
 	s.process()
 	s.security()
 	s.deploy()
@@ -74,12 +76,17 @@ func (s *service) convert() {
 	if at := s.at("mem_swappiness"); at.text == "0" {
 		s.warnf(at, noMeaning)
 	}
-	if hasImage {
+}
+
+func (s *service) emit() {
+	if s.spec.Image != "" {
 		emit(s.project, schemas.KindApp, s.meta, s.spec, s.origins)
+		s.emitNames()
+		s.emitPolicy()
 	}
 }
 
-func (s *service) image() bool {
+func (s *service) image() {
 	s.spec.Image = take(&s.Image)
 	switch built := take(&s.Build) != nil; {
 	case built && s.spec.Image == "":
@@ -103,7 +110,6 @@ func (s *service) image() bool {
 			s.selectNodes(schemas.LabelArch, goArch(arch))
 		}
 	}
-	return s.spec.Image != ""
 }
 
 func (s *service) process() {
@@ -119,7 +125,6 @@ func (s *service) process() {
 	s.spec.Command, s.spec.Args = literal(entrypoint), literal(command)
 	s.spec.WorkingDir, s.spec.Hostname, s.spec.Lifecycle.StopSignal = take(&s.WorkingDir), take(&s.Hostname), signalName(take(&s.StopSignal))
 	s.spec.Env = s.environment()
-	s.noteNames(s.key, slices.Concat(entrypoint, command, slices.Collect(maps.Values(s.spec.Env)))...)
 	for name := range s.spec.Env {
 		if at := s.at("environment", name); at.key == name || strings.HasPrefix(at.text, name) {
 			s.origins[kinds.Path("spec.env").Field(name)] = at

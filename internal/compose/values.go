@@ -88,7 +88,6 @@ func (p *project) emitValues(kind, name string, values map[string][]byte, at *no
 	for key, value := range values {
 		if isText(value) {
 			text[key] = string(value)
-			p.noteNames("", text[key])
 		} else {
 			binary[key] = base64.StdEncoding.EncodeToString(value)
 		}

@@ -83,7 +83,6 @@ func Objects(given []Object, planning bool) []Outcome {
 		}
 		o.reportUnread()
 	}
-	warnOfPorts(live)
 	outcomes := make([]Outcome, len(objects))
 	for i, o := range objects {
 		if outcomes[i] = o.Outcome; o.Errors != nil {

@@ -23,6 +23,8 @@ type field struct {
 	present bool
 	value   string
 	parts   []*field
+	// holes has the index of each item of a list that is null, and so not among its parts.
+	holes []int
 	// read is set if all of it has been dealt with, and entered if some of it has.
 	read, entered bool
 }
@@ -34,6 +36,8 @@ func (f *field) fill(decoded any) {
 		part := &field{object: f.object, parent: f, name: name, index: index}
 		if part.fill(value); part.present {
 			f.parts = append(f.parts, part)
+		} else if index >= 0 {
+			f.holes = append(f.holes, index)
 		}
 	}
 	switch decoded := decoded.(type) {

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,6 +57,7 @@ var kindsByName = map[string]kind{
 	"PriorityClass":           {[]string{"scheduling.k8s.io"}, reflect.TypeFor[schedulingv1.PriorityClass](), stageOwn, (*batch).priorityClass},
 	"HorizontalPodAutoscaler": {[]string{"autoscaling"}, reflect.TypeFor[autoscaler](), stageScale, (*batch).autoscaler},
 	"Service":                 {coreGroup, reflect.TypeFor[corev1.Service](), stagePorts, (*batch).service},
+	"NetworkPolicy":           {[]string{"networking.k8s.io", "extensions"}, reflect.TypeFor[networkingv1.NetworkPolicy](), stageOwn, (*batch).networkPolicy},
 	"PodDisruptionBudget":     {[]string{"policy"}, reflect.TypeFor[policyv1.PodDisruptionBudget](), stageBudget, (*batch).budget},
 	kindOther:                 {nil, reflect.TypeFor[Other](), stageOwn, (*batch).other},
 }
@@ -73,7 +75,7 @@ type Other struct {
 
 const (
 	noAPI      = "tasks have no Kubernetes API to call"
-	noNetworks = "remove it, and guard the published ports with the nodes' firewalls"
+	noNetworks = "say the same in a NetworkPolicy of networking.k8s.io/v1"
 	noRoutes   = "reach the app at its tasks' published ports, which skerry get tasks lists"
 	ofCluster  = "it describes a cluster, and nothing that runs"
 )
@@ -98,7 +100,7 @@ var otherKinds = map[string]loss{
 	"Ingress":                        {remedy: noRoutes},
 	"Gateway":                        {remedy: noRoutes},
 	"HTTPRoute":                      {remedy: noRoutes},
-	"Endpoints":                      {remedy: noRoutes},
+	"Endpoints":                      {remedy: "give its Service a selector, or use type: ExternalName"},
 	"ResourceQuota":                  {remedy: "an admin can set a quota in the Tenant"},
 	"LimitRange":                     {remedy: "write requests and limits in each container"},
 	"PodSecurityPolicy":              {remedy: "a Tenant says what its apps may use of a host"},
@@ -159,7 +161,7 @@ func (*batch) other(o *object) {
 }
 
 func (*batch) namespace(o *object) {
-	o.take().at("kind").warn(o.title()+" gives no manifest, and its labels are left out", "a namespace is the tenant of that name, which need not be made")
+	o.take().at("kind").warn(o.title()+" gives no manifest, and its labels are left out", "a namespace is the tenant of that name, which need not be made, and only an admin can label")
 }
 
 func (*batch) priorityClass(o *object) {

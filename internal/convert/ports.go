@@ -17,7 +17,7 @@ func (a *app) ports(container *field) {
 	for _, from := range container.at("ports").parts {
 		var port schemas.Port
 		if from.at("protocol").value == "SCTP" {
-			from.lose(loss{instead: "only TCP and UDP ports are published"})
+			from.lose(loss{instead: "an app has only TCP and UDP ports"})
 			continue
 		}
 		if from.copyTo(&port); port.ContainerPort == 0 {
@@ -35,25 +35,14 @@ func (a *app) ports(container *field) {
 			port.HostIP = ""
 		}
 		if port.HostPort == 0 {
-			port.HostIP = "" // Kubernetes does not read it either
-			a.inside = cmp.Or(a.inside, from.at("containerPort"))
+			port.HostIP, port.Private = "", true // Kubernetes does not read hostIP either
 		}
-		a.publish(port, from)
+		a.addPort(port, from)
 	}
 }
 
-// warnOfPorts says once, for all the objects, that ports are not kept inside.
-func warnOfPorts(objects []*object) {
-	for _, o := range objects {
-		if o.app != nil && o.app.inside != nil && o.Errors == nil && !o.app.batch.planning {
-			o.app.inside.warn("is published on its node, like every container port of this apply", "guard private ones with the nodes' firewalls")
-			return
-		}
-	}
-}
-
-// publish adds a port, or what it adds to one that is there, and returns that.
-func (a *app) publish(port schemas.Port, from *field) *schemas.Port {
+// addPort adds a port, or what it adds to one that is there, and returns that.
+func (a *app) addPort(port schemas.Port, from *field) *schemas.Port {
 	port.Protocol = cmp.Or(schemas.Protocol(strings.ToUpper(string(port.Protocol))), schemas.TCP)
 	if a.variables[port.Variable()] {
 		port.Name = "" // Skerry would set that variable for it
@@ -77,7 +66,7 @@ func (a *app) publish(port schemas.Port, from *field) *schemas.Port {
 		a.Ports = append(a.Ports, port)
 		return &a.Ports[len(a.Ports)-1]
 	}
-	same.Name = cmp.Or(same.Name, port.Name)
+	same.Name, same.Private = cmp.Or(same.Name, port.Name), same.Private && port.Private
 	if same.HostPort == 0 {
 		same.HostPort, same.HostIP = port.HostPort, port.HostIP
 	} else if port.HostPort != 0 && (port.HostPort != same.HostPort || port.HostIP != same.HostIP) {

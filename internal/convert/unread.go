@@ -15,10 +15,7 @@ type loss struct {
 	usual []string
 }
 
-const (
-	noProfiles = "remove it, if Docker's default profile will do"
-	noNames    = "give the app addresses in its variables"
-)
+const noProfiles = "remove it, if Docker's default profile will do"
 
 // losses are by a field's name, or by PARENT.NAME. A field that is not here gets a plain warning.
 var losses = map[string]loss{
@@ -51,11 +48,10 @@ var losses = map[string]loss{
 	"hostPID":                 {instead: "the task sees only its own processes", remedy: "to read the node's, mount its /proc with a hostPath volume"},
 	"hostIPC":                 {instead: "the task shares no memory with the node"},
 	"shareProcessNamespace":   {instead: "each container sees only its own processes"},
-	"hostAliases":             {instead: "these names are looked up as any other", remedy: noNames},
-	"dnsConfig":               {instead: "the task uses its node's resolver", remedy: noNames},
-	"dnsPolicy":               {instead: "the task uses its node's resolver", usual: []string{"ClusterFirst", "ClusterFirstWithHostNet", "Default"}},
-	"subdomain":               {instead: "tasks have no names in DNS yet", remedy: noNames},
-	"serviceName":             {instead: "replicas have no names in DNS yet", remedy: noNames},
+	"hostAliases":             {instead: "these names are looked up as any other", remedy: "give the app addresses in its variables"},
+	"dnsConfig":               {instead: "the task finds its site's names, and asks its node's resolver for the rest"},
+	"dnsPolicy":               {instead: "the task finds its site's names, and asks its node's resolver for the rest", usual: []string{"ClusterFirst", "ClusterFirstWithHostNet", "Default"}},
+	"subdomain":               {instead: "a task's own name is APP-0.SERVICE, with its replica's number, whatever its hostname", remedy: "use that name"},
 	"sysctls":                 {instead: "the task has Docker's settings"},
 	"stdin":                   {instead: "the container has no input", remedy: "use skerry exec -it"},
 	"tty":                     {instead: "the container has no terminal", remedy: "use skerry exec -it"},
@@ -66,7 +62,9 @@ var losses = map[string]loss{
 	"ttlSecondsAfterFinished": {instead: "the job stays when it has ended", remedy: "remove it with skerry delete app"},
 	"ownerReferences":         {instead: "the object stands by itself, and nothing else keeps it up to date", remedy: "apply its owner instead, if that is a workload"},
 	"storageClassName":        {instead: "the volume is on its node's own disk, with no other copy", remedy: "back it up from there"},
-	"sessionAffinity":         {instead: "nothing spreads connections over the tasks yet", usual: []string{"None"}},
+	"sessionAffinity":         {instead: "the name gives every ready task's address, and the client picks one", usual: []string{"None"}},
+	"clusterIP":               {instead: "the name gives the tasks' own addresses, and the Service has none", remedy: "use its name"},
+	"externalIPs":             {instead: "nothing is published at these addresses", remedy: "use type: NodePort, or hostPort"},
 	"mountPropagation":        {instead: "what the node mounts there later is not seen", usual: []string{"None"}},
 	"whenDeleted":             {usual: []string{"Retain"}},
 	"whenScaled":              {usual: []string{"Retain"}},

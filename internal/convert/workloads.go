@@ -34,8 +34,6 @@ type app struct {
 	portNumbers map[string]int
 	// variables has the names of those that its containers set.
 	variables map[string]bool
-	// inside is its first port that a cluster would keep to itself, unless a Service's warning speaks for it.
-	inside *field
 	// indexed is set for a Job whose pods are numbered.
 	indexed bool
 	// expanded counts the bytes that references to them have stood for.
@@ -123,6 +121,7 @@ func (b *batch) statefulSet(o *object) {
 	a, spec := b.controller(o)
 	a.oneByOne(spec.at("updateStrategy"))
 	a.podName = o.meta.Name + "-" + replicaNumber
+	spec.at("serviceName").take() // a replica has its name in every Service that selects it
 	a.replicaVolumes(spec.at("volumeClaimTemplates"))
 	a.podSpec()
 	if !a.HostNetwork {
@@ -175,6 +174,7 @@ func (b *batch) run(o *object, spec *field) *app {
 	a.indexed = spec.at("completionMode").choice("NonIndexed", "Indexed") == "Indexed"
 	if a.podSpec(); a.indexed && !a.HostNetwork {
 		a.Hostname = cmp.Or(a.Hostname, o.meta.Name+"-"+replicaNumber)
+		a.pod.at("subdomain").take()
 	}
 	return a
 }

@@ -119,7 +119,7 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 		},
 		{
 			deployment + inContainer + "ports: [{name: http, containerPort: 80}]\n" + inPod + "- {name: b, image: b, ports: [{name: http, containerPort: 81}], readinessProbe: {tcpSocket: {port: http}}}",
-			`{"sidecars": [{"name": "b", "image": "b", "readinessProbe": {"tcpSocket": {"port": 81}}}]}`, "is published on its node",
+			`{"sidecars": [{"name": "b", "image": "b", "readinessProbe": {"tcpSocket": {"port": 81}}}]}`,
 		},
 		{deployment + inContainer + "livenessProbe: {grpc: {port: 9}}", `{"livenessProbe": {"tcpSocket": {"port": 9}}}`, "livenessProbe.grpc: becomes a check"},
 		{
@@ -134,12 +134,12 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 		},
 
 		{
-			deployment + inContainer + "ports: [{containerPort: 80}]" + service("ports: [{name: http, port: 8, targetPort: 80, nodePort: 30080}, {port: 53, protocol: UDP}]"),
-			`{"ports": [{"name": "http", "containerPort": 80, "hostPort": 30080, "protocol": "TCP"}, {"name": "udp-53", "containerPort": 53, "protocol": "UDP"}]}`, "does not resolve yet",
+			deployment + inContainer + "ports: [{containerPort: 80}]" + service("type: NodePort, ports: [{name: http, port: 8, targetPort: 80, nodePort: 30080}, {port: 53, protocol: UDP}]"),
+			`{"ports": [{"name": "http", "containerPort": 80, "hostPort": 30080, "protocol": "TCP"}, {"name": "udp-53", "containerPort": 53, "protocol": "UDP"}]}`,
 		},
 		{
-			deployment + "  replicas: 2" + service("ports: [{port: 80, nodePort: 30080}]"),
-			`{"ports": [{"name": "tcp-80", "containerPort": 80, "protocol": "TCP"}]}`, "does not resolve yet", "nodePort: is left out",
+			deployment + "  replicas: 2" + service("type: NodePort, ports: [{port: 80, nodePort: 30080}]"),
+			`{"ports": [{"name": "tcp-80", "containerPort": 80, "protocol": "TCP"}]}`, "nodePort: is left out",
 		},
 		{deployment + cpu + autoscaler("v1", "minReplicas: 2, maxReplicas: 4"), `{"replicas": 2, "autoscale": {"minReplicas": 2, "maxReplicas": 4, "targetCPUUtilizationPercentage": 80}}`},
 		{
@@ -158,7 +158,7 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 	} {
 		manifests, warnings, err := converted(c[0])
 		require.NoError(t, err, c[0])
-		require.Len(t, manifests, 1, c[0])
+		require.Len(t, manifests, 1+strings.Count(c[0], "kind: Service"), c[0])
 		var got, want map[string]any
 		require.NoError(t, json.Unmarshal(manifests[0].Spec, &got))
 		require.NoError(t, json.Unmarshal([]byte(c[1]), &want))
@@ -203,7 +203,7 @@ func TestAMistakeOrARefusalNamesTheKubernetesLineAndField(t *testing.T) {
 		workload("v1", "Deployment"):                                                  "k.yaml:1: apiVersion: \"v1\" has no Deployment; write apps/v1",
 		workload("apps/v1", "Deploymnet"):                                             `k.yaml:2: kind: "Deploymnet" is not a kind`,
 		object("apps/v1", "Deployment", "spec: {}"):                                   "k.yaml:3: spec.template.spec.containers: is required",
-		object("networking.k8s.io/v1", "NetworkPolicy", "spec: {}"):                   `k.yaml:3: kind: NetworkPolicy "web" cannot be honoured`,
+		object("projectcalico.org/v3", "NetworkPolicy", "spec: {}"):                   `k.yaml:3: kind: NetworkPolicy "web" cannot be honoured`,
 		object("v1", "PersistentVolumeClaim", "spec: {volumeName: a}"):                "k.yaml:3: spec.volumeName: cannot be honoured",
 		object("v1", "PersistentVolumeClaim", "spec: {accessModes: [ReadWriteMany]}"): "k.yaml:3: spec.accessModes[0]: ReadWriteMany cannot be honoured",
 		object("v1", "Secret", "data: {a: hunter2!}"):                                 "k.yaml:3: data.a: is not base64",
@@ -219,10 +219,10 @@ func TestAMistakeOrARefusalNamesTheKubernetesLineAndField(t *testing.T) {
 
 func TestObjectsThatGiveNoManifestSaySo(t *testing.T) {
 	hook := strings.Replace(job, "{name: web}", "{name: web, annotations: {helm.sh/hook: pre-delete}}", 1)
-	manifests, warnings, err := converted(hook + object("v1", "PersistentVolumeClaim", "spec: {}") + service("") + object("networking.k8s.io/v1", "Ingress", "spec: {any: 1}"))
+	manifests, warnings, err := converted(hook + object("v1", "PersistentVolumeClaim", "spec: {}") + object("v1", "Service", "spec: {}") + object("networking.k8s.io/v1", "Ingress", "spec: {any: 1}"))
 	require.NoError(t, err)
 	require.Empty(t, manifests)
-	require.Regexp(t, `^k.yaml:3: .*Job "web" is left out.*\n.*made empty.*\n.*selects no workload.*\n.*Ingress "web" is left out.*$`, warnings)
+	require.Regexp(t, `^k.yaml:3: .*Job "web" is left out.*\n.*made empty.*\n.*has no selector.*\n.*Ingress "web" is left out.*$`, warnings)
 }
 
 func TestAServiceReachesAWorkloadInAnotherFileOfItsTenantOnly(t *testing.T) {
@@ -231,17 +231,9 @@ func TestAServiceReachesAWorkloadInAnotherFileOfItsTenantOnly(t *testing.T) {
 	set.Read("b", strings.NewReader(deployment+"---\n"+strings.Replace(deployment, "{name: web}", "{name: web, namespace: other}", 1)))
 	manifests, err := set.Manifests()
 	require.NoError(t, err)
-	require.Equal(t, "acme", manifests[0].Metadata.Namespace)
-	require.Contains(t, string(manifests[0].Spec), "tcp-80")
-	require.NotContains(t, string(manifests[1].Spec), "tcp-80")
-}
-
-func TestPublishedPortsGetOneWarningInAnApply(t *testing.T) {
-	web := deployment + inContainer + "ports: [{containerPort: 80}, {containerPort: 81}]\n"
-	manifests, warnings, err := converted(web + "---\n" + strings.Replace(web, "{name: web}", "{name: other}", 1))
-	require.NoError(t, err)
-	require.Len(t, manifests, 2)
-	require.Regexp(t, `^k.yaml:11: .*containerPort: is published on its node.*$`, warnings)
+	require.Equal(t, "acme", manifests[1].Metadata.Namespace)
+	require.Contains(t, string(manifests[1].Spec), "tcp-80")
+	require.NotContains(t, string(manifests[2].Spec), "tcp-80")
 }
 
 func TestAPlanForAClusterPassesOverWhatCouldNotRun(t *testing.T) {
@@ -261,7 +253,7 @@ func TestWhatAClusterPrintsGivesWhatWasAppliedToIt(t *testing.T) {
 	require.NoError(t, err)
 	got, err := stored.Manifests()
 	require.NoError(t, err)
-	require.Len(t, want, 7)
+	require.Len(t, want, 8)
 	require.ElementsMatch(t, want, got)
 	require.Len(t, stored.Warnings(), len(written.Warnings()))
 }

@@ -59,10 +59,25 @@ func (s *Server) checkNetwork(ctx context.Context, in *checkInput) (schemas.Netw
 	return answer, err
 }
 
+// labelled is as much of an app as is needed once the fold may go on.
+type labelled struct {
+	name       string
+	labels     map[string]string
+	unenforced int
+}
+
+func unenforced(app *state.App) (count int) {
+	for _, task := range app.Tasks {
+		if !task.Node.GivesAddresses() || !task.Address().IsValid() {
+			count++
+		}
+	}
+	return count
+}
+
 // declared lists the objects of a kind, in a tenant if one is given. With a name too, it has that one or fails.
 func (s *Server) declared(ctx context.Context, want state.ObjectKey) ([]schemas.Declared, error) {
-	// By tenant and name, each app's labels.
-	apps := map[string]map[string]map[string]string{}
+	apps := map[string][]labelled{}
 	found, err := read(ctx, s, func(st *state.State) ([]schemas.Declared, error) {
 		if want.Name != "" && st.Objects[want] == nil {
 			return nil, intent.Missing(st, by(ctx), want)
@@ -71,21 +86,24 @@ func (s *Server) declared(ctx context.Context, want state.ObjectKey) ([]schemas.
 		for key, object := range st.Objects {
 			if key.Kind == want.Kind && matches(want.Tenant, key.Tenant) && matches(want.Name, key.Name) {
 				found = append(found, schemas.Declared{Tenant: key.Tenant, Name: key.Name, Created: object.Created, Manifest: object.Manifest})
-				apps[key.Tenant] = map[string]map[string]string{}
+				apps[key.Tenant] = []labelled{}
 			}
 		}
 		for key, app := range st.Apps {
 			if apps[key.Tenant] != nil && !app.Deleted {
-				apps[key.Tenant][key.Name] = app.Revision.Template.Labels
+				apps[key.Tenant] = append(apps[key.Tenant], labelled{key.Name, app.Revision.Template.Labels, unenforced(app)})
 			}
 		}
 		return found, nil
 	})
 	for i := range found {
 		selects := selection(found[i].Manifest)
-		for name, labels := range apps[found[i].Tenant] {
-			if selects(name, labels) {
-				found[i].Apps = append(found[i].Apps, name)
+		for _, app := range apps[found[i].Tenant] {
+			if !selects(app.name, app.labels) {
+				continue
+			}
+			if found[i].Apps = append(found[i].Apps, app.name); want.Kind == schemas.KindNetworkPolicy {
+				found[i].Unenforced += app.unenforced
 			}
 		}
 		slices.Sort(found[i].Apps)

@@ -116,7 +116,7 @@ func checkVariable(path Path, name string, ports []schemas.Port, errs *FieldErro
 
 func reservedVariable(ports []schemas.Port, name string) bool {
 	return slices.Contains(agentVariables, name) || strings.HasPrefix(name, "PORT_") &&
-		slices.ContainsFunc(ports[:min(len(ports), maxPorts)], func(port schemas.Port) bool { return port.Variable() == name })
+		slices.ContainsFunc(ports[:min(len(ports), MaxPorts)], func(port schemas.Port) bool { return port.Variable() == name })
 }
 
 func checkEnvSources(parent Path, env map[string]string, single map[string]schemas.EnvSource, all []schemas.EnvFrom, ports []schemas.Port, errs *FieldErrors) {

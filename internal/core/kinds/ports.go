@@ -11,13 +11,13 @@ import (
 
 const portsPath Path = "spec.ports"
 
-const (
-	maxPorts = 32
-	lastPort = 65535
-)
+// MaxPorts bounds an app's ports, where a block counts as one.
+const MaxPorts = 32
+
+const lastPort = 65535
 
 func admitPorts(ports []schemas.Port, errs *FieldErrors) {
-	if !errs.checkCount(portsPath, len(ports), maxPorts) {
+	if !errs.checkCount(portsPath, len(ports), MaxPorts) {
 		return
 	}
 	before := len(*errs)
@@ -44,6 +44,10 @@ func admitPort(path Path, port *schemas.Port, errs *FieldErrors) {
 		errs.add(path.Field("count"), fmt.Sprintf("%d ports from %d run past %d", port.Count, port.HostPort, lastPort), "lower hostPort or count")
 	case port.Count == 1:
 		port.Count = 0 // the same as none
+	}
+
+	if port.Private && (port.HostPort != 0 || port.HostIP != "") {
+		errs.add(path.Field("private"), "cannot be set together with hostPort or hostIP, as a private port is not published", "remove one of them")
 	}
 
 	switch ip, err := netip.ParseAddr(port.HostIP); {
@@ -96,7 +100,7 @@ func checkClash(ports []schemas.Port, i int, errs *FieldErrors) {
 }
 
 func checkHostNetwork(spec *schemas.AppSpec, errs *FieldErrors) {
-	if !spec.HostNetwork || len(spec.Ports) > maxPorts {
+	if !spec.HostNetwork || len(spec.Ports) > MaxPorts {
 		return
 	}
 	for i, port := range spec.Ports {
