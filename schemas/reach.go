@@ -22,7 +22,7 @@ type NetworkAnswer struct {
 	Enforced bool `json:"enforced"`
 	// Paths has one for each way in, and more if the tasks of an app differ.
 	Paths []NetworkPath `json:"paths"`
-	// Published has the open ways in by a node's address, if the question was of a task's own.
+	// Published has the open ways in by a node's address, if a task's own address is closed.
 	Published []NetworkPath `json:"published,omitempty"`
 	Notes     []string      `json:"notes,omitempty"`
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/net/publicsuffix"
+
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/match"
 	"github.com/skerry-edge/skerry/internal/core/reach"
@@ -44,10 +46,17 @@ type checkInput struct {
 	Site   string `query:"site"`
 }
 
+func isPublic(name string) bool {
+	_, listed := publicsuffix.PublicSuffix("x" + name[max(0, strings.LastIndex(name, ".")):])
+	return listed
+}
+
 func (s *Server) checkNetwork(ctx context.Context, in *checkInput) (schemas.NetworkAnswer, error) {
 	question := schemas.NetworkQuestion(*in)
 	question.Tenant = cmp.Or(within(ctx, in.Tenant), schemas.DefaultTenant)
-	inquiry, err := read(ctx, s, func(st *state.State) (*reach.Inquiry, error) { return reach.Prepare(st, question, by(ctx).Tenant) })
+	inquiry, err := read(ctx, s, func(st *state.State) (*reach.Inquiry, error) {
+		return reach.Prepare(st, question, by(ctx).Tenant, isPublic)
+	})
 	var answer schemas.NetworkAnswer
 	if err == nil {
 		answer, err = inquiry.Answer()

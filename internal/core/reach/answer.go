@@ -50,7 +50,9 @@ func (in *Inquiry) Answer() (schemas.NetworkAnswer, error) {
 			}
 		}
 	}
-	h.answer.Allowed, h.answer.Ports, h.answer.Notes = !h.open.Empty(), portWords(h.open), in.notes
+	if h.answer.Allowed, h.answer.Ports, h.answer.Notes = !h.open.Empty(), portWords(h.open), in.notes; h.answer.Allowed {
+		h.answer.Published = nil
+	}
 	return h.answer, nil
 }
 
@@ -116,7 +118,8 @@ func (h *hearing) receivers(sender party) ([]party, error) {
 		h.notef("%s stands for %s", name, found.CNAME)
 		name, found = found.CNAME, h.site.Lookup(sender.address, found.CNAME, func(netip.Addr) bool { return true })
 	}
-	switch {
+	short := strings.TrimSuffix(strings.TrimSuffix(name, "."+netpolicy.Domain), ".svc")
+	switch tenant := short[strings.LastIndex(short, ".")+1:]; {
 	case len(found.Addresses) > 0:
 		return h.tasks(func(a *actor) bool {
 			return slices.Contains(found.Addresses, a.Address) || a == sender.actor && slices.Contains(found.Addresses, netpolicy.Self) ||
@@ -128,7 +131,9 @@ func (h *hearing) receivers(sender party) ([]party, error) {
 		h.notef("%s stands for no task in the site", name)
 	case !strings.Contains(name, ".") && name == h.to.name:
 		return nil, refuse(Unknown, "%.80q is no app, task or node, and no name that %s can find; see skerry get apps, and skerry get services", name, sender.app)
-	case strings.HasSuffix(name, ".svc") || strings.HasSuffix(name, ".cluster.local") || h.isTenant(name[strings.LastIndex(name, ".")+1:]):
+	case h.only != "" && tenant != h.only && !h.public(name):
+		return nil, refuse(Foreign, "forbidden: %.80q may be another tenant's, and this token is for %s; give the host's address, or ask an operator", name, h.only)
+	case short != name || h.isTenant(tenant) && !h.public(name) || tenant == sender.app.Tenant:
 		h.notef("%s does not resolve for %s: there is no such name in the site, or it is of another tenant and leads to no task that may be reached", name, sender.app)
 	default:
 		h.notef("%s is no name that %s finds in the site, so it is taken for a host on the internet; to be sure of an ipBlock, give its address", name, sender.app)
@@ -149,7 +154,7 @@ func (h *hearing) hear(sender, receiver party) {
 		}
 		return
 	}
-	// Only a routed node has routes to tasks, and so the outside is asked about its own only if nothing is published.
+	// Only a routed node has routes to tasks.
 	routed := sender.actor != nil && sender.node.Mode == schemas.NetworkRouted || sender.actor == nil && slices.Contains(receiver.node.Addresses, sender.address)
 	direct, list := routed && receiver.Address.IsValid(), &h.answer.Paths
 	if direct {
@@ -166,25 +171,23 @@ func (h *hearing) hear(sender, receiver party) {
 			}
 		}
 	}
-	switch {
-	case direct || met.Empty() && receiver.Address.IsValid():
-		for _, way := range h.site.Check(sender.address, receiver.address) {
-			if h.weigh(sender, receiver, way, h.ports, &h.answer.Paths) && !direct {
-				h.notef("%s does not publish that, so it is reached only at its task's own address, to which the sender needs a route", receiver.app)
-			}
+	if !direct && met.Empty() {
+		h.notef("%s has no such published port, and %s has no other way in unless a router of the site leads it to the task's own address; publish one in spec.ports", receiver.app, sender.title)
+	}
+	if direct || met.Empty() && receiver.Address.IsValid() && sender.actor == nil && sender.address != internet {
+		for _, way := range slices.Backward(h.site.Check(sender.address, receiver.address)) {
+			h.weigh(sender, receiver, way, h.ports, &h.answer.Paths)
 		}
-	case met.Empty():
-		h.notef("%s is reached only by its published ports, and has no such port", receiver.app)
 	}
 }
 
-// weigh adds a way to a list, unless that has its like, and reports whether it is open.
-func (h *hearing) weigh(sender, receiver party, way netpolicy.Way, asked netpolicy.Ports, list *[]schemas.NetworkPath) bool {
+// weigh adds a way to a list, unless that has its like.
+func (h *hearing) weigh(sender, receiver party, way netpolicy.Way, asked netpolicy.Ports, list *[]schemas.NetworkPath) {
 	counts, open := list == &h.answer.Paths, way.Open().And(asked)
 	// When every port is asked about, those of a Service or of the node's other tasks are worth a word only if they are open.
 	minor := h.ports.Portless() && !way.Ports.Portless() && (receiver.actor == nil || !way.Published)
 	if asked = asked.And(way.Ports); asked.Empty() || open.Empty() && (!counts || minor) {
-		return false
+		return
 	}
 	path := h.describe(sender, receiver, way, asked)
 	like := path
@@ -205,7 +208,6 @@ func (h *hearing) weigh(sender, receiver party, way netpolicy.Way, asked netpoli
 			h.open = h.open.Or(open)
 		}
 	}
-	return !open.Empty()
 }
 
 // outline is a ruling without its ports, which differ between the tasks that publish one.

@@ -85,10 +85,12 @@ func (f finder) find(text string, receiver, dialled bool) (end, error) {
 		return end{title: text, name: name}, nil
 	case f.LiveApp(key) != nil:
 		return end{title: key.String(), app: key}, nil
+	case receiver && f.names(name):
+		return end{title: text, name: name}, nil
 	}
 	var found []end
 	for id, task := range f.Tasks {
-		if f.sees(task.App.Tenant) && (id == text || len(text) >= leastPrefix && strings.HasPrefix(id, text)) {
+		if f.sees(task.App.Tenant) && (id == text || len(text) > len(task.App.Name)+1 && strings.HasPrefix(id, text)) {
 			found = append(found, taskEnd(task))
 		}
 	}
@@ -107,8 +109,6 @@ func (f finder) find(text string, receiver, dialled bool) (end, error) {
 	}
 	return end{}, f.unknown(text)
 }
-
-const leastPrefix = 4
 
 func (f finder) unknown(text string) error {
 	return refuse(Unknown, "%.80q is no app of the tenant %s, and no task or IPv4 address; write TENANT/APP, a task's ID, an address or internet", text, f.tenant)

@@ -24,19 +24,21 @@ type Inquiry struct {
 	from, to end
 	ports    netpolicy.Ports
 	// only is the tenant whose token asks, if any.
-	only   string
+	only string
+	// public reports whether a name ends in a top-level domain of the internet.
+	public func(name string) bool
 	scenes []*scene
 	notes  []string
 }
 
 // Prepare reads what a question needs. With only set, the answer tells nothing of any other tenant. An error is a *Refusal.
-func Prepare(s *state.State, q schemas.NetworkQuestion, only string) (*Inquiry, error) {
+func Prepare(s *state.State, q schemas.NetworkQuestion, only string, public func(name string) bool) (*Inquiry, error) {
 	to, ports, err := splitPort(q)
 	if err != nil {
 		return nil, err
 	}
 	f := finder{State: s, tenant: q.Tenant, site: q.Site, only: only}
-	in := &Inquiry{ports: ports, only: only}
+	in := &Inquiry{ports: ports, only: only, public: public}
 	if in.from, err = f.find(q.From, false, false); err != nil {
 		return nil, err
 	}
