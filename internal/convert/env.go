@@ -85,7 +85,7 @@ func (a *app) podField(path string) (string, bool) {
 	case "status.hostIP", "status.hostIPs":
 		return "$(SKERRY_PUBLIC_IP)", true
 	case "status.podIP", "status.podIPs":
-		return "$(SKERRY_PUBLIC_IP)", a.HostNetwork
+		return "$(SKERRY_ADDRESS)", true
 	case "spec.serviceAccountName":
 		return cmp.Or(a.pod.at("serviceAccountName").value, "default"), true
 	}

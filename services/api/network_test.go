@@ -43,25 +43,26 @@ func TestNetworkCheck(t *testing.T) {
 
 	// Each has the open ports, and a part of the answer.
 	own := map[string][2]string{
-		"batch web":                     {"any", "lets in its own tenant's tasks"},
-		"batch " + web.ID + " 53/udp":   {"53/UDP", `"toTask":"` + web.ID},
-		"batch db":                      {"1/TCP 5432/TCP", `{"policy":"acme/db","index":1,"ports":["5432/TCP"]}`},
-		"batch store:1":                 {"1/TCP", "the Service port 1/TCP, which leads to 5432/TCP"},
-		"batch db-0.store.acme.svc:1":   {"1/TCP", "acme/db has no task"},
-		"web db 5432":                   {"", "add an ingress rule from acme/web on 5432/TCP"},
-		"db web":                        {"", "no egress rule allows it to acme/web"},
-		"db example.com:443":            {"", "taken for a host on the internet"},
-		"web internet":                  {"any", `"enforced":false`},
-		"web 169.254.169.254:80":        {"", "no link-local address"},
-		"db 169.254.1.1":                {"53/TCP 53/UDP", "resolver"},
-		"web a/one:22":                  {"", "only the published ports"},
-		"batch one:8080":                {"8080/TCP", "leads to 80/TCP of acme/web"},
-		"internet web 80":               {"8080/TCP", "the published port 8080/TCP of the node a/one"},
-		"internet db":                   {"", "no such published port"},
-		"192.168.0.7 db 5432":           {"5432/TCP", "ingress[0] of the policy acme/db"},
-		"web far":                       {"", "they share no site (a, and b)"},
-		"web absent.acme.svc:80":        {"", "does not resolve"},
-		"batch " + web.Address + ":443": {"443/TCP", "of acme/web"},
+		"batch web":                       {"any", "lets in its own tenant's tasks"},
+		"batch " + web.ID + " 53/udp":     {"53/UDP", `"toTask":"` + web.ID},
+		"batch db":                        {"1/TCP 5432/TCP", `{"policy":"acme/db","index":1,"ports":["5432/TCP"]}`},
+		"batch store:1":                   {"1/TCP", "the Service port 1/TCP, which leads to 5432/TCP"},
+		"batch db-0.store.acme.svc:1":     {"1/TCP", "acme/db has no task"},
+		"web db 5432":                     {"", "add an ingress rule from acme/web on 5432/TCP"},
+		"db web":                          {"", "no egress rule allows it to acme/web"},
+		"db example.com:443":              {"", "taken for a host on the internet"},
+		"web internet":                    {"any", `"enforced":false`},
+		"web 169.254.169.254:80":          {"", "no link-local address"},
+		"db 169.254.1.1":                  {"53/TCP 53/UDP", "resolver"},
+		"web a/one:22":                    {"", "only the published ports"},
+		"batch one:8080":                  {"8080/TCP", "leads to 80/TCP of acme/web"},
+		"internet web 80":                 {"8080/TCP", "the published port 8080/TCP of the node a/one"},
+		"internet db":                     {"", "no such published port"},
+		"192.168.0.7 db 5432":             {"5432/TCP", "ingress[0] of the policy acme/db"},
+		"internet " + web.Address + ":80": {"", `"published":[{`},
+		"web far":                         {"", "they share no site (a, and b)"},
+		"web absent.acme.svc:80":          {"", "does not resolve"},
+		"batch " + web.Address + ":443":   {"443/TCP", "of acme/web"},
 	}
 	for question, want := range own {
 		for _, as := range []*servertest.Centre{c, viewer} {
@@ -119,7 +120,7 @@ func TestNetworkObjectsAreListedPrunedAndBounded(t *testing.T) {
 		"1025 Services":       many(1025, "Service", func(int) string { return "app: a" }),
 		"129 different":       many(129, "Service", func(i int) string { return fmt.Sprintf("app: a, ports: [{port: %d, targetPort: http}]", i+1) }),
 		"8193 terms":          declare("NetworkPolicy", "acme/n", "ingress: [{from: "+list(128, "{podSelector: {}}")+", ports: "+list(64, "{port: 1}")+"}]"),
-		"bytes of": many(20, "NetworkPolicy", func(int) string {
+		"bytes of": many(22, "NetworkPolicy", func(int) string {
 			return "ingress: [{from: " + list(170, "{podSelector: {matchLabels: {"+strings.Repeat("a", 250)+"/b: c}}}") + "}]"
 		}),
 	} {

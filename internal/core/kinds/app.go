@@ -25,7 +25,7 @@ const (
 )
 
 // agentVariables are set for every task, beside one for each port.
-var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_TASK", "SKERRY_REPLICA"}
+var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_ADDRESS", "SKERRY_TASK", "SKERRY_REPLICA"}
 
 func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))

@@ -156,7 +156,7 @@ func (h *hearing) hear(sender, receiver party) {
 	}
 	// Only a routed node has routes to tasks.
 	routed := sender.actor != nil && sender.node.Mode == schemas.NetworkRouted || sender.actor == nil && slices.Contains(receiver.node.Addresses, sender.address)
-	direct, list := routed && receiver.Address.IsValid(), &h.answer.Paths
+	direct, list := routed && receiver.Address.IsValid() || h.to.address.IsValid(), &h.answer.Paths
 	if direct {
 		list = &h.answer.Published
 	}

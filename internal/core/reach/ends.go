@@ -41,7 +41,7 @@ func refuse(fault Fault, format string, args ...any) error {
 // internet stands for any public address. Nothing is sent to it.
 var internet = netip.AddrFrom4([4]byte{11, 22, 33, 44})
 
-// end is an app or one task of it, a node, an address outside the tasks, or a name.
+// end is an app or one task of it, a node, an address, or a name. A task has its address only if it was named by that.
 type end struct {
 	title   string
 	app     state.AppKey
@@ -166,7 +166,9 @@ func (f finder) at(address netip.Addr) (end, error) {
 	}
 	for _, task := range f.Tasks {
 		if f.sees(task.App.Tenant) && task.Address() == address {
-			return taskEnd(task), nil
+			found := taskEnd(task)
+			found.address = address
+			return found, nil
 		}
 	}
 	if block, _ := state.BlockOf(address); f.only != "" && (f.Owned[block] || f.pooled(address)) {

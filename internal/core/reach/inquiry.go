@@ -78,7 +78,7 @@ func (f finder) sitesOf(e end) map[string]bool {
 
 func (in *Inquiry) sites(f finder) ([]string, error) {
 	from, to := f.sitesOf(in.from), f.sitesOf(in.to)
-	if len(from) == 0 && in.to.address.IsValid() {
+	if len(from)+len(to) == 0 && in.to.address.IsValid() {
 		block, _ := state.BlockOf(in.to.address)
 		owns := func(b state.Block) bool { return b.ID == block }
 		for id, node := range f.Nodes {
