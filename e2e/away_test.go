@@ -32,7 +32,8 @@ func TestAStopTaskIsKilledByItsWatchdogBeforeItIsReplacedAndTheNodeCanBeReadOffl
 	solo := f.deploy("solo", `image: `+testhost.Busybox+`, whenDisconnected: stop, terminationGracePeriodSeconds: 1, command: [sleep, "9999"]`)[0]
 	kept := f.deploy("kept", `image: `+testhost.Busybox+`, whenDisconnected: keep, `+serving)[0]
 	b := f.join(second, "b", second.Socket)
-	if access := first.Docker("inspect", "--format", "{{.HostConfig.Privileged}} {{.HostConfig.NetworkMode}} {{.Mounts}} {{.HostConfig.CapAdd}}", kept.RuntimeID); access != "false default [] []" {
+	access := first.Docker("inspect", "--format", "{{with .HostConfig}}{{.Privileged}} {{.NetworkMode}} {{.CapAdd}}{{end}}{{range .Mounts}} {{.Destination}}:{{.RW}}{{end}}", kept.RuntimeID)
+	if !sameSet(strings.Fields(access), []string{"false", "container:skerry-" + kept.ID + "__holder", "[]", "/etc/hosts:false", "/etc/hostname:false", "/etc/resolv.conf:false"}) {
 		t.Errorf("a task has %s", access)
 	}
 

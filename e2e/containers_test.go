@@ -103,7 +103,7 @@ func TestATaskWithProbesPartsAndVolumesLivesThroughRestartsOfItsAgent(t *testing
 		return len(left) == 3, left
 	})
 	life := host.Docker("run", "--rm", "-v", host.Docker("volume", "ls", "-q")+":/data", testhost.Busybox, "cat", "/data/life")
-	if got := strings.Join(strings.Fields(life), " "); got != "init hook signal sidecar hook signal sidecar" {
+	if got := strings.Join(strings.Fields(life), " "); got != "init hook signal hook signal sidecar" {
 		t.Errorf("its life was: %s", got)
 	}
 	await.NoError(t, "the volume can be deleted", func() error { return f.command("delete", "volume", "web.data.0").Run() })

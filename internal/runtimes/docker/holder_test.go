@@ -120,6 +120,10 @@ func TestHolders(t *testing.T) {
 		return err
 	})
 
+	if usage, err := r.Usage(t.Context(), c.ID); err != nil || usage.CPU <= 0 || usage.MemoryBytes <= 0 || usage.InBytes != 3 || usage.Started.IsZero() {
+		t.Errorf("Usage() = %+v, %v", usage, err)
+	}
+
 	before := pidOf(side)
 	host.Docker("kill", main)
 	listed("it has exited", func(c runtimes.Container) bool { return c.Phase == runtimes.Exited })

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -30,14 +33,31 @@ func (r *Runtime) running(ctx context.Context, id string) (*container.InspectRes
 }
 
 // Usage implements runtimes.Inspector.
-func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) {
+func (r *Runtime) Usage(ctx context.Context, id string) (usage runtimes.Usage, err error) {
 	details, err := r.inspect(ctx, id)
 	if details == nil {
-		return runtimes.Usage{}, cmp.Or(err, runtimes.ErrNoContainer)
+		return usage, cmp.Or(err, runtimes.ErrNoContainer)
 	}
-	if !details.State.Running {
-		return r.traffic(ctx, details), runtimes.ErrNotRunning
+	switch usage = r.traffic(ctx, details); {
+	case !details.State.Running:
+		return usage, runtimes.ErrNotRunning
+	case details.Config.Labels[LabelAddress] == "":
+		usage, err = r.stats(ctx, details)
+	default:
+		usage.At = time.Now()
+		if usage.CPU, usage.MemoryBytes, err = readCgroups(os.DirFS("/"), details.State.Pid, details.ID); err != nil {
+			if _, gone := os.Stat(namespaceOf(details)); errors.Is(gone, fs.ErrNotExist) {
+				return usage, runtimes.ErrNotRunning
+			}
+			return runtimes.Usage{}, fmt.Errorf("read what container %s uses: %w", id, err)
+		}
 	}
+	usage.Started, _ = time.Parse(time.RFC3339Nano, details.State.StartedAt) // the engine writes it so
+	return usage, err
+}
+
+// stats asks the engine.
+func (r *Runtime) stats(ctx context.Context, details *container.InspectResponse) (runtimes.Usage, error) {
 	var stats container.StatsResponse
 	answer, err := r.engine.ContainerStatsOneShot(ctx, details.ID)
 	if err == nil {
@@ -45,17 +65,15 @@ func (r *Runtime) Usage(ctx context.Context, id string) (runtimes.Usage, error) 
 		err = json.NewDecoder(answer.Body).Decode(&stats)
 	}
 	if err != nil {
-		return runtimes.Usage{}, fmt.Errorf("ask what container %s uses: %w", id, plain(err))
+		return runtimes.Usage{}, fmt.Errorf("ask what container %s uses: %w", details.ID, plain(err))
 	}
 	if stats.Read.IsZero() {
-		return r.traffic(ctx, details), runtimes.ErrNotRunning
+		return runtimes.Usage{}, runtimes.ErrNotRunning
 	}
 	// Cache that the kernel can take back is left out, under its name in either version of cgroups.
 	memory := stats.MemoryStats
 	cache := min(memory.Usage, cmp.Or(memory.Stats["total_inactive_file"], memory.Stats["inactive_file"]))
-	usage := r.traffic(ctx, details)
-	usage.At, usage.CPU, usage.MemoryBytes = stats.Read, time.Duration(stats.CPUStats.CPUUsage.TotalUsage), int64(memory.Usage-cache)
-	usage.Started, _ = time.Parse(time.RFC3339Nano, details.State.StartedAt) // the engine writes it so
+	usage := runtimes.Usage{At: stats.Read, CPU: time.Duration(stats.CPUStats.CPUUsage.TotalUsage), MemoryBytes: int64(memory.Usage - cache)}
 	if mode := details.HostConfig.NetworkMode; !mode.IsContainer() && !mode.IsHost() {
 		for _, network := range stats.Networks {
 			usage.Link = details.ID + details.State.StartedAt
