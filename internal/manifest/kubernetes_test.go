@@ -105,9 +105,10 @@ func TestWhatAWorkloadBecomes(t *testing.T) {
 		{deployment + inContainer + "args: [kill $$$$, $$(A), $(A)]", `{"args": ["kill $$", "$$(A)", "$(A)"]}`},
 		{
 			statefulSet + cpu + "\n" + inContainer + "env: [{name: N, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: I, valueFrom: {fieldRef: {fieldPath: status.podIP}}}," +
+				"{name: P, valueFrom: {fieldRef: {fieldPath: status.phase}}}," +
 				"{name: S, valueFrom: {secretKeyRef: {name: a.b, key: k}}}, {name: C, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: 1m}}}, {name: H, value: $(N).x}]",
-			`{"env": {"N": "web-$(SKERRY_REPLICA)", "H": "web-$(SKERRY_REPLICA).x", "C": "1000"}, "envValueFrom": {"S": {"secretKeyRef": {"name": "a.b", "key": "k"}}}}`,
-			`a task has no "status.podIP", so "I" is not set`,
+			`{"env": {"I": "$(SKERRY_ADDRESS)", "N": "web-$(SKERRY_REPLICA)", "H": "web-$(SKERRY_REPLICA).x", "C": "1000"}, "envValueFrom": {"S": {"secretKeyRef": {"name": "a.b", "key": "k"}}}}`,
+			`a task has no "status.phase", so "P" is not set`,
 		},
 		{
 			deployment + inContainer + "securityContext: {runAsUser: 2, readOnlyRootFilesystem: yes}\n" + inPod + "securityContext: {runAsUser: 1, fsGroup: 3, seccompProfile: {type: RuntimeDefault}, seLinuxOptions: {}}",
