@@ -97,7 +97,9 @@ func (d *Dev) startAgents(ctx context.Context, config DevConfig) error {
 	}
 	var warning sync.Once
 	network := executor.NetworkConfig{LAN: "127.0.0.1", Trial: func(reason string) {
-		warning.Do(func() { config.Log.Warn("tasks are not isolated, and have no addresses or names of their own", "reason", reason) })
+		warning.Do(func() {
+			config.Log.Warn("tasks are not isolated, and have no addresses or names of their own", "reason", reason)
+		})
 	}}
 	var starting errgroup.Group
 	starting.SetLimit(joinsAtOnce)
