@@ -1,9 +1,12 @@
 package ingest_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -47,21 +50,21 @@ func TestUsageCountsOnceThroughACutARepeatAndARebuild(t *testing.T) {
 	config := servertest.Defaults(t)
 	config.NATS, config.Postgres, config.UsageEvery = servertest.NATS(t), servertest.Postgres(t), time.Second
 	f := startWith(t, config)
-	n, bytes := f.NewNode("a/1"), new(atomic.Int64)
-	n.Config.OpenRuntime = func(runtimes.Owner) (runtimes.Runtime, error) { return counted{n.Machine, bytes}, nil }
+	n, moved := f.NewNode("a/1"), new(atomic.Int64)
+	n.Config.OpenRuntime = func(runtimes.Owner) (runtimes.Runtime, error) { return counted{n.Machine, moved}, nil }
 	n.Start(t)
 	task := f.Deploy("acme/web", "replicas: 1")[0].ID
 	const sums = "SELECT tenant, app, task, site, node, sum(bytes_in), sum(bytes_out), sum(cpu_seconds)::float FROM report.task_usage GROUP BY 1, 2, 3, 4, 5"
 	total := func(n int) string { return fmt.Sprintf(`[["acme","web",%q,"a","1",%d,%d,%d]]`, task, n, 2*n, n/1000) }
-	bytes.Store(1000)
+	moved.Store(1000)
 	f.awaitRows(sums, total(1000))
 
 	f.Stop()
-	bytes.Store(3000)
+	moved.Store(3000)
 	spool := filepath.Join(n.Config.DataDir, "usage")
 	await.True(t, "periods are spooled", func() (bool, []os.DirEntry) { files, _ := os.ReadDir(spool); return len(files) > 1, files })
 	n.Stop()
-	bytes.Store(4000)
+	moved.Store(4000)
 	kept := t.TempDir()
 	if err := os.CopyFS(kept, os.DirFS(spool)); err != nil {
 		t.Fatal(err)
@@ -77,7 +80,7 @@ func TestUsageCountsOnceThroughACutARepeatAndARebuild(t *testing.T) {
 	}
 	n.Start(t)
 	await.True(t, "the spool is sent", func() (bool, []os.DirEntry) { files, _ := os.ReadDir(spool); return len(files) == 0, files })
-	bytes.Store(5000)
+	moved.Store(5000)
 	f.Deploy("acme/web", "replicas: 0")
 	f.awaitRows(sums, total(5000))
 	n.Stop()
@@ -131,6 +134,19 @@ func TestUsageOfATaskThatTheDoorHasForgottenFindsItsOwnerAndExpires(t *testing.T
 	const all = "SELECT tenant, app, node, bytes_in, cpu_seconds::float FROM report.task_usage"
 	f.awaitRows(all, `[["acme","web","1",null,2]]`)
 	f.awaitRows("SELECT count(*) FROM report.line_usage", "[[0]]")
+
+	// A restore leaves the stream, from which an empty database gets the rows.
+	backup, err := f.Backup(t.Context(), true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	data, _ := io.ReadAll(backup) // what is cut short is refused
+	if _, err := f.Restore(t.Context(), bytes.NewReader(data)); errors.Join(err, backup.Close()) != nil {
+		t.Fatal(err)
+	}
+	f.awaitRows("SELECT count(*) FROM report.events WHERE type = 'fleet.restored'", "[[1]]")
+	f.own("DROP SCHEMA projection, report CASCADE")
+	f.awaitRows(all, `[["acme","web","1",null,2]]`)
 
 	// Rows outlast their messages, also through a rebuild, but not the history.
 	if err := f.bus.Purge(t.Context(), schemas.StreamUsage, "", 99); err != nil {
