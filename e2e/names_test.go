@@ -22,7 +22,7 @@ func TestTheTidesExamplesFindTheirPartsByName(t *testing.T) {
 		if err := os.WriteFile(file, text, 0o644); err != nil {
 			t.Fatal(err)
 		}
-		f.skerry("apply", "-n", form, "-f", file, "--wait", "--timeout", "90s")
+		f.skerry("apply", "-n", form, "-f", file, "--wait", "--timeout", "45s")
 		if page, err := get("http://" + host.Address + ":8081/"); page != "high water" {
 			t.Errorf("%s serves %q, %v", form, page, err)
 		}

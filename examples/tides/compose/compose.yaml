@@ -10,7 +10,7 @@ services:
     networks: [quay]
   board:
     image: busybox:1.37
-    command: [sh, -c, 'trap exit TERM; httpd -p 80 -h /tmp; while :; do wget -q -T 2 -O /tmp/new http://tide_gauge:8000/ && mv /tmp/new /tmp/index.html; sleep 2 & wait; done']
+    command: [sh, -c, 'trap exit TERM; httpd -p 80 -h /tmp; while :; do timeout 2 wget -q -O /tmp/new http://tide_gauge:8000/ && mv /tmp/new /tmp/index.html; sleep 2 & wait; done']
     ports:
       - 8081:80
     networks: [default, quay]

@@ -46,7 +46,7 @@ spec:
       containers:
         - name: board
           image: busybox:1.37
-          args: [sh, -c, 'trap exit TERM; httpd -p 80 -h /tmp; while :; do wget -q -T 2 -O /tmp/new http://tide/ && mv /tmp/new /tmp/index.html; sleep 2 & wait; done']
+          args: [sh, -c, 'trap exit TERM; httpd -p 80 -h /tmp; while :; do timeout 2 wget -q -O /tmp/new http://tide/ && mv /tmp/new /tmp/index.html; sleep 2 & wait; done']
           ports: [{containerPort: 80, hostPort: 8081}]
           readinessProbe:
             exec: {command: [test, -s, /tmp/index.html]}
