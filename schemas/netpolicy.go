@@ -91,8 +91,8 @@ type Declared struct {
 	Name    string    `json:"name"`
 	Created time.Time `json:"created"`
 	// Apps has those that it selects.
-	Apps     []string `json:"apps,omitempty"`
+	Apps []string `json:"apps,omitempty"`
 	// Unenforced counts the tasks that a NetworkPolicy selects and cannot bind: on nodes that are not routed, or with hostNetwork.
-	Unenforced int `json:"unenforced,omitempty"`
-	Manifest Manifest `json:"manifest"`
+	Unenforced int      `json:"unenforced,omitempty"`
+	Manifest   Manifest `json:"manifest"`
 }

@@ -20,6 +20,7 @@ func (t *tenant) addServices(all []schemas.NamedService) {
 	}
 	slices.SortStableFunc(t.services, func(a, b *service) int { return cmp.Compare(a.Name, b.Name) })
 	for _, s := range t.services {
+		t.translates = t.translates || slices.ContainsFunc(s.Ports, translates)
 		for _, name := range append([]string{s.Name}, s.Aliases...) {
 			t.named[name] = append(t.named[name], s)
 		}
@@ -48,6 +49,9 @@ func translates(port schemas.ServicePort) bool {
 
 // translated has the ports of the group's Services that may lead to another. Of those with one number, the first counts.
 func (g *group) translated() (ports []schemas.ServicePort) {
+	if !g.tenant.translates {
+		return nil
+	}
 	var seen map[schemas.ServicePort]bool
 	for _, s := range g.tenant.services {
 		if len(s.Ports) == 0 || !s.selects(g) {

@@ -36,6 +36,8 @@ type tenant struct {
 	// services are in the order of their names.
 	services []*service
 	named    map[string][]*service
+	// translates is set if any has a port that leads to another.
+	translates bool
 }
 
 type group struct {

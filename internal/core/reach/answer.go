@@ -172,7 +172,7 @@ func (h *hearing) hear(sender, receiver party) {
 		}
 	}
 	if !direct && met.Empty() {
-		h.notef("%s has no such published port, and %s has no other way in unless a router of the site leads it to the task's own address; publish one in spec.ports", receiver.app, sender.title)
+		h.notef("%s has no such published port, and there is no other way in from outside the site's routed nodes but through a router that peers with them; publish one in spec.ports", receiver.app)
 	}
 	if direct || met.Empty() && receiver.Address.IsValid() && sender.actor == nil && sender.address != internet {
 		for _, way := range slices.Backward(h.site.Check(sender.address, receiver.address)) {

@@ -56,7 +56,7 @@ func (in *Inquiry) stage(f finder, site string) *scene {
 	for i := range sc.network.Nodes {
 		n := &sc.network.Nodes[i]
 		if n.Mode != schemas.NetworkRouted {
-			sc.unenforced[n.Host] = fmt.Sprintf("the node %s/%s is %s, not routed, and enforces nothing", site, n.Host, n.Mode)
+			sc.unenforced[n.Host] = fmt.Sprintf("the node %s/%s is not routed (its mode is %s), and enforces nothing", site, n.Host, n.Mode)
 		}
 		if len(n.Addresses) == 0 {
 			n.Addresses = []netip.Addr{unnamed.take()}
