@@ -89,7 +89,7 @@ func (h *hearing) tasks(wanted func(*actor) bool) (parties []party) {
 		}
 		p := party{actor: a, title: a.app.String(), address: a.Address, node: h.nodeOf(a.Host)}
 		if a.supposed() {
-			h.notef("%s has no task, so this goes by its labels, as if it had one there", a.app)
+			h.notef("%s has no task, so this goes by its labels, as if it had one", a.app)
 		}
 		if why, lax := h.unenforced[a.Host]; lax && h.answer.Enforced {
 			h.answer.Enforced = false
