@@ -68,6 +68,7 @@ func TestANodeFollowsItsSitesNetwork(t *testing.T) {
 		t.Fatalf("a change is not signalled: %v", err)
 	}
 
+	c.Put("{apiVersion: skerry/v1, kind: AddressPool, metadata: {name: p}, spec: {cidr: 10.88.0.0/16}}")
 	c.Put("{apiVersion: skerry/v1, kind: App, metadata: {name: web}, spec: {image: x}}")
 	var services []string
 	for n := range 500 {

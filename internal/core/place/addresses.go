@@ -97,12 +97,13 @@ func (p *pass) starve(n *node) {
 	}
 }
 
-// spare finds the lowest block that has never been used or, failing that, one that its last site has let go.
+// spare finds the next block that has never been used or, failing that, one that its last site has let go.
 func (p *pass) spare(from *supply) (state.BlockID, bool) {
 	for at := &from.next; at.pool < len(from.pools); at.pool, at.block = at.pool+1, 0 {
-		first, _ := state.BlockOf(from.pools[at.pool].Addr())
-		for ; at.block < 1<<(schemas.BlockBits-from.pools[at.pool].Bits()); at.block++ {
-			id := first + state.BlockID(at.block*state.BlockSize)
+		pool := from.pools[at.pool]
+		base, _ := state.BlockOf(pool.Addr())
+		for first, count := p.State.FirstBlock(pool), 1<<(schemas.BlockBits-pool.Bits()); at.block < count; at.block++ {
+			id := base + state.BlockID((first+at.block)%count*state.BlockSize)
 			if _, retired := p.State.Retired[id]; !retired && !p.State.Owned[id] && !p.claimed[id] && !id.Within(from.avoid) {
 				return id, true
 			}

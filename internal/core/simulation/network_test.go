@@ -120,9 +120,25 @@ func TestNodesTakeBlocksUntilThePoolIsDry(t *testing.T) {
 	w.expectPending("web", 0, "")
 }
 
+func TestTwoFleetsBeginAtDifferentBlocks(t *testing.T) {
+	var addresses []netip.Addr
+	for _, fleet := range []string{"one", "two"} {
+		w := newWorld(t, "a/1")
+		w.state.Fleet.ID, w.placer = fleet, place.New()
+		w.apply("web", "replicas: 1")
+		w.expect("web", "1")
+		w.expectWithin("web", "10.88.0.0/13")
+		addresses = append(addresses, w.tasksOf("web")[0].Address())
+	}
+	if addresses[0] == addresses[1] {
+		t.Errorf("both give %s", addresses[0])
+	}
+}
+
 func TestABlockAvoidsItsSitesLANAndLeavesWithItsPool(t *testing.T) {
 	w := newWorld(t, "a/1")
 	w.nodes[0].resource.Network = &schemas.NodeNetwork{Mode: schemas.NetworkRouted, Address: "10.88.0.7/24", Port: 179, Addresses: []string{"10.88.1.9"}}
+	w.pool("p", "cidr: 10.88.0.0/16")
 	w.settle()
 	w.apply("web", "replicas: 2")
 	w.expect("web", "2")
@@ -244,7 +260,7 @@ func TestASitesNetworkChangesOnlyWithWhatItHolds(t *testing.T) {
 	w.apply("web", "nodeSelector: {skerry/site: a}, ports: [{name: http, containerPort: 80, private: true}]")
 	w.expect("web", "1 0")
 	task := w.tasksOf("web")[0]
-	if endpoint := task.View().Endpoints["http"]; endpoint != "10.88.0.1:80" || !w.state.SiteNetwork("a").Tenants[0].Groups[0].Tasks[0].Started {
+	if endpoint := task.View().Endpoints["http"]; endpoint != task.Placement.Address+":80" || !w.state.SiteNetwork("a").Tenants[0].Groups[0].Tasks[0].Started {
 		t.Errorf("the endpoint is %s, and the network %+v", endpoint, w.state.SiteNetwork("a"))
 	}
 	for _, text := range []string{

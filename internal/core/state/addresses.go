@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/binary"
 	"encoding/json"
+	"hash/crc32"
 	"maps"
 	"net/netip"
 	"slices"
@@ -68,6 +69,15 @@ type Pool struct {
 }
 
 var defaultPools = []netip.Prefix{netip.MustParsePrefix("10.88.0.0/13"), netip.MustParsePrefix("10.80.0.0/13")}
+
+// FirstBlock counts the blocks of a pool that come before the first to be used. Each fleet begins
+// the default pool at a place of its own, so that two on one machine or LAN hardly ever meet.
+func (s *State) FirstBlock(pool netip.Prefix) int {
+	if pool != defaultPools[0] {
+		return 0
+	}
+	return int(crc32.ChecksumIEEE([]byte(s.Fleet.ID)) % (1 << (schemas.BlockBits - pool.Bits())))
+}
 
 // PoolsOf has, in the order of their use, the pools that name a site or else those that name none.
 func (s *State) PoolsOf(site string) (pools []netip.Prefix, own bool) {
