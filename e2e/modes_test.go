@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -138,6 +139,58 @@ func TestDevOnDockerIsRoutedOrElseWarnsOnce(t *testing.T) {
 		skerry("", "dev", "clean", "--data-dir", dir)
 		if _, err := os.Stat(dir); err == nil || footprint(t, host) != pristine {
 			t.Errorf("dev clean left its folder (%v), or:\n%s\nwhere there was:\n%s", err, footprint(t, host), pristine)
+		}
+	}
+}
+
+func TestATaskWaitsForItsRulesAndGetsItsNetworkBackWithoutTheCentre(t *testing.T) {
+	t.Parallel()
+	need.Programs(t, "nft")
+	f, host := startCentre(t, "--postgres", "off", "--offer-every", "1s", "--lost-after", "10m"), testhost.NewHost(t)
+	a := f.join(host, "a", host.Socket)
+	f.apply("solo", idle+", whenDisconnected: stop, volumes: [{name: data, local: {}}], volumeMounts: [{name: data, mountPath: /data}]")
+	tasks := f.deploy("web", busyboxImage+", "+serving)
+	f.awaitTasks("solo", 1, nil)
+
+	// Only its owner can change such a table, which goes when that ends.
+	table, seize := shell(t, host, "nft list tables | grep skerry"), host.Command("nft", "-i")
+	input, err := seize.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	owner := testhost.Start(t, seize)
+	_, _ = fmt.Fprintf(input, "delete %s; add %[1]s { flags owner; }\n", table)
+	f.awaitNode("a", func(n schemas.Node) bool { return strings.Contains(n.Resource.Trouble, "rules cannot be installed") })
+	host.Docker("kill", tasks[0].RuntimeID)
+	f.awaitTask("web", "is blocked", func(task schemas.Task) bool {
+		return task.State == schemas.TaskBlocked && strings.Contains(task.Message, "network")
+	})
+	if running := host.Containers("skerry.app=web"); len(running) > 0 {
+		t.Errorf("%q runs without its rules", running)
+	}
+	owner.Kill()
+	f.awaitNode("a", isReady)
+	awaitPages(t, tasks)
+	f.server.Stop()
+
+	// As in a reboot, with the agent up before Docker.
+	a.Kill()
+	host.StopEngine()
+	shell(t, host, "nft flush ruleset")
+	a.start()
+	a.awaitLog("the runtime does not answer")
+	host.StartEngine()
+	awaitPages(t, tasks)
+
+	taskPlace(host, tasks[0]).run(t, "ip", "link", "del", "eth0")
+	awaitPages(t, tasks)
+	taskPlace(host, tasks[0]).awaitName(t, "web", tasks[0].Address)
+
+	a.Stop()
+	output, err := host.Command(filepath.Join(bin, "skerry-agent"), "reset", "--data-dir", a.args[slices.Index(a.args, "--data-dir")+1]).CombinedOutput()
+	for _, want := range []string{"Removed 2 tasks", "Ended the watchdog", "docker volume rm " + host.Docker("volume", "ls", "-q") + "\n"} {
+		if err != nil || !strings.Contains(string(output), want) {
+			t.Errorf("reset says %q, %v; want %q", output, err, want)
 		}
 	}
 }

@@ -59,8 +59,8 @@ func TestAFullDiskLosesTheLeastRecentlyUsedOfSkerrysOwnImages(t *testing.T) {
 	fill(87)
 	a.awaitLog("removed an unused image")
 	f.skerry("top") // this takes longer than the rest of the pass
-	left("borrowed", "held", "local/busybox", "newer", "running", "stranger")
+	left("borrowed", "held", "local/busybox", "newer", "running", "skerry.invalid/holder", "stranger")
 	fill(98)
 	a.awaitLog("no unused image of this node's is left")
-	left("borrowed", "held", "local/busybox", "running", "stranger")
+	left("borrowed", "held", "local/busybox", "running", "skerry.invalid/holder", "stranger")
 }

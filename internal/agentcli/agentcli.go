@@ -23,6 +23,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/internal/version"
+	"github.com/skerry-edge/skerry/schemas"
 	"github.com/skerry-edge/skerry/services/executor"
 )
 
@@ -121,6 +122,9 @@ func (o *options) complete() (err error) {
 			return fmt.Errorf("--router: %w", err)
 		}
 		c.Network.Routers = append(c.Network.Routers, router)
+	}
+	if (c.Runtime == choose.Process || c.Runtime == choose.Sim) && (c.Network.Mode == schemas.NetworkRouted || len(o.routers) > 0) {
+		return fmt.Errorf("the tasks of the %s runtime have no network of their own; use --runtime docker, or leave out --network routed and --router", c.Runtime)
 	}
 	c.OpenRuntime, c.Simulated = choose.Opener(c.Runtime, c.DataDir), c.Runtime == choose.Sim
 	if c.Watchdog, err = WatchdogCommand(); err != nil {

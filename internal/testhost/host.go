@@ -25,9 +25,11 @@ type Host struct {
 	// Name is also that of its namespace, and of its port on the switch.
 	Name, Address string
 	// Socket is the engine's, as DOCKER_HOST takes it.
-	Socket string
-	t      testing.TB
-	config string
+	Socket     string
+	t          testing.TB
+	config     string
+	engine     *Process
+	engineArgs []string
 }
 
 // NewMachine is a host without Docker.
@@ -66,15 +68,25 @@ func NewHost(t testing.TB, flags ...string) *Host {
 	if err := os.WriteFile(filepath.Join(dir, "daemon.json"), []byte(settings), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	Start(t, h.Command("dockerd", append([]string{
+	h.engineArgs = append([]string{
 		"--config-file", dir + "/daemon.json", "--data-root", dir + "/data", "--exec-root", dir + "/x", "--pidfile", dir + "/pid",
 		"--host", h.Socket, "--cgroup-parent", cgroup, "--dns", Switch, "--insecure-registry", "10.77.0.0/24", "--log-level", "error",
-	}, flags...)...))
-	await.NoError(t, "Docker answers", func() error { return h.Command("docker", "version").Run() })
-	t.Cleanup(func() { _ = h.Command("sh", "-c", "docker ps -aq | xargs -r docker rm -f").Run() })
+	}, flags...)
+	h.StartEngine()
 	h.Import(Busybox, nil)
 	return h
 }
+
+// StartEngine undoes StopEngine.
+func (h *Host) StartEngine() {
+	h.t.Helper()
+	h.engine = Start(h.t, h.Command("dockerd", h.engineArgs...))
+	await.NoError(h.t, "Docker answers", func() error { return h.Command("docker", "version").Run() })
+	h.t.Cleanup(func() { _ = h.Command("sh", "-c", "docker ps -aq | xargs -r docker rm -f").Run() })
+}
+
+// StopEngine stops it, and with it the containers.
+func (h *Host) StopEngine() { h.engine.Stop() }
 
 // Command runs on the host, and uses its engine.
 func (h *Host) Command(program string, args ...string) *exec.Cmd {

@@ -35,7 +35,7 @@ const (
 
 // NetworkConfig says how a node connects its tasks.
 type NetworkConfig struct {
-	// Mode is routed or shared, or empty for routed if the runtime has containers.
+	// Mode is shared, or else routed or empty, which give way to what the runtime can do.
 	Mode schemas.NetworkMode
 	// LAN is an address or an interface, or empty for the address on the route to the centre.
 	LAN     string
@@ -142,14 +142,11 @@ func (a *Agent) prepareNetwork() (err error) {
 		return err
 	}
 	routable, ok := a.runtime.(runtimes.Routable)
-	if ok {
-		routable.UseNetwork(n)
-		return n.loadView(a.self.Node)
+	if !ok {
+		return nil
 	}
-	if c := a.config.Network; c.Mode == schemas.NetworkRouted || len(c.Routers) > 0 {
-		return fmt.Errorf("the tasks of the %s runtime have no network of their own; use --runtime docker, or leave out --network routed and --router", a.config.Runtime)
-	}
-	return nil
+	routable.UseNetwork(n)
+	return n.loadView(a.self.Node)
 }
 
 // decideMode does so once. It fails if that needs a runtime that does not answer.
