@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-placement bench-fleet
+.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -48,6 +48,10 @@ chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (
 bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 11 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
+
+bench-network: ## Measure tenant networks: throughput, blocks of ports, caps and memory (as root; 6 minutes)
+	@scripts/test-needs
+	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Network -benchtime 1x -timeout 30m ./e2e
 
 bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 15 minutes)
 	go build -o bin/ ./cmd/skerry ./e2e/bench
