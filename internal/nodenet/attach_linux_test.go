@@ -198,7 +198,7 @@ func TestPrivateAddressesHaveLinksOfTheirOwn(t *testing.T) {
 	const names = 62 * 62 * 62 * 62 * 62
 	var runs []run
 	for _, block := range blocks("10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 198.18.0.0/15") {
-		r := blockRun(block)
+		r := blockRuns([]netip.Prefix{block})[0]
 		runs = append(runs, run{r.low % names, r.high % names})
 		if name := owner("01234567").link(block.Addr()); len(name) != 15 || !containersLink.MatchString(name) || r.high%names < r.low%names {
 			t.Errorf("%s has the link %q", block, name)

@@ -1,6 +1,7 @@
 package nodenet
 
 import (
+	"encoding/binary"
 	"maps"
 	"net/netip"
 	"slices"
@@ -42,7 +43,7 @@ func (n *network) policyRules(plan netpolicy.Plan, salt string) firewall {
 		ruleset: &ruleset{salt: salt, chains: map[string]*chain{}, sets: map[string]set{}}, network: n, plan: plan,
 		fromTask: inLink.is([]byte(n.owner.links())), toTask: outLink.is([]byte(n.owner.links())),
 	}
-	f.own, f.site = f.blocks("own", plan.Own), f.blocks("site", plan.Own, plan.Others)
+	f.own, f.site = f.intervals("own", nftables.TypeIPAddr, blockRuns(plan.Own)), f.intervals("site", nftables.TypeIPAddr, blockRuns(plan.Own, plan.Others))
 	links := set{key: nftables.MustConcatSetType(nftables.TypeIFName, nftables.TypeIPAddr)}
 	for _, address := range planned(plan) {
 		links.elements = append(append(links.elements, nameBytes(n.owner.link(address))...), address.AsSlice()...)
@@ -96,8 +97,27 @@ func (f firewall) guard() {
 	c.add(f.fromTask, goTo("guard_task"))
 	c.add(inLink.named("lo"), accept)
 	c.add(ipv4, source.between(netpolicy.Gateway.AsSlice(), netpolicy.Self.AsSlice()), drop)
-	c.add(ipv4, source.in(f.own), drop)
-	c.add(ipv4, source.in(f.site), astray, drop)
+	for _, own := range fromBlocks(f.own, f.plan.Own) {
+		c.add(ipv4, own, drop)
+	}
+	for _, site := range fromBlocks(f.site, f.plan.Own, f.plan.Others) {
+		c.add(ipv4, site, astray, drop)
+	}
+}
+
+// fromBlocks returns tests of which one matches a source in the blocks, which are also in a set.
+// Every packet meets them, and a few comparisons cost less than a lookup.
+func fromBlocks(set string, blocks ...[]netip.Prefix) []clause {
+	const few = 3
+	runs := blockRuns(blocks...)
+	if len(runs) > few {
+		return []clause{source.in(set)}
+	}
+	var tests []clause
+	for _, r := range runs {
+		tests = append(tests, source.between(binary.BigEndian.AppendUint32(nil, r.low), binary.BigEndian.AppendUint32(nil, r.high)))
+	}
+	return tests
 }
 
 func (f firewall) forward() {

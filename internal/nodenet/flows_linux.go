@@ -30,11 +30,7 @@ func (f flow) involves(is func(netip.Addr) bool) bool {
 }
 
 func inBlocks(blocks ...[]netip.Prefix) func(netip.Addr) bool {
-	var runs []run
-	for _, block := range slices.Concat(blocks...) {
-		runs = append(runs, blockRun(block))
-	}
-	runs = merged(runs)
+	runs := blockRuns(blocks...)
 	return func(address netip.Addr) bool {
 		at := number(address)
 		return slices.ContainsFunc(runs, func(r run) bool { return r.low <= at && at <= r.high })

@@ -183,6 +183,10 @@ func TestForgedSourcesAreDropped(t *testing.T) {
 		}
 	}
 	try(false)
+	// Many blocks are looked up in a set.
+	s.planA.Own, s.planA.Others = blocks("10.88.0.0/26 10.88.2.0/26 10.88.3.0/26 10.88.4.0/26"), blocks("10.88.1.0/26")
+	s.a.enforce(s.planA)
+	try(false)
 	s.a.sh("nft flush ruleset")
 	try(true)
 }

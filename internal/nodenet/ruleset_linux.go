@@ -151,17 +151,13 @@ func (r *ruleset) addresses(prefix string, addresses []netip.Addr) string {
 	return r.set(prefix, s)
 }
 
-func blockRun(block netip.Prefix) run {
-	low := number(block.Masked().Addr())
-	return run{low, low | math.MaxUint32>>block.Bits()}
-}
-
-func (r *ruleset) blocks(prefix string, blocks ...[]netip.Prefix) string {
+func blockRuns(blocks ...[]netip.Prefix) []run {
 	var runs []run
 	for _, block := range slices.Concat(blocks...) {
-		runs = append(runs, blockRun(block))
+		low := number(block.Masked().Addr())
+		runs = append(runs, run{low, low | math.MaxUint32>>block.Bits()})
 	}
-	return r.intervals(prefix, nftables.TypeIPAddr, runs)
+	return merged(runs)
 }
 
 // peers matches the addresses in ranges.
