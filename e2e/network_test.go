@@ -420,7 +420,7 @@ func (s *site) reset(t *testing.T) {
 		got, want := footprint(t, a.host), s.pristine[name]
 		if name != "n3" {
 			// The flush took Docker's rules too.
-			want = want[:strings.Index(want, "firewall")] + "firewall"
+			want = strings.SplitAfter(want, "firewall")[0]
 		}
 		if got != want {
 			t.Errorf("%s has:\n%s\nand had:\n%s", name, got, want)
