@@ -125,7 +125,7 @@ type Port struct {
 	HostIP   string   `json:"hostIP,omitempty"`
 	Count    int      `json:"count,omitempty"`
 	Protocol Protocol `json:"protocol,omitempty"`
-	// Private keeps it from being published, where the task has an address of its own.
+	// Private keeps it from being published. Without an address of its own, a container has it at its node's loopback.
 	Private bool `json:"private,omitempty"`
 }
 

@@ -61,6 +61,8 @@ type SiteNode struct {
 	// Speaker and Key are set if it is routed.
 	Speaker netip.AddrPort `json:"speaker,omitzero"`
 	Key     []byte         `json:"key,omitempty"`
+	// LANBits is the prefix length of the Speaker's address.
+	LANBits int            `json:"lanBits,omitempty"`
 	Blocks  []netip.Prefix `json:"blocks,omitempty"`
 	// Addresses has all that it is known by: on the LAN, on its lines and otherwise. None is a loopback address.
 	Addresses []netip.Addr `json:"addresses,omitempty"`
@@ -104,6 +106,8 @@ type SiteTask struct {
 	// Address is unset if it has none of its own, as with hostNetwork or on a node that is not routed.
 	Address   netip.Addr `json:"address,omitzero"`
 	HostPorts []int      `json:"hostPorts,omitempty"`
+	// Lines has the addresses at which its ports are published, if that is not all of its node's.
+	Lines []netip.Addr `json:"lines,omitempty"`
 	// Started is set once its node has run it, and so has found its host ports free. It is kept only of a task with ports.
 	Started bool `json:"started,omitempty"`
 }

@@ -114,7 +114,7 @@ func checkTenantNetwork(objects []*schemas.Manifest) error {
 		_ = json.Unmarshal(m.Spec, &spec) // it was admitted
 		for _, port := range spec.Ports {
 			if target, _ := port.TargetPort.Int(); target != port.Port {
-				translated[schemas.ServicePort{Protocol: port.Protocol, Port: port.Port}] = true
+				translated[schemas.ServicePort{Protocol: port.Protocol, Port: port.Port, TargetPort: port.TargetPort}] = true
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func checkTenantNetwork(objects []*schemas.Manifest) error {
 	case terms > maxPolicyTerms:
 		return over(terms, maxPolicyTerms, "terms in its NetworkPolicies (the labels of selectors, and each rule's peers times its ports)", "use wider selectors, and ranges of addresses and ports")
 	case len(translated) > maxTranslated:
-		return over(len(translated), maxTranslated, "different Service ports with another targetPort", "give some the same number as their targetPort")
+		return over(len(translated), maxTranslated, "different pairs of a Service port and another targetPort", "give some the same number as their targetPort")
 	}
 	return nil
 }

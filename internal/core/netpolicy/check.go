@@ -138,7 +138,7 @@ func published(sender end, at netip.Addr, p publication) Way {
 	case sender.task == nil:
 	case sender.task.node == p.task.node:
 		way.Egress = sender.rules(schemas.Egress, receiver).within(way.Ports, way.Shift)
-	case at != p.task.node.Speaker.Addr():
+	case at != p.task.node.Speaker.Addr() || !sender.task.node.beside(p.task.node):
 		sender = end{address: sender.task.node.lan()}
 	}
 	way.Ingress = receiver.admits(sender, true).within(way.Ports, way.Shift)

@@ -95,7 +95,7 @@ func (q query) relative(name string) Answer {
 	return q.answer(members, rest, nil)
 }
 
-// members has the tasks of a name. Of another tenant's it has only those that the asker may reach.
+// members has the tasks of a name. Of another tenant's it has only those that let the asker in.
 func (q query) members(name string) (members []member, cname string, found bool) {
 	services := q.tenant.named[name]
 	if q.foreign() {
@@ -116,8 +116,14 @@ func (q query) members(name string) (members []member, cname string, found bool)
 			continue
 		}
 		found = true
+		// Those of a group that have addresses all have the same policies.
+		welcome, asked := !q.foreign(), !q.foreign()
 		for i := range g.tasks {
-			if t := &g.tasks[i]; t.reachedAt().IsValid() && (!q.foreign() || q.asker.reaches(t)) {
+			t := &g.tasks[i]
+			if t.number != 0 && !asked {
+				welcome, asked = t.welcomes(q.asker), true
+			}
+			if t.number != 0 && welcome || t.number == 0 && t.reachedAt().IsValid() && (!q.foreign() || t.welcomes(q.asker)) {
 				members = append(members, member{t, by})
 			}
 		}
@@ -167,7 +173,7 @@ func (m member) port(name *portName) int {
 	return 0
 }
 
-// reverse names a task that the asker may reach, or is of its tenant.
+// reverse names a task that lets the asker in, or is of its tenant.
 func (s *Site) reverse(q query, reversed string) Answer {
 	parts := strings.Split(reversed, ".")
 	slices.Reverse(parts)
@@ -176,7 +182,7 @@ func (s *Site) reverse(q query, reversed string) Answer {
 	if address == Self {
 		t = q.asker
 	}
-	if t == nil || t.group.tenant != q.tenant && !q.asker.reaches(t) {
+	if t == nil || t.group.tenant != q.tenant && !t.welcomes(q.asker) {
 		return Answer{}
 	}
 	// A Service of the app's name may stand for other tasks, so one that selects this task is preferred.
@@ -187,17 +193,12 @@ func (s *Site) reverse(q query, reversed string) Answer {
 	return Answer{Found: true, Names: []string{t.fullName(name)}}
 }
 
-// reaches reports whether t may connect, on any port, to the address that another's names give.
-func (t *task) reaches(other *task) bool {
-	sender := end{t.Address, t}
-	if other.number != 0 {
-		way := direct(sender, end{other.Address, other})
-		return !way.Open().Empty()
+// welcomes reports whether t lets another task in on any port, at the address that its names give.
+func (t *task) welcomes(sender *task) bool {
+	if t.number != 0 {
+		return !end{t.Address, t}.admits(end{sender.Address, sender}, false).Ports.Empty()
 	}
-	return slices.ContainsFunc(other.published(), func(p publication) bool {
-		way := published(sender, other.reachedAt(), p)
-		return p.at(other.reachedAt()) && !way.Open().Empty()
-	})
+	return slices.ContainsFunc(t.published(), func(p publication) bool { return p.at(t.reachedAt()) })
 }
 
 // reachedAt is the task's address or, if it has none, its node's. It is unset if the node maps the task's ports to others.

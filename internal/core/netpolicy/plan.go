@@ -23,7 +23,7 @@ type Plan struct {
 	Own, Others []netip.Prefix
 	// Hosts has the addresses of the site's nodes, each once.
 	Hosts []Host
-	// Published is the node's own, at any of the machine's addresses.
+	// Published has the ports of the node's tasks that have no address, at any of the machine's.
 	Published []schemas.PortSpan
 	// Tasks has the addresses of all the site's, in order.
 	Tasks   []netip.Addr
@@ -37,7 +37,7 @@ type Plan struct {
 type Host struct {
 	Address   netip.Addr
 	Published []schemas.PortSpan
-	// Routed is set where a routed node speaks. A task keeps its address on the way there, and takes its node's on the way to any other.
+	// Routed is set where a routed node of the same LAN speaks. A task keeps its address on the way there, and takes its node's on the way to any other.
 	Routed bool
 }
 

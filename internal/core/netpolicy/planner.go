@@ -14,17 +14,22 @@ import (
 // MaxEntries bounds what one tenant's policies come to on one node: over its Groups, each Allow's Peers times its Ports.
 const MaxEntries = 100_000
 
+// allowEntries is what an Allow counts for besides, as it is a rule that each new connection may have to pass.
+const allowEntries = 25
+
 // Plan is what one of the site's nodes enforces. For a host that the site lacks, it has no Groups.
 func (s *Site) Plan(host string) Plan {
 	var plan Plan
 	published, routed := map[netip.Addr][]span{}, map[netip.Addr]bool{}
 	for _, n := range s.nodes {
 		all := n.published()
-		routed[n.Speaker.Addr()] = true
+		routed[n.Speaker.Addr()] = routed[n.Speaker.Addr()] || s.byHost[host].beside(n)
 		if n.Host == host {
 			plan.Own = n.Blocks
 			for _, p := range all {
-				plan.Published = append(plan.Published, p.PortSpan)
+				if p.task.number == 0 {
+					plan.Published = append(plan.Published, p.PortSpan)
+				}
 			}
 			slices.SortStableFunc(plan.Published, schemas.PortSpan.Compare)
 			s.planGroups(n, &plan)
@@ -171,7 +176,7 @@ func (p *planner) allows(t *task, direction schemas.PolicyType) (allows []Allow,
 		if !each.ports.Portless() {
 			allow.Ports = each.ports.Spans()
 		}
-		allows = append(allows, allow)
+		allows, p.entries = append(allows, allow), p.entries+allowEntries
 	}
 	return allows, governed
 }

@@ -50,6 +50,7 @@ func (d dice) rules(field string) string {
 func (d dice) site(t *testing.T) (network *schemas.SiteNetwork, tasks []netip.Addr, ports []int) {
 	network, ports = twoNodes(t, " []"), []int{22, 80, 81, 82, 83}
 	next, picked := []netip.Addr{ip("10.88.0.0"), ip("10.88.0.64")}, 30000
+	network.Nodes[0].LANBits = 32 * d.IntN(2)
 	labels := func() map[string]string { return map[string]string{d.pick("k", "k", "other"): d.pick("x", "z")} }
 	for i := range 3 {
 		tenant := schemas.SiteTenant{Name: fmt.Sprint("t", i), Labels: labels()}
@@ -63,6 +64,7 @@ func (d dice) site(t *testing.T) (network *schemas.SiteNetwork, tasks []netip.Ad
 				task := schemas.SiteTask{Host: network.Nodes[node].Host, Started: d.IntN(5) > 0}
 				if next[node] = next[node].Next(); d.IntN(6) > 0 {
 					task.Address, tasks = next[node], append(tasks, next[node])
+					task.Lines = network.Nodes[node].Addresses[:d.IntN(2)]
 				}
 				for _, port := range group.Ports {
 					task.HostPorts, ports, picked = append(task.HostPorts, picked), append(ports, picked+d.IntN(port.Size())), picked+port.Size()

@@ -2,6 +2,7 @@ package netpolicy
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/match"
@@ -74,8 +75,36 @@ func (g *group) translated() (ports []schemas.ServicePort) {
 	return ports
 }
 
-// aliases leaves out the ports that the task itself declares.
-func (t *task) aliases(translated []schemas.ServicePort) (aliases []Alias) {
+// MaxTranslations bounds the different pairs of a port and its target that one tenant has in a site, as each is a rule on every node.
+const MaxTranslations = 256
+
+// aliases leaves out those past MaxTranslations, which only a target that is named can lead to.
+func (t *task) aliases(translated []schemas.ServicePort) []Alias {
+	return slices.DeleteFunc(t.wantedAliases(translated), func(a Alias) bool {
+		a.Address = netip.Addr{}
+		return !t.group.tenant.translation(a)
+	})
+}
+
+func (t *tenant) translation(kind Alias) bool {
+	t.listing.Do(func() {
+		t.translations = map[Alias]bool{}
+		for _, g := range t.groups {
+			translated := g.translated()
+			for i := range g.tasks {
+				for _, alias := range g.tasks[i].wantedAliases(translated) {
+					if alias.Address = (netip.Addr{}); len(t.translations) < MaxTranslations {
+						t.translations[alias] = true
+					}
+				}
+			}
+		}
+	})
+	return t.translations[kind]
+}
+
+// wantedAliases leaves out the ports that the task itself declares.
+func (t *task) wantedAliases(translated []schemas.ServicePort) (aliases []Alias) {
 	for _, port := range translated {
 		target := t.target(port)
 		for i, own := range t.group.Ports {

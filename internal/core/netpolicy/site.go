@@ -38,6 +38,9 @@ type tenant struct {
 	named    map[string][]*service
 	// translates is set if any has a port that leads to another.
 	translates bool
+	// translations has the Aliases that its tasks may have, without their addresses.
+	listing      sync.Once
+	translations map[Alias]bool
 }
 
 type group struct {
@@ -166,10 +169,17 @@ func (p publication) at(address netip.Addr) bool { return p.IP == "" || p.IP == 
 func (t *task) published() (all []publication) {
 	for i, port := range t.group.Ports {
 		bound, _ := netip.ParseAddr(port.HostIP)
-		hidden := port.Private && t.node.Mode == schemas.NetworkRouted || port.HostIP != "" && (!bound.Is4() || bound.IsLoopback())
+		hidden := port.Private || port.HostIP != "" && (!bound.Is4() || bound.IsLoopback())
 		if t.Started && t.outside(i) != 0 && !hidden {
 			port.Protocol = cmp.Or(port.Protocol, schemas.TCP)
-			all = append(all, publication{port.Span(t.outside(i)), t, i})
+			if port.HostIP != "" || len(t.Lines) == 0 {
+				all = append(all, publication{port.Span(t.outside(i)), t, i})
+				continue
+			}
+			for _, line := range t.Lines {
+				port.HostIP = line.String()
+				all = append(all, publication{port.Span(t.outside(i)), t, i})
+			}
 		}
 	}
 	return all
@@ -180,6 +190,12 @@ func (n *node) published() (all []publication) {
 		all = append(all, t.published()...)
 	}
 	return all
+}
+
+// beside reports whether two nodes are routed and share a LAN, and so have routes to each other's tasks.
+func (n *node) beside(other *node) bool {
+	reaches := func(a, b *node) bool { return netip.PrefixFrom(a.Speaker.Addr(), a.LANBits).Contains(b.Speaker.Addr()) }
+	return n != nil && reaches(n, other) && reaches(other, n)
 }
 
 // lan is the address by which the site knows the node, if it has any.

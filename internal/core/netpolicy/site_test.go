@@ -100,14 +100,15 @@ func (w wire) owner(address netip.Addr) (*schemas.SiteNode, netpolicy.Group) {
 
 // forward translates a packet for a port that a node has published of a task with an address.
 func (w wire) forward(node *schemas.SiteNode, p *packet) bool {
-	if !slices.Contains(node.Addresses, p.to) || !p.within(w.plans[node.Host].Published) {
+	if !slices.Contains(node.Addresses, p.to) {
 		return false
 	}
 	for _, tenant := range w.network.Tenants {
 		for _, group := range tenant.Groups {
 			for _, task := range group.Tasks {
 				for i, port := range group.Ports {
-					if task.Host == node.Host && task.Address.IsValid() && p.within([]schemas.PortSpan{port.Span(task.HostPorts[i])}) {
+					open := task.Started && !port.Private && (port.HostIP != "" || len(task.Lines) == 0 || slices.Contains(task.Lines, p.to))
+					if task.Host == node.Host && task.Address.IsValid() && open && p.within([]schemas.PortSpan{port.Span(task.HostPorts[i])}) {
 						if p.to = task.Address; port.ContainerPort != 0 {
 							p.port = port.ContainerPort
 						}
@@ -147,4 +148,16 @@ func TestASiteWithNothingInItPlansAndFindsNothing(t *testing.T) {
 	site := netpolicy.Compile(nil)
 	require.Empty(t, site.Plan("a").Groups)
 	require.Zero(t, site.Lookup(ip("10.88.0.1"), "web", nil))
+}
+
+func TestNamedTargetsMakeOnlySoManyRules(t *testing.T) {
+	network := twoNodes(t, " [{name: t, services: [{name: s, app: web, ports: [{port: 80, targetPort: p}]}], groups: [{app: web, ports: [{name: p}], tasks: []}]}]")
+	group, address := &network.Tenants[0].Groups[0], ip("10.90.0.0")
+	for i := range 2 * netpolicy.MaxTranslations {
+		address = address.Next()
+		group.Tasks = append(group.Tasks, schemas.SiteTask{Host: "a", Address: address, HostPorts: []int{20000 + i}, Started: true})
+	}
+	plan := netpolicy.Compile(network).Plan("a")
+	require.Len(t, plan.Aliases, netpolicy.MaxTranslations)
+	require.Empty(t, plan.Published, "a port that leads to a task's own address is none of the machine's")
 }

@@ -124,7 +124,8 @@ func (p *pass) confirmed(site string) (uint64, schemas.NodeID) {
 	var laggard schemas.NodeID
 	known := p.State.Seq
 	for _, n := range p.bySite[site] {
-		if n.NetworkMode() != schemas.NetworkRouted {
+		// One that has lost its means may still run tasks under its last rules.
+		if mode := n.NetworkMode(); mode != schemas.NetworkRouted && (mode != schemas.NetworkUnable || !slices.ContainsFunc(n.Blocks, state.Block.InUse)) {
 			continue
 		}
 		enforced := p.offers[n.ID].Offer.Network

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/internal/core/observe"
 	"github.com/skerry-edge/skerry/internal/core/place"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
@@ -124,7 +126,7 @@ func TestTwoFleetsBeginAtDifferentBlocks(t *testing.T) {
 	var addresses []netip.Addr
 	for _, fleet := range []string{"one", "two"} {
 		w := newWorld(t, "a/1")
-		w.state.Fleet.ID, w.placer = fleet, place.New()
+		w.state.Fleet.Log, w.placer, w.nodes[0].machine = fleet, place.New(), converge.New(converge.Memory{}, 0)
 		w.apply("web", "replicas: 1")
 		w.expect("web", "1")
 		w.expectWithin("web", "10.88.0.0/13")
@@ -177,6 +179,28 @@ func TestAddressesWaitForANodeThatIsCutOff(t *testing.T) {
 	w.review()
 	w.expectPending("new", 0, "")
 	w.expectWithin("new", "10.1.0.0/26")
+}
+
+func TestARestoredLogGivesNoAddressThatItsLostRecordsDid(t *testing.T) {
+	w := newWorld(t, "a/1", "a/2")
+	w.pool("p", "cidr: 10.1.0.0/16")
+	const first = "nodeSelector: {kubernetes.io/hostname: '1'}"
+	w.apply("old", first)
+	w.expect("old", "1 0")
+	backup, records := thawed(t, w.state), len(w.log)
+	w.apply("lost", "replicas: 70, "+first)
+	w.expect("lost", "70 0")
+
+	w.nodes[1].cut = true
+	w.state, w.log, w.placer, w.observer, w.networks = backup, w.log[:records], place.New(), observe.New(keyLife), nil
+	w.nodes[0].machine, w.nodes[0].containers, w.nodes[0].network = converge.New(converge.Memory{}, 0), nil, enforced{}
+	before := w.state.SiteNetwork("a")
+	w.append(state.Intents, state.Event{Type: schemas.EventFleetResumed, Fleet: new(w.state.Fleet.Renamed("next"))})
+	if after := w.state.SiteNetwork("a"); after.Revision == before.Revision || after.Log == before.Log {
+		t.Errorf("the site's network goes from %d of %s to %d of %s", before.Revision, before.Log, after.Revision, after.Log)
+	}
+	w.apply("new", "replicas: 70, "+first)
+	w.expect("new", "70 0")
 }
 
 // churn scales two apps up and down in a small pool while nodes come and go, and counts the addresses that were given again.
@@ -301,7 +325,19 @@ func TestABlockOfPortsKeepsItsNodeAndNumbers(t *testing.T) {
 			t.Fatalf("after update %d it is on %v, and was on %v", i, where(), before)
 		}
 	}
-	w.apply("cam", "image: z, strategy: {rollingUpdate: {maxUnavailable: 0}}, "+spec)
+	for _, n := range w.nodes {
+		n.broken = true
+	}
+	placed := w.count(schemas.EventTaskPlaced)
+	w.apply("cam", "image: z, "+spec)
+	if w.run(40); w.count(schemas.EventTaskPlaced) != placed+1 {
+		t.Fatalf("an update that cannot start is tried on %v, and was on %v", where(), before)
+	}
+	for _, n := range w.nodes {
+		n.broken = false
+	}
+	w.run(100)
+	w.apply("cam", "image: x, strategy: {rollingUpdate: {maxUnavailable: 0}}, "+spec)
 	w.settle()
 	w.expectPending("cam", 1, "set strategy.rollingUpdate.maxUnavailable to 1")
 	w.apply("cam", "image: z, nodeSelector: {kubernetes.io/hostname: '3'}, "+spec)

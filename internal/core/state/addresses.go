@@ -48,8 +48,11 @@ type Block struct {
 	Freed []uint64 `json:"freed,omitzero"`
 }
 
+// InUse reports whether any task has one of its addresses.
+func (b Block) InUse() bool { return b.Held != 0 }
+
 // FreedAt is 0 for an address that has never been given up.
-func (b *Block) FreedAt(place int) uint64 {
+func (b Block) FreedAt(place int) uint64 {
 	if place < len(b.Freed) {
 		return b.Freed[place]
 	}
@@ -70,13 +73,13 @@ type Pool struct {
 
 var defaultPools = []netip.Prefix{netip.MustParsePrefix("10.88.0.0/13"), netip.MustParsePrefix("10.80.0.0/13")}
 
-// FirstBlock counts the blocks of a pool that come before the first to be used. Each fleet begins
-// the default pool at a place of its own, so that two on one machine or LAN hardly ever meet.
+// FirstBlock counts the blocks of a pool that come before the first to be used. Each log begins the default pool at a place of
+// its own, so that two fleets on one machine hardly ever meet. A restored one does so in any pool, to miss what the last had given.
 func (s *State) FirstBlock(pool netip.Prefix) int {
-	if pool != defaultPools[0] {
+	if pool != defaultPools[0] && len(s.Fleet.Former) == 0 {
 		return 0
 	}
-	return int(crc32.ChecksumIEEE([]byte(s.Fleet.ID)) % (1 << (schemas.BlockBits - pool.Bits())))
+	return int(crc32.ChecksumIEEE([]byte(s.Fleet.Log)) % (1 << (schemas.BlockBits - pool.Bits())))
 }
 
 // PoolsOf has, in the order of their use, the pools that name a site or else those that name none.
@@ -181,6 +184,25 @@ func (s *State) freeAddress(task *Task) {
 	if block.Held, block.Freed = block.Held&^(1<<place), freed; block.Held == 0 {
 		s.retireBlocks(node)
 	}
+}
+
+// doubtAddresses follows a change of log. Records that are lost may have given any address, so all that are free wait to be confirmed.
+func (s *State) doubtAddresses() {
+	freed := slices.Repeat([]uint64{s.Seq}, BlockSize)
+	for _, node := range s.Nodes {
+		node.Blocks = slices.Clone(node.Blocks)
+		for i := range node.Blocks {
+			node.Blocks[i].Freed = freed
+		}
+		s.touch(node)
+	}
+	for id, retired := range s.Retired {
+		s.Retired[id] = Retired{retired.Site, s.Seq}
+	}
+	for site := range s.Networks {
+		s.Networks[site] = s.Seq
+	}
+	s.Readdressed = s.Seq
 }
 
 // retireBlocks takes from a node the empty blocks that it is to use no more.

@@ -43,6 +43,9 @@ func (s *State) applyFleet(writer Writer, a *Applied) bool {
 	case e.Type == schemas.EventLeaderElected:
 		s.Epochs[writer] = s.Seq
 	case e.Fleet != nil && (s.Fleet.ID == "" || e.Type != schemas.EventFleetCreated):
+		if s.Fleet.Log != "" && s.Fleet.Log != e.Fleet.Log {
+			s.doubtAddresses()
+		}
 		if s.Fleet = *e.Fleet; e.Type == schemas.EventFleetRestored {
 			s.Servers = e.Servers
 		}

@@ -69,7 +69,7 @@ func (s *State) reviseNetworks() {
 
 // noteNetwork goes before a node's description is replaced.
 func (s *State) noteNetwork(node *Node, next *schemas.Resource) {
-	sameLine := func(a, b schemas.Line) bool { return a.Address == b.Address }
+	sameLine := func(a, b schemas.Line) bool { return a.ISP == b.ISP && a.Address == b.Address }
 	if old := node.Resource; old == nil || next == nil || !reflect.DeepEqual(old.Network, next.Network) || !slices.EqualFunc(old.Lines, next.Lines, sameLine) {
 		s.Networks[node.ID.Site], s.Readdressed = s.Seq, s.Seq
 	}
@@ -131,7 +131,8 @@ func (s *State) SiteNetwork(site string) *schemas.SiteNetwork {
 			tenant.Groups = append(tenant.Groups, schemas.TaskGroup{App: task.App.Name, Labels: template.Labels, Ports: template.Ports})
 		}
 		tenant.Groups[at].Tasks = append(tenant.Groups[at].Tasks, schemas.SiteTask{
-			ID: task.ID, Host: task.Node.ID.Host, Slot: task.Placement.Slot, Address: task.ownAddress(), HostPorts: task.Placement.HostPorts, Started: task.Started,
+			ID: task.ID, Host: task.Node.ID.Host, Slot: task.Placement.Slot, Address: task.ownAddress(), HostPorts: task.Placement.HostPorts,
+			Lines: task.lines(), Started: task.Started,
 		})
 	}
 	return view
@@ -154,10 +155,21 @@ func (t *Task) ownAddress() netip.Addr {
 	return t.Address()
 }
 
+// lines has the addresses of those that a task with an address of its own has asked for.
+func (t *Task) lines() (addresses []netip.Addr) {
+	for _, isp := range t.Revision.Template.ISPs {
+		if line := t.Node.Line(isp); line >= 0 && t.ownAddress().IsValid() {
+			address, _ := netip.ParseAddr(t.Node.Resource.Lines[line].Address) // the door has checked it
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
 func siteNode(node *Node) schemas.SiteNode {
 	n := schemas.SiteNode{Host: node.ID.Host, Mode: node.NetworkMode(), Addresses: node.Addresses()}
 	if network := node.Resource.Network; n.Mode == schemas.NetworkRouted {
-		n.Speaker, n.Key = netip.AddrPortFrom(node.LAN().Addr(), uint16(network.Port)), network.Key
+		n.Speaker, n.LANBits, n.Key = netip.AddrPortFrom(node.LAN().Addr(), uint16(network.Port)), node.LAN().Bits(), network.Key
 	}
 	for _, block := range node.Blocks {
 		n.Blocks = append(n.Blocks, block.ID.Prefix())

@@ -18,7 +18,8 @@ import (
 )
 
 // SnapshotVersion is the stored format of a Snapshot.
-const SnapshotVersion = 1
+// Version 1 is read too; it had no addresses, and did not say which tasks had started.
+const SnapshotVersion = 2
 
 // Snapshot is a state laid flat, without what can be worked out. It is stored as lines of JSON:
 // the head, and then so many objects, revisions, nodes, apps and tasks. It never changes, and
@@ -261,7 +262,7 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	}
 	p := &Snapshot{}
 	head, data, _ := bytes.Cut(data, []byte("\n"))
-	if err := json.Unmarshal(head, &p.head); err != nil || p.head.Version != SnapshotVersion {
+	if err := json.Unmarshal(head, &p.head); err != nil || p.head.Version < 1 || p.head.Version > SnapshotVersion {
 		return nil, cmp.Or(err, fmt.Errorf("it has format %d, and this program reads %d", p.head.Version, SnapshotVersion))
 	}
 	var errs [5]error
@@ -273,7 +274,15 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 	if text, errs[4] = readLines(text, &p.tasks, n[4]); len(text) > 0 {
 		return nil, errors.New("it goes on after its last task")
 	}
-	return p, cmp.Or(cmp.Or(errs[:]...), p.check())
+	if err := cmp.Or(cmp.Or(errs[:]...), p.check()); err != nil {
+		return nil, err
+	}
+	for i := 0; p.head.Version == 1 && i < len(p.tasks); i++ {
+		task := &p.tasks[i]
+		task.Started = len(task.Placement.HostPorts) > 0 && (task.Status.State == schemas.TaskRunning || !task.ReadySince.IsZero() || !task.Unready.IsZero())
+	}
+	p.head.Version = SnapshotVersion
+	return p, nil
 }
 
 // check makes sure that State finds all that the lines refer to.

@@ -144,6 +144,8 @@ func (t *Task) View() schemas.Task {
 			host, number := cmp.Or(port.HostIP, public), t.Placement.HostPorts[i]
 			if port.Private && own {
 				host, number = view.Address, cmp.Or(port.ContainerPort, number)
+			} else if port.Private && t.Node.Resource.Runtime == "docker" {
+				host = "127.0.0.1"
 			}
 			view.Endpoints[port.Name] = net.JoinHostPort(host, strconv.Itoa(number))
 		}

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/match"
@@ -96,6 +97,8 @@ func (p *planner) retry(group Group, task *state.Task) {
 	if task.Status.State == schemas.TaskBlocked {
 		grace, unstartable = blockedGrace, task.Status.Reason == schemas.ReasonStartFailed
 	}
+	// A block of ports stays where it is for the rollback.
+	unstartable = unstartable && (task.Cause != schemas.CauseUpdate || !slices.ContainsFunc(task.Revision.Template.Ports, func(p schemas.Port) bool { return p.Size() > 1 }))
 	if (p.proven || unstartable && len(p.app.Failed) < maxUnproven) && p.due(task.Troubled.Add(grace)) {
 		p.Retries = append(p.Retries, Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseUnfit, Replaces: task})
 		p.due(p.Now.Add(blockedGrace)) // there may be no node for it yet
