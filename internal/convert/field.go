@@ -25,8 +25,6 @@ type field struct {
 	parts   []*field
 	// holes has the index of each item of a list that is null, and so not among its parts.
 	holes []int
-	// blanks has the name of each field of a mapping that is.
-	blanks []string
 	// read is set if all of it has been dealt with, and entered if some of it has.
 	read, entered bool
 }
@@ -40,8 +38,6 @@ func (f *field) fill(decoded any) {
 			f.parts = append(f.parts, part)
 		} else if index >= 0 {
 			f.holes = append(f.holes, index)
-		} else {
-			f.blanks = append(f.blanks, name)
 		}
 	}
 	switch decoded := decoded.(type) {

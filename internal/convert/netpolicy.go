@@ -43,15 +43,10 @@ func (b *batch) admitNetwork(o *object, spec any) {
 	}
 }
 
-// failHoles refuses each empty item of a list, and each label without a value, as a rule without it may allow anything.
+// failHoles refuses each empty item of a list, as a list of peers or ports without it may allow anything.
 func (f *field) failHoles() {
 	for _, index := range f.holes {
 		(&field{object: f.object, parent: f, index: index}).fail("is empty", "remove its dash, or fill it in")
-	}
-	for _, name := range f.blanks {
-		if f.name == "matchLabels" {
-			(&field{object: f.object, parent: f, name: name, index: -1}).fail("has no value", `give it one, or "" for the empty label`)
-		}
 	}
 	for _, part := range f.parts {
 		part.failHoles()

@@ -75,7 +75,6 @@ func TestAPolicyThatWouldMeanSomethingElseIsRefused(t *testing.T) {
 		"ingress: [{from: [null]}]":                   "spec.ingress[0].from[0]: is empty",
 		"ingress: [{ports: [null]}]":                  "spec.ingress[0].ports[0]: is empty",
 		"ingress: [{from: [{podSelector: }]}]":        "spec.ingress[0].from[0]: is empty",
-		"podSelector: {matchLabels: {app: }}":         "spec.podSelector.matchLabels.app: has no value",
 		"ingress: [{form: []}]":                       "spec.ingress[0].form: unknown field",
 		"podSelector: {matchLabels: {job-name: web}}": "spec.podSelector.matchLabels.job-name: cannot be honoured",
 		"egress: [{ports: [{protocol: SCTP}]}, {ports: [{protocol: SCTP}, {port: 70000}]}]": "spec.egress[1].ports[1].port: 70000 is out of range",
