@@ -3,11 +3,13 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/skerry-edge/skerry/internal/settings"
@@ -66,6 +68,40 @@ func TestAnAgentThatCannotIsolateSaysSoAndChangesNothing(t *testing.T) {
 	if apart.Stop(); shell(t, elsewhere, kernel) != before {
 		t.Errorf("the agent's namespace had:\n%s\nand has:\n%s", before, shell(t, elsewhere, kernel))
 	}
+}
+
+func TestANodeWhoseNetworkCannotBeSetUpIsInTroubleAndKeepsTrying(t *testing.T) {
+	need.Programs(t, "nft")
+	f, host := startSmallFleet(t)
+	var refusing atomic.Bool
+	var refused atomic.Int32
+	a := f.join(host, "a", meddle(t, host, func(w http.ResponseWriter, r *http.Request, engine http.Handler) {
+		if refusing.Load() && strings.Contains(r.URL.RawQuery, "probe") {
+			refused.Add(1)
+			http.Error(w, "no space left", http.StatusInternalServerError)
+			return
+		}
+		engine.ServeHTTP(w, r)
+	}))
+	tasks := f.deploy("web", busyboxImage+", "+serving)
+	a.Stop()
+	shell(t, host, "nft delete $(nft list tables | grep skerry)")
+	refusing.Store(true)
+	a.start()
+	f.awaitNode("a", func(n schemas.Node) bool {
+		return strings.Contains(n.Resource.Trouble, "no space left") && n.Resource.Network.Mode == schemas.NetworkRouted && refused.Load() > 1
+	})
+	refusing.Store(false)
+	f.awaitNode("a", isIn(schemas.NetworkRouted, ""))
+	awaitPages(t, tasks)
+
+	a.Stop()
+	if err := os.WriteFile(filepath.Join(a.args[slices.Index(a.args, "--data-dir")+1], "attachments.json"), []byte(`{"v":1,"da`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	a.start()
+	awaitPages(t, f.deploy("later", busyboxImage+", "+serving))
+	awaitPages(t, tasks)
 }
 
 func TestATaskFollowsItsNodeFromRoutedToSharedAndBack(t *testing.T) {

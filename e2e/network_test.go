@@ -225,6 +225,11 @@ func TestTwoTenantsShareASiteOfThreeHosts(t *testing.T) {
 	s.agents["n3"].host.Reconnect()
 	redA.awaitName(t, "web", web[0].address, web[2].address)
 
+	s.agents["n3"].host.StopEngine()
+	redA.awaitName(t, "web", web[0].address)
+	s.agents["n3"].host.StartEngine()
+	redA.awaitName(t, "web", web[0].address, web[2].address)
+
 	step("holders that go")
 	s.loseHolders(t, redA, redB, later[0])
 	step("reset")
@@ -422,7 +427,8 @@ func (s *site) reset(t *testing.T) {
 			// The flush took Docker's rules too.
 			want = strings.SplitAfter(want, "firewall")[0]
 		}
-		if got != want {
+		// Docker's restart has put its chains in another order.
+		if !sameSet(strings.Split(got, "\n"), strings.Split(want, "\n")) {
 			t.Errorf("%s has:\n%s\nand had:\n%s", name, got, want)
 		}
 	}

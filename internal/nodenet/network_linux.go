@@ -101,7 +101,7 @@ func Open(config Config) (Network, error) {
 	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
 		return nil, err
 	}
-	saved, _, err := loadRecord(config.DataDir)
+	saved, err := loadSoundRecord(config)
 	if err != nil {
 		return nil, err
 	}

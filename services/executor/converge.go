@@ -64,7 +64,7 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 		var memory converge.Memory
 		var wait time.Duration
 		var serving []netip.Addr
-		var listed bool
+		var listed, unknown bool
 		a.locked(func() {
 			a.machine.SetLeases(a.leaseEnds(now))
 			if _, waiting := a.machine.Leased(now); waiting {
@@ -72,6 +72,7 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 			}
 			steps, memory = a.machine.Next(now), a.machine.Memory()
 			serving, listed = a.machine.Serving(now)
+			unknown = a.listFailure != nil
 			if a.ahead {
 				a.network.follow("")
 			} else {
@@ -92,7 +93,10 @@ func (a *Agent) converge(ctx context.Context, saved converge.Memory) {
 		if memory.Command != saved.Command || slices.ContainsFunc(steps.Starts, func(s converge.Start) bool { return s.First }) {
 			save(memory)
 		}
-		if listed {
+		if unknown {
+			serving = a.network.stillLinked(memory.Command)
+		}
+		if listed || unknown {
 			a.network.serve(serving)
 		}
 		a.launch(ctx, steps)
@@ -154,11 +158,9 @@ func (a *Agent) list(ctx context.Context, listing converge.Listing) {
 	})
 }
 
-// containers are unknown until the node knows how it connects them.
+// containers lists them, once it has tried to decide how the node connects them.
 func (a *Agent) containers(ctx context.Context) ([]runtimes.Container, error) {
-	if err := a.decideMode(ctx); err != nil {
-		return nil, err
-	}
+	a.decideMode(ctx)
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	began := time.Now()

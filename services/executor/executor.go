@@ -205,7 +205,7 @@ func (a *Agent) Ready(context.Context) error {
 	case a.linkFailure != nil:
 		return fmt.Errorf("no link to the centre: %w", a.linkFailure)
 	case a.network.mode() == "":
-		return errors.New("it is finding out whether it can isolate tasks")
+		return errors.New("its network is not set up yet")
 	}
 	return nil
 }

@@ -29,9 +29,10 @@ const (
 	modeVersion = 1
 
 	probeTimeout = time.Minute
-	// probeAttempts is how often an engine that answers may fail to run the probe.
-	probeAttempts = 3
+	decideRetry  = 2 * time.Second
 )
+
+var errEngineDown = errors.New("the engine does not answer")
 
 // NetworkConfig says how a node connects its tasks.
 type NetworkConfig struct {
@@ -54,6 +55,8 @@ type storedMode struct {
 	NetworkStatus
 	// InKernel is set from before the node first changes the kernel until that is undone.
 	InKernel bool `json:"inKernel,omitempty"`
+	// Routed is how the node described itself when it was last routed.
+	Routed *schemas.NodeNetwork `json:"routed,omitempty"`
 }
 
 // network is a node's part in its site's network. Until it is routed, it has no links.
@@ -64,8 +67,8 @@ type network struct {
 	// decided is closed once status is set, for good.
 	decided chan struct{}
 	status  NetworkStatus
-	// probeFailures is for the one listing that is under way.
-	probeFailures int
+	// stalledAt is when deciding last failed, for the one listing that is under way.
+	stalledAt time.Time
 	// closed is the last plan's, for the loop that enforces.
 	closed []string
 	// changed wakes the loop that enforces, and fetch the one that fetches.
@@ -149,15 +152,15 @@ func (a *Agent) prepareNetwork() (err error) {
 	return n.loadView(a.self.Node)
 }
 
-// decideMode does so once. It fails if that needs a runtime that does not answer.
-func (a *Agent) decideMode(ctx context.Context) error {
+// decideMode does so once. After a failure that may pass, the node is in trouble, and the next listing tries again.
+func (a *Agent) decideMode(ctx context.Context) {
 	n := a.network
-	if n.mode() != "" {
-		return nil
+	if n.mode() != "" || time.Since(n.stalledAt) < decideRetry {
+		return
 	}
 	status, err := a.findMode(ctx)
-	if err != nil {
-		return err
+	if errors.Is(err, errEngineDown) {
+		return // listings fail too, and say so
 	}
 	stored, _, _ := atomicfile.Load[storedMode](filepath.Join(n.dir, modeFile), modeVersion) // it is written afresh
 	store := func() {
@@ -168,15 +171,26 @@ func (a *Agent) decideMode(ctx context.Context) error {
 	if status.Mode == schemas.NetworkRouted {
 		stored.InKernel = true
 		store()
-		if err := a.openNetwork(ctx, a.networkSetting(ctx, nil)); err != nil {
-			status = a.cannotIsolate(err)
+		if err = a.openNetwork(ctx, a.networkSetting(ctx, nil)); err == nil {
+			stored.Routed = n.open.describe()
 		}
+	}
+	if err != nil && a.config.Network.Trial == nil {
+		// One that was routed says so still, or its peers would drop their routes to its tasks.
+		description := cmp.Or(stored.Routed, &schemas.NodeNetwork{Mode: schemas.NetworkUnable, Reason: message(err)})
+		n.locked(func() { n.description = description })
+		n.stalledAt, status = time.Now(), NetworkStatus{description.Mode, message(fmt.Errorf("it is not set up yet: %w", err))}
+		store()
+		a.networkTrouble(0, err)
+		return
+	} else if err != nil {
+		status = a.cannotIsolate(err)
 	}
 	if status.Mode == schemas.NetworkShared && stored.InKernel && nodenet.Present(n.owner) {
 		if err := resetNetwork(n.owner, n.dir); err != nil {
 			a.log.Warn("cannot remove the routed network that this node had", "error", err)
 		} else {
-			stored.InKernel = false
+			stored = storedMode{}
 		}
 	}
 	switch store(); status.Mode {
@@ -186,12 +200,13 @@ func (a *Agent) decideMode(ctx context.Context) error {
 		a.config.Network.Trial(status.Reason)
 	}
 	if status.Mode != schemas.NetworkRouted {
-		n.locked(func() { n.description = &schemas.NodeNetwork{Mode: status.Mode, Reason: status.Reason} })
+		n.locked(func() {
+			n.description, n.troubles = &schemas.NodeNetwork{Mode: status.Mode, Reason: status.Reason}, [2]error{}
+		})
 	}
 	n.status = status
 	close(n.decided)
 	a.look.Send()
-	return nil
 }
 
 // findMode changes nothing in the kernel.
@@ -224,11 +239,9 @@ func (a *Agent) findMode(ctx context.Context) (NetworkStatus, error) {
 	}
 	if !errors.Is(err, runtimes.ErrApart) {
 		if _, down := a.runtime.Info(ctx); down != nil {
-			return NetworkStatus{}, down
+			err = errEngineDown
 		}
-		if n.probeFailures++; n.probeFailures < probeAttempts {
-			return NetworkStatus{}, err
-		}
+		return NetworkStatus{}, err
 	}
 	return a.cannotIsolate(err), nil
 }
@@ -241,15 +254,15 @@ func (a *Agent) cannotIsolate(cause error) NetworkStatus {
 	return NetworkStatus{schemas.NetworkUnable, report.Text(cause.Error(), report.MaxTextBytes-len(otherwise)) + otherwise}
 }
 
-// describe adds the network to a node's description. It reports false until the mode is decided.
+// describe adds the network to a node's description. It reports false until the mode is decided, or that has failed.
 func (n *network) describe(resource *schemas.Resource) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if resource.Network = n.description; n.mode() == schemas.NetworkRouted {
+	if resource.Network = n.description; n.description != nil && n.description.Mode == schemas.NetworkRouted {
 		resource.MaxTaskPorts = 0
 	}
 	if err := cmp.Or(n.troubles[:]...); err != nil {
 		resource.Trouble = message(fmt.Errorf("its network's rules cannot be installed: %w", err))
 	}
-	return n.mode() != ""
+	return n.mode() != "" || n.troubles[0] != nil
 }

@@ -31,12 +31,18 @@ const (
 	withdrawWait = 100 * time.Millisecond
 )
 
-var errEarly = errors.New("waiting for the centre to send the site's network with this task in it")
+// A start that fails with one of these is early, and is tried again without back-off.
+var (
+	errNoView    = errors.New("waiting for the centre to send the site's network with this task in it")
+	errUndecided = errors.New("waiting for this node's network to be set up; skerry describe node says what is amiss")
+)
 
 // admit gives the address that a task has on this node, and keeps sweep from the task until done is called.
 func (n *network) admit(step converge.Start) (address netip.Addr, done func(), err error) {
 	switch mode := n.mode(); {
-	case step.Address.IsValid() && mode == schemas.NetworkUnable:
+	case mode == "" && !step.Template.HostNetwork:
+		return address, nil, errUndecided
+	case mode == schemas.NetworkUnable && !step.Template.HostNetwork:
 		return address, nil, fmt.Errorf("this node cannot isolate it: %s", n.status.Reason)
 	case mode != schemas.NetworkRouted:
 		return address, func() {}, nil
@@ -115,8 +121,8 @@ func (n *network) awaitView(ctx context.Context, task runtimes.Task) error {
 		select {
 		case <-news:
 		case <-ctx.Done():
-			n.fetch.Send()
-			return errEarly
+			n.goBackFor(task.ID, task.Address)
+			return errNoView
 		}
 	}
 }
@@ -153,7 +159,7 @@ func (n *network) Traffic(task string) (in, out int64, ok bool) {
 func (n *network) review(containers []runtimes.Container, command *schemas.Command, began time.Time) {
 	if mode := n.mode(); mode != schemas.NetworkRouted {
 		for i, c := range containers {
-			containers[i].Unlinked = mode != schemas.NetworkUnable && (c.Held || c.Unlinked)
+			containers[i].Unlinked = mode != "" && mode != schemas.NetworkUnable && (c.Held || c.Unlinked)
 		}
 		return
 	}
@@ -205,6 +211,22 @@ func (n *network) serve(addresses []netip.Addr) {
 		n.serving = append([]netip.Addr{}, addresses...)
 		n.open.mesh.SetReady(addresses)
 	})
+}
+
+// stillLinked stands in for a listing that fails: of the tasks that were ready, it has those whose namespace lives.
+func (n *network) stillLinked(command *schemas.Command) (addresses []netip.Addr) {
+	n.using.RLock()
+	defer n.using.RUnlock()
+	if n.open == nil || command == nil {
+		return nil
+	}
+	for _, task := range command.Tasks {
+		if _, linked := n.open.kernel.Traffic(task.Task); linked && n.open.mesh.Ready(task.Address) {
+			addresses = append(addresses, task.Address)
+		}
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses
 }
 
 func (n *network) awaitWithdrawal(ctx context.Context) {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -219,5 +217,5 @@ func resetNetwork(owner, dir string) error {
 	if err := errors.Join(nodenet.Reset(owner, dir), mesh.Reset(owner, dir), names.Reset(dir)); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(dir, viewFile))
+	return removeFiles(dir, viewFile, nodenet.DamagedFile)
 }

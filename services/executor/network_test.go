@@ -3,11 +3,16 @@ package executor
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
+	"net/netip"
 	"strings"
 	"testing"
 
+	"github.com/skerry-edge/skerry/internal/core/converge"
+	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -61,6 +66,33 @@ func TestAViewIsTakenOnlyIfItIsSoundOfTheCommandsLogAndNoOlder(t *testing.T) {
 		}
 	}
 	wants("restored", 2)
+
+	address := netip.MustParseAddr("10.88.0.1")
+	older, _ := json.Marshal(schemas.SiteNetwork{Version: 1, Site: node.Site, Log: "restored", Revision: 1, Tenants: []schemas.SiteTenant{
+		{Name: "acme", Groups: []schemas.TaskGroup{{App: "web", Tasks: []schemas.SiteTask{{ID: "new", Host: node.Host, Address: address}}}}},
+	}})
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	err := n.offer(zipped(older), node)
+	for revision, task := range []string{"other", "new"} {
+		if waited := n.awaitView(over, runtimes.Task{ID: task, Address: address}); err != nil || !errors.Is(waited, errNoView) {
+			t.Fatal(err, waited)
+		}
+		wants("restored", uint64(2-revision))
+	}
+}
+
+func TestANodeThatDoesNotIsolateYetStartsOnlyTasksWithHostNetwork(t *testing.T) {
+	undecided, unable := newNetwork(), newNetwork()
+	unable.status.Mode = schemas.NetworkUnable
+	close(unable.decided)
+	for _, n := range []*network{undecided, unable} {
+		for _, hostNetwork := range []bool{true, false} {
+			if _, _, err := n.admit(converge.Start{Template: schemas.Template{HostNetwork: hostNetwork}}); (err == nil) != hostNetwork {
+				t.Errorf("in the mode %q, with hostNetwork %t: %v", n.mode(), hostNetwork, err)
+			}
+		}
+	}
 }
 
 func TestBadNetworkFlagsAreRefusedAtOnce(t *testing.T) {

@@ -122,6 +122,18 @@ func (n *network) consider() {
 	}
 }
 
+// goBackFor takes the offered view, though it is older, if it has a task that has waited in vain. The
+// centre's data has then been put back from a copy, and has lost the revision that the node enforces.
+func (n *network) goBackFor(task string, address netip.Addr) {
+	n.locked(func() {
+		if v := n.offered; v != nil && v != n.wanted && v.Log == n.commandLog && v.own[task] == address {
+			n.wanted = v
+			n.changed.Send()
+		}
+	})
+	n.fetch.Send()
+}
+
 // follow names the log of the command in force, or none while the centre's is not to be followed.
 func (n *network) follow(log string) {
 	n.locked(func() {

@@ -62,7 +62,7 @@ func (a *Agent) start(ctx context.Context, step converge.Start) {
 	}
 	result := converge.StartResult{
 		Container: id, Error: message(err), Unsure: unsure, NoImage: errors.Is(err, runtimes.ErrNoImage), Vanished: errors.Is(err, runtimes.ErrNoContainer),
-		Early: errors.Is(err, errEarly),
+		Early: errors.Is(err, errNoView) || errors.Is(err, errUndecided),
 	}
 	var taken *runtimes.PortTakenError
 	switch {

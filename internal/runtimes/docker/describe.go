@@ -111,6 +111,9 @@ func (m *maker) ports() (exposed nat.PortSet, published nat.PortMap) {
 	exposed, published = nat.PortSet{}, nat.PortMap{}
 	inside := m.task.Inside()
 	for i, span := range m.task.Spans() {
+		if m.task.Template.Ports[i].Private {
+			span.IP = "127.0.0.1"
+		}
 		for offset := range span.Last - span.First + 1 {
 			port := nat.Port(fmt.Sprintf("%d/%s", inside[i]+offset, strings.ToLower(string(span.Protocol))))
 			exposed[port] = struct{}{}

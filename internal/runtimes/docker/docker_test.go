@@ -52,16 +52,16 @@ func TestContract(t *testing.T) {
 func TestATaskGetsItsLimitsPortsAndRotation(t *testing.T) {
 	host := testhost.NewHost(t)
 	r := open(t, host.Socket, owner)
-	id, err := r.Start(t.Context(), runtimes.Task{ID: "web", HostPorts: []int{21000, 22000}, Template: schemas.Template{
+	id, err := r.Start(t.Context(), runtimes.Task{ID: "web", HostPorts: []int{21000, 22000, 23000}, Template: schemas.Template{
 		Image: testhost.Busybox, Command: []string{"sh", "-c", "echo $PORT_HTTP $(PORT_RTP); exec tail /dev/zero"},
 		Resources: schemas.Resources{CPUMillis: 500, MemoryBytes: 16 << 20},
-		Ports:     []schemas.Port{{Name: "http", ContainerPort: 80, Protocol: schemas.TCP}, {Name: "rtp", Count: 2, Protocol: schemas.UDP}},
+		Ports:     []schemas.Port{{Name: "http", ContainerPort: 80, Protocol: schemas.TCP}, {Name: "rtp", Count: 2, Protocol: schemas.UDP}, {Name: "sql", ContainerPort: 90, Protocol: schemas.TCP, Private: true}},
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := host.Docker("inspect", "--format", "{{with .HostConfig}}{{.NanoCPUs}} {{.Memory}} {{.LogConfig.Config}} {{.PortBindings}}{{end}}", id)
-	if want := "500000000 16777216 map[max-file:3 max-size:10485760] map[22000/udp:[{ 22000}] 22001/udp:[{ 22001}] 80/tcp:[{ 21000}]]"; got != want {
+	if want := "500000000 16777216 map[max-file:3 max-size:10485760] map[22000/udp:[{ 22000}] 22001/udp:[{ 22001}] 80/tcp:[{ 21000}] 90/tcp:[{127.0.0.1 23000}]]"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	await.True(t, "it is killed at its memory limit", func() (bool, []runtimes.Container) {
