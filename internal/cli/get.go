@@ -112,7 +112,7 @@ func splitNode(site, node string) (string, string) {
 	return site, node
 }
 
-var taskHeader = []string{"TASK", "REV", "NODE", "STATE", "RESTARTS", "AGE", "ENDPOINTS"}
+var taskHeader = []string{"TASK", "REV", "NODE", "STATE", "RESTARTS", "AGE", "ADDRESS", "ENDPOINTS"}
 
 func taskCells(t schemas.Task) []string {
 	state := string(t.State)
@@ -125,7 +125,7 @@ func taskCells(t schemas.Task) []string {
 	default: // any other reason is that of its last exit
 		state += " (not ready)"
 	}
-	return []string{t.ID, strconv.Itoa(t.Revision), t.Site + "/" + t.Node, state, strconv.Itoa(t.Restarts), age(t.Created), orDash(pairs(t.Endpoints))}
+	return []string{t.ID, strconv.Itoa(t.Revision), t.Site + "/" + t.Node, state, strconv.Itoa(t.Restarts), age(t.Created), orDash(t.Address), orDash(pairs(t.Endpoints))}
 }
 
 func (c *cli) getNodes() *cobra.Command {
