@@ -50,6 +50,11 @@ func encode(e expr.Any) []byte {
 			word(unix.NFTA_MASQ_FLAGS, unix.NF_NAT_RANGE_PROTO_SPECIFIED),
 			word(unix.NFTA_MASQ_REG_PROTO_MIN, masq.RegProtoMin), word(unix.NFTA_MASQ_REG_PROTO_MAX, masq.RegProtoMax)))
 	}
+	// Nor does it know that this key has a direction.
+	if ct, ok := e.(*expr.Ct); ok && ct.Key == unix.NFT_CT_SRC_IP {
+		return nested(unix.NFTA_LIST_ELEM, text(unix.NFTA_EXPR_NAME, "ct"), nested(unix.NFTA_EXPR_DATA,
+			word(unix.NFTA_CT_KEY, uint32(ct.Key)), word(unix.NFTA_CT_DREG, ct.Register), attribute(unix.NFTA_CT_DIRECTION, []byte{byte(ct.Direction)})))
+	}
 	data, err := expr.Marshal(unix.NFPROTO_INET, e)
 	if err != nil {
 		panic(err) // only an attribute of over 64 KiB fails

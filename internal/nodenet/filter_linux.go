@@ -63,12 +63,17 @@ func (f firewall) withTasks(tasks []Task) *ruleset {
 	f.publish(tasks)
 	f.chooseLines(tasks)
 	f.leave(tasks)
-	// A bridge counts as Docker's until it is known not to be.
-	bridges := f.chain("bridges")
-	for _, name := range f.bridges {
-		bridges.add(outLink.named(name), back)
+	// A link that is named like Docker's is closed from the first, and another once it has been seen.
+	containers := f.chain("containers")
+	for _, name := range f.bridges.open {
+		containers.add(outLink.named(name), back)
 	}
-	bridges.add(drop)
+	for _, prefix := range []string{"docker", bridgePrefix} {
+		containers.add(outLink.is([]byte(prefix)), drop)
+	}
+	for _, name := range f.bridges.closed {
+		containers.add(outLink.named(name), drop)
+	}
 	notes := f.chain("notes")
 	for _, name := range slices.Sorted(maps.Keys(f.machineState.Sysctls)) {
 		notes.note(sysctlNote(name, f.machineState.Sysctls[name]), back)
@@ -123,6 +128,7 @@ func fromBlocks(set string, blocks ...[]netip.Prefix) []clause {
 func (f firewall) forward() {
 	c := f.hooked("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter-10)
 	c.add(established, accept)
+	c.add(related, goTo("related"))
 	c.add(f.fromTask, jump("sending"))
 	c.add(f.toTask, goTo("receiving"))
 	c.add(ipv4, destination.in(f.own), drop)
@@ -131,7 +137,7 @@ func (f firewall) forward() {
 	sending.add(invalid, drop)
 	sending.add(ipv4, paired(inLink, destination, f.links), marking(markSent|markReceived), accept)
 	sending.add(ipv4, destination.under(linkLocal), drop)
-	sending.add(mark.bits(markPublished, 0), jump("unpublished"))
+	sending.add(jump("closed"))
 	sending.add(jump("egress"))
 	sending.add(marking(markSent))
 
@@ -139,10 +145,18 @@ func (f firewall) forward() {
 	for _, host := range f.plan.Hosts {
 		hosts = append(hosts, host.Address)
 	}
-	closed := f.chain("unpublished")
-	closed.add(ipv4, destination.in(f.addresses("hosts", hosts)), drop)
-	closed.add(outLink.is([]byte("docker")), drop)
-	closed.add(outLink.is([]byte(bridgePrefix)), goTo("bridges"))
+	closed := f.chain("closed")
+	closed.add(mark.has(markPublished), redirected, back)
+	closed.add(mark.bits(markPublished, 0), ipv4, destination.in(f.addresses("hosts", hosts)), drop)
+	closed.add(goTo("containers"))
+
+	// An ICMP error counts as related to whichever connection it quotes. A task may speak only of its own.
+	telling := f.chain("related")
+	for _, end := range []field{caller, callee} {
+		telling.add(ipv4, paired(inLink, end, f.links), accept)
+	}
+	telling.add(f.fromTask, drop)
+	telling.add(accept)
 
 	receiving := f.chain("receiving")
 	receiving.add(invalid, drop)
@@ -155,12 +169,16 @@ func (f firewall) machine() {
 	task := f.chain("input_task")
 	in := f.hooked("input", nftables.ChainTypeFilter, nftables.ChainHookInput, *nftables.ChainPriorityFilter-10)
 	in.add(established, accept)
+	in.add(related, goTo("related"))
 	in.add(f.fromTask, goTo("input_task"))
+	in.add(inLink.is([]byte(linkMark)), accept) // its own node's table decides
 	for _, protocol := range protocols {
 		resolver := slices.Concat(ipv4, destination.at(netpolicy.Gateway), destinationPort.ports(protocol, f.ResolverPort, f.ResolverPort))
 		in.add(resolver, drop)
 		task.add(resolver, redirected, marking(markSent), accept)
 	}
+	// Tasks of other machines come with their own addresses.
+	in.add(ipv4, source.in(f.site), mark.bits(markPublished, 0), drop)
 	task.add(invalid, drop)
 	task.add(mark.bits(markPublished, 0), drop)
 	task.add(jump("egress"))

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -79,13 +78,7 @@ func (n *network) unvetted(plan netpolicy.Plan) func(flow) bool {
 
 // misdirected picks what goes to a task's host port and not on to the task. A sender that never pauses would keep that so.
 func (n *network) misdirected(tasks []Task) func(flow) bool {
-	local := map[netip.Addr]bool{}
-	addresses, _ := net.InterfaceAddrs() // without them, only ports with addresses of their own are seen to
-	for _, address := range addresses {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			local[prefix.Addr()] = !linkLocal.Contains(prefix.Addr())
-		}
-	}
+	local := ofMachine()
 	type target struct {
 		schemas.PortSpan
 		task netip.Addr
@@ -100,7 +93,7 @@ func (n *network) misdirected(tasks []Task) func(flow) bool {
 		to, port := f.asked.to.Addr(), int(f.asked.to.Port())
 		return slices.ContainsFunc(targets, func(t target) bool {
 			return t.First <= port && port <= t.Last && f.protocol == protocolNumbers[t.Protocol] && f.answered.from.Addr() != t.task &&
-				(t.IP == "" && (local[to] || to.IsLoopback()) || t.IP == to.String())
+				(t.IP == "" && local(to) || t.IP == to.String() && (local(to) || n.isPublic(to)))
 		})
 	}
 }

@@ -31,9 +31,9 @@ func newSite(t *testing.T) *site {
 	s.a.sh("ip route add 10.88.1.0/26 via %s", s.b.address)
 	s.b.sh("ip route add 10.88.0.0/26 via %s", s.a.address)
 	hosts := []netpolicy.Host{{Address: s.a.address, Published: both(8080, 8080), Routed: true}, {Address: s.b.address, Published: both(8081, 8081), Routed: true}}
-	s.planA = netpolicy.Plan{Own: blocks("10.88.0.0/26"), Others: blocks("10.88.1.0/26"), Hosts: hosts, Published: hosts[0].Published,
+	s.planA = netpolicy.Plan{Own: blocks("10.88.0.0/26"), Others: blocks("10.88.1.0/26"), Hosts: hosts,
 		Groups: []netpolicy.Group{tenant("10.88.0.1 10.88.0.3", red), tenant("10.88.0.5", blue)}}
-	s.planB = netpolicy.Plan{Own: s.planA.Others, Others: s.planA.Own, Hosts: hosts, Published: hosts[1].Published,
+	s.planB = netpolicy.Plan{Own: s.planA.Others, Others: s.planA.Own, Hosts: hosts,
 		Groups: []netpolicy.Group{tenant("10.88.1.1", red), tenant("10.88.1.5", blue)}}
 	s.planA.Tasks, s.planB.Tasks = addresses(red+" "+blue), addresses(red+" "+blue)
 	s.a.enforce(s.planA)
@@ -203,7 +203,7 @@ func TestATaskReachesNeitherLoopbackNorIPv6(t *testing.T) {
 	}
 	const six = "echo 0 >/proc/sys/net/ipv6/conf/%[1]s/disable_ipv6; ip addr add fd00::%[2]d/64 dev %[1]s nodad"
 	n.sh(six, link, 1)
-	task.sh(six+"; ip neigh add fd00::1 dev eth0 lladdr %[3]s", "eth0", 2, gatewayMAC)
+	task.sh(six+"; ip neigh add fd00::1 dev eth0 lladdr %[3]s", "eth0", 2, hardwareAddress(task.address))
 	task.sh("ip addr flush dev lo; echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet")
 	var socket net.PacketConn
 	n.must(func() (err error) { socket, err = net.ListenPacket("udp", ":99"); return err })

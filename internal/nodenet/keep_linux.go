@@ -93,13 +93,12 @@ func (n *network) keepRest() error {
 		n.work.Unlock()
 		return nil
 	}
-	n.findBridges()
-	err := n.keepRoutes()
+	err := errors.Join(n.findBridges(), n.keepRoutes())
 	if len(n.Lines) > 0 || len(n.unmetSysctls()) > 0 {
 		err = errors.Join(err, n.prepareMachine())
 	}
 	n.work.Unlock()
-	return errors.Join(err, dockerRules(n.owner, true))
+	return errors.Join(err, exempt(n.owner, true))
 }
 
 // keepRoutes restores the routes to tasks and those of lines.

@@ -202,7 +202,7 @@ func TestNoTaskStartsWhileTheRulesCannotBeWritten(t *testing.T) {
 	_, _ = io.WriteString(input, fmt.Sprintf("delete table %s\nadd table %[1]s { flags owner; }\n", n.table()))
 	await.True(t, "the table is another's", func() (bool, string) { return strings.Contains(n.rules(), "flags owner"), squatter.Output() })
 	trouble, task := n.keep(), newPlace(t, "10.88.0.1")
-	await.True(t, "there is trouble", func() (bool, error) { return trouble() != nil, trouble() })
+	_ = await.True(t, "there is trouble", func() (bool, error) { return trouble() != nil, trouble() })
 	if err := n.attach(Task{}, task); err == nil || strings.Contains(task.sh("ip -br link"), insideName) {
 		t.Errorf("got %v, and %s", err, task.sh("ip -br link"))
 	}

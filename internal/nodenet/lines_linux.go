@@ -190,11 +190,12 @@ func (n *network) keepLine(line Line) error {
 	if gateway = line.Gateway.AsSlice(); gateway == nil {
 		gateway = likelyGateway(line, ways, networks)
 	}
-	if gateway != nil {
+	switch {
+	case gateway != nil:
 		wanted = append(wanted, netlink.Route{Gw: gateway, Flags: int(netlink.FLAG_ONLINK)})
-	} else if device.Attrs().Flags&net.FlagPointToPoint != 0 {
+	case device.Attrs().Flags&net.FlagPointToPoint != 0:
 		wanted = append(wanted, netlink.Route{Scope: netlink.SCOPE_LINK})
-	} else if !slices.ContainsFunc(has, func(r netlink.Route) bool { return prefixBits(r) == 0 }) && !n.warned[line.ISP] {
+	case !slices.ContainsFunc(has, func(r netlink.Route) bool { return prefixBits(r) == 0 }) && !n.warned[line.ISP]:
 		n.warned[line.ISP] = true
 		n.Log.Warn("no gateway is known for this ISP line, so answers may leave by another; name it in --isp", "isp", line.ISP, "interface", line.Device)
 	}

@@ -19,8 +19,10 @@ const (
 	usualMTU   = 1500
 )
 
-// gatewayMAC is the same on every link. One that the kernel picks, udev may change.
-var gatewayMAC = net.HardwareAddr{0x02, 0x53, 169, 254, 1, 1}
+// hardwareAddress is that of both ends of a link. Neither then needs ARP, by which a task could fill the machine's table of neighbours.
+func hardwareAddress(address netip.Addr) net.HardwareAddr {
+	return append(net.HardwareAddr{0x02, 0x53}, address.AsSlice()...)
+}
 
 func single(address netip.Addr) *net.IPNet {
 	return &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(32, 32)}
@@ -91,11 +93,11 @@ func (n *network) recap(task Task, host netlink.Link, inside func(func() error) 
 func (n *network) join(task Task, namespace netns.NsHandle, inside func(func() error) error) error {
 	name := n.owner.link(task.Address)
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU, attrs.HardwareAddr = name, n.mtu(), gatewayMAC
+	attrs.Name, attrs.MTU, attrs.HardwareAddr = name, n.mtu(), hardwareAddress(task.Address)
 	attrs.NumTxQueues, attrs.NumRxQueues = 1, 1
 	host := netlink.NewVeth(attrs)
 	host.PeerName, host.PeerNamespace = insideName, netlink.NsFd(namespace)
-	host.PeerHardwareAddr = append(net.HardwareAddr{0x02, 0x53}, task.Address.AsSlice()...)
+	host.PeerHardwareAddr = attrs.HardwareAddr
 	if err := netlink.LinkAdd(host); errors.Is(err, unix.EEXIST) {
 		return fmt.Errorf("its namespace already has an %s", insideName)
 	} else if err != nil {
@@ -130,7 +132,7 @@ func raise(host netlink.Link) error {
 	if err := netlink.AddrReplace(host, &netlink.Addr{IPNet: single(netpolicy.Gateway), Scope: unix.RT_SCOPE_LINK}); err != nil {
 		return fmt.Errorf("add the gateway's address: %w", err)
 	}
-	return netlink.LinkSetUp(host)
+	return errors.Join(netlink.LinkSetARPOff(host), netlink.LinkSetUp(host))
 }
 
 func routeTo(task Task, host netlink.Link) *netlink.Route {
@@ -152,10 +154,10 @@ func furnish(address netip.Addr) error {
 		withoutIPv6(insideName),
 		netlink.LinkSetUp(lo),
 		netlink.AddrAdd(end, &netlink.Addr{IPNet: single(address)}),
+		netlink.LinkSetARPOff(end),
 		netlink.LinkSetUp(end),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Dst: single(netpolicy.Gateway), Scope: netlink.SCOPE_LINK}),
 		netlink.RouteAdd(&netlink.Route{LinkIndex: index, Gw: gateway}),
-		netlink.NeighSet(&netlink.Neigh{LinkIndex: index, IP: gateway, HardwareAddr: gatewayMAC, State: netlink.NUD_PERMANENT}),
 	)
 }
 

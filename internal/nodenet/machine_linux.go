@@ -4,19 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
 )
 
 const (
 	forwarding = "ipv4/ip_forward"
 	// sysctlForm is the comment by which a node tells the machine's others what the last of them must restore.
-	sysctlForm   = "sysctl %s was %s"
-	dockerUser   = "DOCKER-USER"
-	bridgePrefix = "br-"
+	sysctlForm = "sysctl %s was %s"
 )
 
 func sysctlNote(name, value string) string { return fmt.Sprintf(sysctlForm, name, value) }
@@ -92,59 +87,6 @@ func (n *network) prepareMachine() error {
 	for name, value := range unmet {
 		if err := setSysctl(name, value); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func (n *network) findBridges() {
-	devices, err := net.Interfaces()
-	var names []string
-	for _, device := range devices {
-		if strings.HasPrefix(device.Name, bridgePrefix) && !containersLink.MatchString(device.Name) {
-			names = append(names, device.Name)
-		}
-	}
-	if err == nil && !slices.Equal(names, n.bridges) {
-		n.bridges, n.intactAt = names, 0
-	}
-}
-
-// iptables finds the program, which is often not on a service's PATH.
-func iptables() (path string, found bool) {
-	for _, name := range []string{"iptables", "/usr/sbin/iptables", "/sbin/iptables"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, true
-		}
-	}
-	return "", false
-}
-
-// dockerRules adds or removes the rules that exempt an owner's links from the policy of Docker, which
-// drops whatever else is forwarded. An accept in one table cannot overrule a drop in another.
-func dockerRules(o owner, wanted bool) error {
-	program, found := iptables()
-	if !found {
-		return nil
-	}
-	listing, err := exec.Command(program, "-w", "5", "-S", dockerUser).Output()
-	const contended = 4
-	if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() != contended {
-		return nil // there is no such chain
-	} else if err != nil {
-		return fmt.Errorf("list iptables' chain %s: %w", dockerUser, err)
-	}
-	for _, direction := range []string{"-i", "-o"} {
-		rule := []string{dockerUser, direction, o.links() + "+", "-j", "ACCEPT"}
-		if slices.Contains(strings.Split(string(listing), "\n"), "-A "+strings.Join(rule, " ")) == wanted {
-			continue
-		}
-		action := "-D"
-		if wanted {
-			action = "-I"
-		}
-		if out, err := exec.Command(program, append([]string{"-w", "5", action}, rule...)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("change iptables' chain %s: %w: %s", dockerUser, err, strings.TrimSpace(string(out)))
 		}
 	}
 	return nil

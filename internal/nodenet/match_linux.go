@@ -36,7 +36,18 @@ func connection(key expr.CtKey) field {
 	return func(register uint32) expr.Any { return &expr.Ct{Key: key, Register: register} }
 }
 
+// replying is the direction of a connection's answers.
+const replying = 1
+
+func sender(direction uint32) field {
+	return func(register uint32) expr.Any {
+		return &expr.Ct{Key: unix.NFT_CT_SRC_IP, Direction: direction, Register: register}
+	}
+}
+
 var (
+	// caller and callee are the two ends of the connection.
+	caller, callee    = sender(0), sender(replying)
 	inLink, outLink   = meta(expr.MetaKeyIIFNAME), meta(expr.MetaKeyOIFNAME)
 	family, transport = meta(expr.MetaKeyNFPROTO), meta(expr.MetaKeyL4PROTO)
 	// A rule may use source and destination only after ipv4.
@@ -45,7 +56,8 @@ var (
 	state, status, mark         = connection(expr.CtKeySTATE), connection(expr.CtKeySTATUS), connection(expr.CtKeyMARK)
 
 	ipv4        = family.is([]byte{unix.NFPROTO_IPV4})
-	established = state.has(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
+	established = state.has(expr.CtStateBitESTABLISHED)
+	related     = state.has(expr.CtStateBitRELATED)
 	invalid     = state.has(expr.CtStateBitINVALID)
 	redirected  = status.has(1 << 5) // IPS_DST_NAT
 	toMachine   = clause{&expr.Fib{Register: first, FlagDADDR: true, ResultADDRTYPE: true}, equals(native(unix.RTN_LOCAL))}

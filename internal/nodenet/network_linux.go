@@ -68,8 +68,7 @@ type network struct {
 	work         sync.Mutex
 	table        *table
 	machineState machineState
-	// bridges has the links that are named like those of Docker's networks, and are not.
-	bridges []string
+	bridges      bridges
 	// wanted is a plan that could not be enforced.
 	wanted *netpolicy.Plan
 	// policy is made of the plan in force, and written is the whole ruleset. Both are unset until the first Enforce.
@@ -169,8 +168,7 @@ func (n *network) Enforce(plan netpolicy.Plan) error {
 func (n *network) enforce(plan netpolicy.Plan) error {
 	adopting := n.written == nil
 	if adopting {
-		n.findBridges()
-		if err := n.prepareMachine(); err != nil {
+		if err := errors.Join(n.findBridges(), n.prepareMachine()); err != nil {
 			return err
 		}
 	}
@@ -193,7 +191,7 @@ func (n *network) enforce(plan netpolicy.Plan) error {
 	}
 	err := n.sweep()
 	if adopting {
-		err = errors.Join(err, n.keepRoutes(), dockerRules(n.owner, true))
+		err = errors.Join(err, n.keepRoutes(), exempt(n.owner, true))
 	}
 	if err != nil {
 		signal(n.wake)

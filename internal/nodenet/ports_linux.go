@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -54,24 +55,31 @@ func (n *network) allSpansOf(task Task) []schemas.PortSpan {
 	return spans
 }
 
-// takenPorts is what others have.
-type takenPorts struct {
-	// listening has those of the machine's programs, and published those of its other nodes.
-	listening, published []schemas.PortSpan
+// isPublic reports whether an address is a line's public one, which need not be the machine's.
+func (n *network) isPublic(address netip.Addr) bool {
+	return slices.ContainsFunc(n.Lines, func(line Line) bool { return line.Public == address })
+}
+
+// ofMachine returns a test for the machine's addresses at which ports may be published.
+func ofMachine() func(netip.Addr) bool {
+	local := map[netip.Addr]bool{}
+	addresses, _ := net.InterfaceAddrs() // without them, none passes
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			local[prefix.Addr()] = !linkLocal.Contains(prefix.Addr())
+		}
+	}
+	return func(address netip.Addr) bool { return local[address] || address.IsLoopback() }
 }
 
 // checkPorts says whether the task may publish its ports.
-func (n *network) checkPorts(task Task, others takenPorts, tasks map[string]attachment) error {
-	spans, taken := n.allSpansOf(task), slices.Concat(others.listening, others.published)
-	// A published port is open to tasks at any of the node's addresses, also one at which a line's port is not translated.
+func (n *network) checkPorts(task Task, taken []schemas.PortSpan, tasks map[string]attachment) error {
 	for _, port := range task.Ports {
-		for _, listener := range others.listening {
-			if listener.Overlaps(port.PortSpan) && !strings.HasPrefix(listener.IP, "127.") {
-				listener.IP = ""
-				taken = append(taken, listener)
-			}
+		if address, err := netip.ParseAddr(port.IP); err == nil && !n.isPublic(address) && !ofMachine()(address) {
+			return fmt.Errorf("hostIP %s is not an address of this node; leave it out, or select the node that has it", address)
 		}
 	}
+	spans := n.allSpansOf(task)
 	for _, span := range spans {
 		if i := slices.IndexFunc(taken, span.Overlaps); i >= 0 {
 			low, high := max(span.First, taken[i].First), min(span.Last, taken[i].Last)
@@ -93,7 +101,8 @@ func (n *network) checkPorts(task Task, others takenPorts, tasks map[string]atta
 	return nil
 }
 
-func (n *network) takenPorts() (taken takenPorts, err error) {
+// takenPorts lists what the machine's programs listen on, and what its other nodes publish.
+func (n *network) takenPorts() (taken []schemas.PortSpan, err error) {
 	has, err := n.table.read(true)
 	if err != nil {
 		return taken, err
@@ -102,7 +111,7 @@ func (n *network) takenPorts() (taken takenPorts, err error) {
 		var span schemas.PortSpan
 		if _, err := fmt.Sscanf(note, portForm, &span.Protocol, &span.First, &span.Last, &span.IP); err == nil {
 			span.IP = strings.TrimPrefix(span.IP, "any")
-			taken.published = append(taken.published, span)
+			taken = append(taken, span)
 		}
 	}
 	for _, protocol := range protocols {
@@ -111,7 +120,7 @@ func (n *network) takenPorts() (taken takenPorts, err error) {
 			if err != nil && (version == "" || !errors.Is(err, fs.ErrNotExist)) {
 				return taken, fmt.Errorf("list the ports in use: %w", err)
 			}
-			taken.listening = append(taken.listening, spans...)
+			taken = append(taken, spans...)
 		}
 	}
 	return taken, nil

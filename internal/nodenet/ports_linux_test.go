@@ -213,10 +213,15 @@ func TestTrafficKeepsToItsLine(t *testing.T) {
 		}
 	}
 
-	// The site's tasks may use a published port at any address of the node, so a program at another is in the way too.
-	machine.listenTCP(machine.at(22))
-	if err := n.attach(Task{Ports: publishing(22, 22, 22), ISPs: []string{"unicom"}}, newPlace(t, "10.88.0.5")); !errors.As(err, new(*PortTakenError)) {
-		t.Errorf("a port that the machine has on its LAN: %v", err)
+	// It keeps a published port as its source only on the line where that is its own.
+	for there, keeps := range map[place]bool{client: true, lan: false} {
+		socket := there.listenUDP(":554")
+		conn := onSecond.connect("udp", onSecond.at(20500), there.at(554))
+		_, _ = conn.Write([]byte("?"))
+		if from := receive(t, socket); (from.Port() == 20500) != keeps {
+			t.Errorf("to %s it sent from %s", there.address, from)
+		}
+		_ = conn.Close()
 	}
 
 	// Answers keep to their line though the machine has a route of its own to the client.

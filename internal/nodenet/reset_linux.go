@@ -67,7 +67,7 @@ func Reset(ownerDigits, dataDir string) error {
 			err = errors.Join(err, o.dropSlot(slot))
 		}
 	}
-	if err = errors.Join(err, dockerRules(o, false)); has.found {
+	if err = errors.Join(err, exempt(o, false)); has.found {
 		err = errors.Join(err, t.remove())
 	}
 	if len(saved.Tasks) > 0 {

@@ -23,6 +23,8 @@ func (f firewall) arrive() {
 	in.add(ipv4, destination.under(linkLocal), accept)
 	in.add(jump("line_in"))
 	in.add(jump("published"))
+	// These are the only ports of the machine itself that are open to tasks, whichever node's they are.
+	f.markPublished(in, toMachine, f.plan.Published)
 	in.add(f.fromTask, jump("line_out"))
 	local := f.hooked("arrive_local", nftables.ChainTypeNAT, nftables.ChainHookOutput, *nftables.ChainPriorityNATDest-10)
 	local.add(ipv4, destination.under(linkLocal), accept)
@@ -36,10 +38,11 @@ func (f firewall) arrive() {
 	task.add(ipv4, destination.at(netpolicy.Self), redirect(source, nil))
 	task.add(ipv4, destination.under(linkLocal), back)
 	task.add(ipv4, destination.in(f.site), back)
+	// Another node may claim an address that this machine has too.
+	task.add(toMachine, back)
 	for _, host := range f.plan.Hosts {
 		f.markPublished(task, destination.at(host.Address), host.Published)
 	}
-	f.markPublished(task, toMachine, f.plan.Published)
 }
 
 // markPublished marks what goes to one of the spans, at an address that where matches.
@@ -85,8 +88,10 @@ func (f firewall) publish(tasks []Task) {
 			inside := f.insidePort(port)
 			for _, span := range f.spansOf(task, port) {
 				where := toMachine
-				if span.IP != "" {
-					where = destination.at(netip.MustParseAddr(span.IP))
+				if address, err := netip.ParseAddr(span.IP); err == nil && f.isPublic(address) {
+					where = destination.at(address)
+				} else if err == nil {
+					where = slices.Concat(destination.at(address), toMachine)
 				}
 				c.note(portNote(span), ipv4, destinationPort.ports(span.Protocol, span.First, span.Last), where,
 					marking(markPublished), redirect(constant(task.Address.AsSlice()), inside))
@@ -149,9 +154,8 @@ func (f firewall) chooseLines(tasks []Task) {
 		clause{mark(first), masked(native(markLine|markPublished), native(0)), &expr.Meta{Key: expr.MetaKeyMARK, Register: first, SourceRegister: true}})
 	f.hooked("steer", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, *nftables.ChainPriorityNATDest+10).add(f.fromTask, steer)
 	// The machine's own errors about a connection, such as that a packet is too large, go back the same way.
-	const reply = 1
 	f.hooked("steer_errors", nftables.ChainTypeRoute, nftables.ChainHookOutput, *nftables.ChainPriorityMangle).
-		add(state.has(expr.CtStateBitRELATED), mark.has(markPublished), connection(expr.CtKeyDIRECTION).is([]byte{reply}), steer)
+		add(related, mark.has(markPublished), connection(expr.CtKeyDIRECTION).is([]byte{replying}), steer)
 }
 
 // leave gives a new connection the source that its answers can return to.
@@ -174,11 +178,12 @@ func (f firewall) leave(tasks []Task) {
 	out.add(ipv4, destination.in(f.addresses("routed", routed)), accept)
 
 	// A task that could send from any port of the machine would get what its peer sends to another's.
-	// So it keeps those that it has published, and otherwise has ephemeral ones.
+	// So it keeps those that it has published at the address that it leaves from, and otherwise has ephemeral ones.
 	ephemeral := ephemeralPorts()
-	hide := func(who clause, address netip.Addr, ports []Port) {
-		for _, port := range ports {
-			if port.Inside == port.First {
+	hide := func(who clause, address netip.Addr, task Task) {
+		for _, port := range task.Ports {
+			there := func(span schemas.PortSpan) bool { return span.IP == "" || span.IP == address.String() }
+			if port.Inside == port.First && slices.ContainsFunc(f.spansOf(task, port), there) {
 				out.add(ipv4, who, sourcePort.ports(port.Protocol, port.First, port.Last), disguise(address, anyPort))
 			}
 		}
@@ -192,10 +197,10 @@ func (f firewall) leave(tasks []Task) {
 	for _, task := range tasks {
 		if line := f.lineOut(task); line.Device != "" && line.Local.IsValid() {
 			onLine := slices.Concat(source.at(task.Address), outLink.named(line.Device))
-			hide(onLine, line.Local, task.Ports)
+			hide(onLine, line.Local, task)
 			hideRest(onLine, line.Local)
 		}
-		hide(source.at(task.Address), netip.Addr{}, task.Ports)
+		hide(source.at(task.Address), netip.Addr{}, task)
 	}
 	hideRest(nil, netip.Addr{})
 }
