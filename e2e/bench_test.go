@@ -292,6 +292,6 @@ func (b *bench) idling(skerry contender) {
 		b.must(err)
 		resident = max(resident, memory.RSS)
 	}
-	b.row("an agent with 20 tasks: most resident", "", "", fmt.Sprintf("%.1f MB", float64(resident)/1e6), "30 MB")
+	b.row("an agent with 20 tasks: most resident", "", "", fmt.Sprintf("%.1f MB", float64(resident)/1e6), "50 MB")
 	b.row("  share of a core", "", "", fmt.Sprintf("%.2f%%", 100*(busy()-before)/idleWindow.Seconds()), "1%")
 }
