@@ -20,8 +20,6 @@ const (
 	startRounds = 15
 	capWarmUp   = time.Second
 	capWindow   = 5 * time.Second
-	// A task is its holder and its main container.
-	containersOfTask = 2
 )
 
 // BenchmarkNetwork is described in docs/benchmarks.md.
@@ -56,7 +54,7 @@ func (b *bench) portBlocks() {
 	for round := range startRounds + 1 {
 		for turn := range apps {
 			i := (round + turn) % len(apps)
-			took := b.timeStarts(containersOfTask, func() { apps[i].up(1) })
+			took := b.timeStarts(1, func() { apps[i].up(1) })
 			b.fleet.awaitTasks("bench", 1, nil)
 			if b.clear(apps[i]); round > 0 {
 				times[i] = append(times[i], took)
@@ -124,7 +122,7 @@ func (b *bench) resident() {
 		if time.Since(began) > 5*time.Minute {
 			b.Fatal("the tasks did not start")
 		}
-		if len(b.starts) < 2*replicas*containersOfTask {
+		if len(b.starts) < 2*replicas {
 			since = time.Now()
 		}
 		for _, running := range agents {

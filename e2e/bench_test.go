@@ -34,7 +34,7 @@ const (
 	idleScript = "trap exit TERM; sleep 9999 & wait"
 )
 
-// contender runs containers on the two hosts, all on Docker's default bridge and without ports.
+// contender runs containers on the two hosts, without ports.
 type contender struct {
 	name string
 	up   func(n int)
