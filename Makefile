@@ -49,7 +49,7 @@ bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
 
-bench-network: ## Measure tenant networks: throughput, blocks of ports, caps and memory (as root; 6 minutes)
+bench-network: ## Measure tenant networks: throughput, blocks of ports, caps and memory (as root; 5 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Network -benchtime 1x -timeout 30m ./e2e
 

@@ -27,6 +27,12 @@ var asked = []string{"apps", "tasks", "nodes", "tokens", "tenants", "policy/hist
 
 const storedSecret = "{apiVersion: skerry/v1, kind: Secret, metadata: {namespace: acme, name: db}, spec: {stringData: {password: stored}}}"
 
+var storedNetwork = []string{
+	"{apiVersion: skerry/v1, kind: AddressPool, metadata: {name: p}, spec: {cidr: 172.24.0.0/20}}",
+	"{apiVersion: skerry/v1, kind: Service, metadata: {namespace: acme, name: www}, spec: {app: web, ports: [{port: 8080, targetPort: 80}]}}",
+	"{apiVersion: skerry/v1, kind: NetworkPolicy, metadata: {namespace: acme, name: web}, spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}}",
+}
+
 func answersOf(t *testing.T, c *servertest.Centre, token string) map[string]json.RawMessage {
 	t.Helper()
 	answers := map[string]json.RawMessage{}
@@ -69,6 +75,7 @@ func storeFixture(t *testing.T, name string) {
 	n.Config.DataDir = filepath.Join(dir, "agent")
 	n.Start(t)
 	c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {quota: {tasks: 9}}}")
+	c.Put(strings.Join(storedNetwork, "\n---\n"))
 	_, err := c.SetPolicy(ctx, []schemas.PolicyFile{{Name: "p.rego", Source: "package skerry.placement\ndeny contains 1 if input.node.site == \"x\""}})
 	must(t, err)
 	c.As(schemas.RoleDeployer, "acme").Deploy("acme/web", "replicas: 2, env: {A: b}, resources: {cpu: 100m}, ports: [{name: http, containerPort: 80}]")
@@ -152,6 +159,11 @@ func openFixture(t *testing.T, fixture string) {
 		// To find that its values are the same, the centre must open it.
 		if bytes.Contains(want["apps"], []byte("secretKeyRef")) && outcome(t, centre, storedSecret) != schemas.OutcomeUnchanged {
 			t.Error("the stored secret does not open")
+		}
+		for _, object := range storedNetwork {
+			if bytes.Contains(want["tasks"], []byte("172.24.0.")) && outcome(t, centre, object) != schemas.OutcomeUnchanged {
+				t.Errorf("it has lost %s", object)
+			}
 		}
 	}
 	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
