@@ -144,10 +144,10 @@ func (b *bench) skerry(more string) contender {
 	}
 }
 
-// replicasOnB leaves out holders.
-func (b *bench) replicasOnB() []string {
-	holders := b.hosts[1].Containers("skerry.holder")
-	return slices.DeleteFunc(b.hosts[1].Containers(), func(id string) bool { return slices.Contains(holders, id) })
+// replicasOn leaves out holders.
+func replicasOn(host *testhost.Host) []string {
+	holders := host.Containers("skerry.holder")
+	return slices.DeleteFunc(host.Containers(), func(id string) bool { return slices.Contains(holders, id) })
 }
 
 // timeStarts is the time from just before act until the nth container after it has started.
@@ -210,7 +210,7 @@ func (b *bench) restarting(contenders ...contender) {
 		b.timeStarts(replicas, func() { c.up(replicas) })
 		time.Sleep(stable)
 		var times []time.Duration
-		for _, id := range b.replicasOnB()[:rounds] {
+		for _, id := range replicasOn(b.hosts[1])[:rounds] {
 			pid, err := strconv.Atoi(b.hosts[1].Docker("inspect", "--format", "{{.State.Pid}}", id))
 			if err != nil || pid <= 1 {
 				b.Fatalf("container %s has no process", id)
@@ -227,31 +227,33 @@ func (b *bench) restarting(contenders ...contender) {
 func (b *bench) losing(swarm, skerry contender) {
 	lostAfter := schemas.DefaultTimings().LostAfter()
 	var ofSwarm, ofSkerry, commanded []time.Duration
-	for range lostRounds {
+	for round := range lostRounds {
 		b.timeStarts(replicas, func() { swarm.up(replicas) })
-		ofSwarm = append(ofSwarm, b.timeStarts(len(b.replicasOnB()), b.hosts[1].Cut))
-		b.rejoin(swarm)
+		ofSwarm = append(ofSwarm, b.timeStarts(len(replicasOn(b.hosts[1])), b.hosts[1].Cut))
+		b.rejoin(b.agents[1], swarm)
 
+		// The hosts take turns, as a node that has been lost twice is waited for longer.
+		lost, other := b.agents[1-round%2], b.agents[round%2]
 		b.timeStarts(replicas, func() { skerry.up(replicas) })
 		b.fleet.awaitTasks("bench", replicas, nil)
-		ofSkerry = append(ofSkerry, b.timeStarts(len(b.replicasOnB()), func() {
-			held := b.commandRevision()
-			b.hosts[1].Cut()
-			b.fleet.awaitNode("b", func(n schemas.Node) bool { return n.State == schemas.NodeSilent })
-			due := b.lastOffer().Add(lostAfter)
+		ofSkerry = append(ofSkerry, b.timeStarts(len(replicasOn(lost.host)), func() {
+			held := b.commandRevision(other)
+			lost.host.Cut()
+			b.fleet.awaitNode(lost.name, func(n schemas.Node) bool { return n.State == schemas.NodeSilent })
+			due := b.lastOffer(lost).Add(lostAfter)
 			time.Sleep(time.Until(due) - time.Second)
-			await.True(b, "a has a new command", func() (bool, string) { return b.commandRevision() != held, held })
+			await.True(b, other.name+" has a new command", func() (bool, string) { return b.commandRevision(other) != held, held })
 			commanded = append(commanded, time.Since(due))
 		}))
-		b.rejoin(skerry)
+		b.rejoin(lost, skerry)
 	}
 	b.row("a host cut off: replacements running", "", spread(ofSwarm), spread(ofSkerry), "")
 	b.row("  commanded, after --lost-after ("+lostAfter.String()+")", "", "", spread(commanded), "1 s")
 }
 
-func (b *bench) rejoin(c contender) {
-	b.hosts[1].Reconnect()
-	b.fleet.awaitNode("b", isReady)
+func (b *bench) rejoin(lost *agent, c contender) {
+	lost.host.Reconnect()
+	b.fleet.awaitNode(lost.name, isReady)
 	await.True(b, "Swarm has both hosts", func() (bool, string) {
 		states := b.hosts[0].Docker("node", "ls", "--format", "{{.Status}}")
 		return states == "Ready\nReady", states
@@ -259,17 +261,17 @@ func (b *bench) rejoin(c contender) {
 	b.clear(c)
 }
 
-// commandRevision is that of the command in force on a, from its agent's metrics.
-func (b *bench) commandRevision() string {
-	metrics, err := get("http://" + b.hosts[0].Address + ":7401/metrics")
+// commandRevision is that of the command in force on a node, from its agent's metrics.
+func (b *bench) commandRevision(node *agent) string {
+	metrics, err := get("http://" + node.host.Address + ":7401/metrics")
 	b.must(err)
 	_, rest, _ := strings.Cut(metrics, "\nskerry_agent_command_revision ")
 	revision, _, _ := strings.Cut(rest, "\n")
 	return revision
 }
 
-func (b *bench) lastOffer() (at time.Time) {
-	rows, err := b.fleet.api.Query(b.Context(), "SELECT received_at FROM report.offers WHERE node = 'b'")
+func (b *bench) lastOffer(node *agent) (at time.Time) {
+	rows, err := b.fleet.api.Query(b.Context(), "SELECT received_at FROM report.offers WHERE node = '"+node.name+"'")
 	b.must(err)
 	b.must(at.UnmarshalJSON(rows.Rows[0][0]))
 	return at
