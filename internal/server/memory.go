@@ -29,6 +29,7 @@ const (
 func (s *Server) TrimMemory() {
 	samples := []metrics.Sample{
 		{Name: "/gc/heap/allocs:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"},
 	}
 	read := func() (allocated, held uint64) {
 		metrics.Read(samples)
@@ -39,6 +40,8 @@ func (s *Server) TrimMemory() {
 	trimmedAt := time.Now()
 	for again, used := false, cpuTime(); wake.Sleep(s.running, trimEvery); used = cpuTime() {
 		allocated, held := read()
+		// A trim that met a burst kept what the burst was using, which a later collection has freed.
+		trimmed = min(trimmed, held-samples[3].Value.Uint64())
 		calm := allocated-before < max(calmBytes, held/50) && float64(cpuTime()-used) < calmShare*float64(trimEvery)*float64(runtime.GOMAXPROCS(0))
 		s.life.Load().view.Read(func(now *state.State) {
 			calm, record = calm && (now.Seq == record || time.Since(trimmedAt) > growingEvery), now.Seq
