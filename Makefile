@@ -45,7 +45,7 @@ chaos: ## Kill, pause and cut off real servers, Postgres and agents, 100 times (
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -count=1 -v -timeout 60m -run Chaos ./e2e -chaos.rounds 100
 
-bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 11 minutes)
+bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and Swarm (as root; 8 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Lifecycle -benchtime 1x -timeout 40m ./e2e
 
