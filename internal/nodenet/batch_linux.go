@@ -86,12 +86,18 @@ func (b *batch) removeTable() {
 	b.add(unix.NFT_MSG_DELTABLE, 0)
 }
 
-// change leads from what a table has to r. Chains and sets that are right are left alone.
+// addSets adds those of r that a table lacks.
+func (b *batch) addSets(has contents, r *ruleset) {
+	for name, s := range r.sets {
+		if !has.sets[name] {
+			b.addSet(name, s)
+		}
+	}
+}
+
+// change leads from what a table has to r, once it has r's sets. Chains that are right are left alone.
 func (b *batch) change(has contents, r *ruleset) {
 	flush := func(name string) { b.add(unix.NFT_MSG_DELRULE, 0, text(unix.NFTA_RULE_CHAIN, name)) }
-	if !has.found {
-		b.add(unix.NFT_MSG_NEWTABLE, netlink.Create)
-	}
 	var rewritten []string
 	for name, c := range r.chains {
 		if labels, exists := has.chains[name]; !exists {
@@ -102,11 +108,6 @@ func (b *batch) change(has contents, r *ruleset) {
 			flush(name)
 		}
 		rewritten = append(rewritten, name)
-	}
-	for name, s := range r.sets {
-		if !has.sets[name] {
-			b.addSet(name, s)
-		}
 	}
 	for _, name := range rewritten {
 		for _, each := range r.chains[name].rules {

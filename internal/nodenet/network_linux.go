@@ -212,7 +212,7 @@ func (n *network) write(policy firewall, tasks map[string]attachment) error {
 	}
 	rules := policy.withTasks(linked(tasks))
 	if n.intactAt = has.generation; !has.holds(rules) {
-		// If the kernel's next generation is not this change, the one after it differs from intactAt too.
+		// After any other transaction, even that of new sets, the generation differs from intactAt, and the table is read again.
 		if err := n.table.write(has, rules); err != nil {
 			n.intactAt = 0
 			return err

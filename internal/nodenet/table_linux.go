@@ -193,18 +193,29 @@ func (c contents) holds(r *ruleset) bool {
 	return true
 }
 
-// write changes the table from what it has to r, in one transaction. If the table is beyond mending, it is made anew.
+// write changes the table's rules to those of r, in one transaction. If the table is beyond mending, it is made anew.
 func (t *table) write(has contents, r *ruleset) error {
-	mend := &batch{table: t.name}
-	if has.fits(r) {
-		if mend.change(has, r); t.commit(mend) == nil {
-			return nil
-		}
+	if has.found && has.fits(r) && t.mend(has, r) == nil {
+		return nil
 	}
 	anew := &batch{table: t.name}
 	anew.removeTable()
+	anew.add(unix.NFT_MSG_NEWTABLE, netlink.Create)
+	anew.addSets(contents{}, r)
 	anew.change(contents{}, r)
 	return t.commit(anew)
+}
+
+// mend adds the new sets in a transaction of their own, in which no rule uses them yet. Some kernels,
+// such as 6.18, put a transaction's rules in force before its sets of intervals, which packets then find empty.
+func (t *table) mend(has contents, r *ruleset) error {
+	sets, rules := &batch{table: t.name}, &batch{table: t.name}
+	sets.addSets(has, r)
+	if err := t.commit(sets); err != nil {
+		return err
+	}
+	rules.change(has, r)
+	return t.commit(rules)
 }
 
 func (t *table) remove() error {
