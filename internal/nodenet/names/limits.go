@@ -34,7 +34,9 @@ type floods struct {
 
 	mu      sync.Mutex
 	sources map[netip.Addr]*source
-	warned  time.Time
+	// after is time.AfterFunc, but for a test that lets a source in by hand.
+	after  func(time.Duration, func()) *time.Timer
+	warned time.Time
 }
 
 type source struct {
@@ -67,7 +69,7 @@ func (f *floods) admit(from netip.Addr) bool {
 	}
 	s.out = true
 	f.filter()
-	time.AfterFunc(shutOutFor, func() {
+	f.after(shutOutFor, func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		*s = source{credit: creditAfter, at: time.Now()}

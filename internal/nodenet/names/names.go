@@ -16,6 +16,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/netpolicy"
@@ -87,7 +88,7 @@ func Open(config Config) (*Server, error) {
 		s.close()
 		return nil, err
 	}
-	s.floods = floods{conn: s.udp, log: config.Log, sources: map[netip.Addr]*source{}}
+	s.floods = floods{conn: s.udp, log: config.Log, sources: map[netip.Addr]*source{}, after: time.AfterFunc}
 	return s, nil
 }
 

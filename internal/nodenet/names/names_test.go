@@ -148,6 +148,14 @@ func TestOneTaskHoldsUpNoOther(t *testing.T) {
 	require.Equal(t, "NOERROR 127.0.0.7", summary(f.ask("tcp", question("me", dns.TypeA))))
 
 	t.Log("it floods")
+	letIn := make(chan func(), 1)
+	f.floods.mu.Lock()
+	f.floods.after = func(wait time.Duration, then func()) *time.Timer {
+		f.floods.after = time.AfterFunc
+		letIn <- func() { time.AfterFunc(wait, then) }
+		return nil
+	}
+	f.floods.mu.Unlock()
 	packet, _ := question("big", dns.TypeA).Pack()
 	var flood sync.WaitGroup
 	done := make(chan struct{})
@@ -169,16 +177,22 @@ func TestOneTaskHoldsUpNoOther(t *testing.T) {
 		return f.floods.sources[netip.MustParseAddr("127.0.0.8")].out
 	}
 	await.True(t, "it is shut out", func() (bool, string) { return shutOut(), "" })
+	answered := func(from string) func() error {
+		return func() error {
+			_, _, err := (&dns.Client{Timeout: 100 * time.Millisecond}).ExchangeWithConn(question("me", dns.TypeA), f.dial("udp", from))
+			return err
+		}
+	}
+	await.NoError(t, "what it sent until then has been read", answered("127.0.0.7"))
 	began := time.Now()
 	for range 200 {
 		require.Equal(t, "NOERROR 127.0.0.7", f.address("me"))
 	}
 	t.Log("another's query took", time.Since(began)/200)
 	stop()
-	await.NoError(t, "it is let in again", func() error {
-		_, _, err := (&dns.Client{Timeout: 100 * time.Millisecond}).ExchangeWithConn(question("me", dns.TypeA), f.dial("udp", "127.0.0.8"))
-		return err
-	})
+	require.Error(t, answered("127.0.0.8")())
+	(<-letIn)()
+	await.NoError(t, "it is let in again", answered("127.0.0.8"))
 }
 
 func TestPortIsKeptUnlessTaken(t *testing.T) {
