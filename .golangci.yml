@@ -60,6 +60,18 @@ linters:
             - "!**/internal/cli/**"
             - "!**/internal/server/**"
             - "!**/e2e/bench/**"
+            - "!**/services/gateway/**"
+          deny:
+            - pkg: github.com/skerry-edge/skerry/services
+              desc: services meet on the streams, and only the wiring imports them
+            - pkg: github.com/skerry-edge/skerry/internal/server
+              desc: nothing below imports the wiring
+            - pkg: github.com/skerry-edge/skerry/internal/cli
+              desc: nothing below imports the command line
+        gateway:
+          files: ["**/services/gateway/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/skerry-edge/skerry/services/gateway]
           deny:
             - pkg: github.com/skerry-edge/skerry/services
               desc: services meet on the streams, and only the wiring imports them

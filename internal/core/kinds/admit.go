@@ -17,7 +17,7 @@ import (
 const (
 	MaxObjectBytes     = 64 << 10
 	MaxOverriddenBytes = 256 << 10 // an App with overrides
-	MaxConfigBytes     = 512 << 10 // a ConfigMap or Secret
+	MaxConfigBytes     = 512 << 10 // a ConfigMap, Secret or TrafficMap
 )
 
 const (
@@ -144,7 +144,7 @@ func checkSize(m schemas.Manifest, errs *FieldErrors) {
 	}
 	encoded, _ := json.Marshal(m) // its spec has just been encoded
 	most := MaxObjectBytes
-	if holdsConfig(m.Kind) {
+	if holdsConfig(m.Kind) || m.Kind == schemas.KindTrafficMap {
 		most = MaxConfigBytes
 	} else if app := new(schemas.AppSpec); m.Kind == schemas.KindApp && json.Unmarshal(m.Spec, app) == nil && len(app.Overrides) > 0 {
 		most = MaxOverriddenBytes

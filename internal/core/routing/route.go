@@ -1,0 +1,63 @@
+package routing
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// BackendName is a Pool's Backend.
+func BackendName(backend schemas.Backend) string {
+	name := backend.App
+	if backend.Service != "" {
+		name = "service/" + backend.Service
+	}
+	if backend.Port != "" {
+		name += ":" + string(backend.Port)
+	}
+	return name
+}
+
+// NewRoute resolves an admitted spec. It also returns the backend of each pool that the Route needs, by ID.
+func NewRoute(tenant, name string, spec *schemas.RouteSpec) (*Route, map[string]schemas.Backend) {
+	route := &Route{
+		ID: tenant + "/" + name, Tenant: tenant, Protocol: cmp.Or(spec.Protocol, schemas.RouteHTTP), Hosts: spec.Hosts, Port: spec.Port,
+		HTTPSRedirect: spec.HTTPSRedirect, Policy: PolicyOf(spec),
+	}
+	backends := map[string]schemas.Backend{}
+	for i, given := range slices.Concat(spec.Rules, []schemas.RouteRule{{Backends: spec.Backends}}) {
+		rule := Rule{Field: fmt.Sprintf("rules[%d]", i), Hosts: given.Hosts, Path: given.Path, Methods: given.Methods, Headers: given.Headers}
+		if i == len(spec.Rules) {
+			rule.Field = FieldBackends
+		}
+		for _, backend := range given.Backends {
+			target := Target{Pool: route.ID + "/" + BackendName(backend), Weight: *cmp.Or(backend.Weight, new(1))}
+			if backend.Protocol == schemas.BackendHTTP2 {
+				target.Pool += "+h2"
+			}
+			if target.Weight > 0 {
+				rule.Targets, backends[target.Pool] = append(rule.Targets, target), backend
+			}
+		}
+		if len(rule.Targets) > 0 {
+			route.Rules = append(route.Rules, rule)
+		}
+	}
+	for i := range spec.TLS {
+		if route.TLS == nil {
+			route.TLS = map[string]string{}
+		}
+		for _, host := range kinds.TLSHosts(spec, &spec.TLS[i]) {
+			route.TLS[host] = tenant + "/" + spec.TLS[i].SecretName
+		}
+	}
+	return route, backends
+}
+
+// NewPool returns one without endpoints.
+func NewPool(id string, route *Route, backend schemas.Backend) *Pool {
+	return &Pool{ID: id, Route: route.ID, Backend: BackendName(backend), HTTP2: backend.Protocol == schemas.BackendHTTP2}
+}
