@@ -49,6 +49,8 @@ type AppSpec struct {
 	Affinity     Affinity           `json:"affinity,omitzero"`
 	Tolerations  []Toleration       `json:"tolerations,omitempty"`
 	Spread       []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	// Tiers are filled in order, and then all other sites.
+	Tiers []Tier `json:"tiers,omitempty"`
 	// An app of higher Priority is placed first and, unless its PreemptionPolicy is Never, may evict lower ones.
 	Priority         int    `json:"priority,omitempty"`
 	PreemptionPolicy string `json:"preemptionPolicy,omitempty"`

@@ -25,7 +25,7 @@ var causes = map[string]string{
 	schemas.CauseMakeRoom:  "of an older revision, which stopped first to make room",
 	schemas.CauseDrain:     "whose node is drained",
 	schemas.CauseEmptied:   "which a forced drain stopped",
-	schemas.CauseRebalance: "which a rebalance moves",
+	schemas.CauseRebalance: "which moves to even the spread, or to an earlier tier",
 	schemas.CauseNodeLost:  "whose node was lost",
 	schemas.CauseFailed:    "which could not run as placed",
 	schemas.CauseUnfit:     "which kept failing on its node",

@@ -36,6 +36,7 @@ func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	admitPorts(spec.Ports, errs)
 	checkEnv("spec", spec.Env, spec.Ports, errs)
 	constraints{errs: errs, strict: true}.admit(spec)
+	admitTiers(spec, errs)
 	admitStopping(spec, errs)
 	checkHostNetwork(spec, errs)
 	checkHostname(spec.Hostname, errs)

@@ -119,6 +119,8 @@ type pass struct {
 	balance balance
 	// claimed has the blocks of addresses that it has given to nodes.
 	claimed map[state.BlockID]bool
+	// counted is the tiers of the last app that had any.
+	counted *tiers
 
 	scratch, finalists []*cell
 }
@@ -152,7 +154,7 @@ var stopMessages = map[string]string{
 	schemas.CauseUnfit:     "it keeps failing on this node, and is tried on another",
 	schemas.CauseDrain:     "its node is drained",
 	schemas.CauseEmptied:   "its node is being emptied, and it cannot move",
-	schemas.CauseRebalance: "it has moved, to even the spread",
+	schemas.CauseRebalance: "it has moved, to even the spread or to an earlier tier",
 	schemas.CauseJob:       "its run is over",
 }
 

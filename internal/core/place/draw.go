@@ -37,6 +37,9 @@ func (p *pool) survey() survey {
 	j := p.job
 	t := j.topology
 	s := survey{pool: p, feasible: j.scratch[:0], resort: failing, leastLiking: math.MaxInt, mostLiking: math.MinInt, leastCrowding: math.MaxInt}
+	if j.tiers != nil {
+		j.tiers.choose(p)
+	}
 	for _, c := range p.cells {
 		c.refusal, c.liking, c.preference = refusal{}, 0, 0
 		if t != nil {
@@ -44,6 +47,11 @@ func (p *pool) survey() survey {
 				continue
 			}
 			c.liking = t.liking(c.sample())
+		}
+		if j.tiers != nil {
+			if c.refusal = j.tiers.refuses(c.site); c.refusal.obstacle != fits {
+				continue
+			}
 		}
 		s.feasible, s.resort = append(s.feasible, c), min(s.resort, c.resort)
 		s.mostWanted, s.mostDiscouraged = max(s.mostWanted, c.wanted), max(s.mostDiscouraged, c.discouraged)

@@ -64,10 +64,10 @@ func (j *job) claim(group workload.Group) bool {
 	if !j.mayEvict() {
 		return false
 	}
-	best := j.bestEviction(j.in(group))
+	best := j.evictionByTier(j.in(group))
 	if best == nil && j.topology != nil && len(j.evictions) > 0 {
 		clear(j.evictions) // the claims since may have evened a spread
-		best = j.bestEviction(j.in(group))
+		best = j.evictionByTier(j.in(group))
 	}
 	if best == nil {
 		return false

@@ -36,6 +36,7 @@ type job struct {
 	// The rest is set by begin.
 	cohort   *cohort
 	topology *topology
+	tiers    *tiers
 	notes    []string
 	pools    map[workload.Group]*pool
 	// marked has the nodes that this app sees otherwise than one with no tasks and no terms would.
@@ -67,6 +68,9 @@ func (j *job) begin() {
 	j.index()
 	j.pools, j.cohort = map[workload.Group]*pool{}, j.cohorts.of(j.revision)
 	j.topology, j.notes = j.newTopology(), j.metricNotes()
+	if len(j.app.Spec.Tiers) > 0 {
+		j.tiers = j.countTiers()
+	}
 	for _, task := range j.app.Tasks {
 		if n := j.byID[task.Node.ID]; n != nil && !task.Stopping() && !task.Orphan && n.State != schemas.NodeLost {
 			j.countReplica(n, 1)
@@ -117,6 +121,7 @@ func (j *job) retry(start workload.Start) {
 			j.touch(n)
 		}
 	}
+	j.aim(start)
 	old := j.residentOf(start.Replaces)
 	j.setLeaving(old, true)
 	switch s := j.pool(start.Group).survey(); {
@@ -186,6 +191,9 @@ func (j *job) settle(n *node, hostPorts []int) {
 	j.topology.count(r, 1)
 	j.countReplica(n, 1)
 	j.touch(n)
+	if t := j.tiers; t != nil {
+		t.seat(t.slot, t.of[n.site])
+	}
 }
 
 func (j *job) start(s *survey, start workload.Start) {
@@ -211,8 +219,12 @@ func (j *job) place(s *survey, start workload.Start, n *node, why schemas.Why, n
 		why.Notes, why.Finalists = append(slices.Clip(why.Notes), note), 0
 		why.Scores, why.Score = s.scores(n)
 	}
+	better := "no better node fits"
+	if j.tiers != nil {
+		why.Notes, better = slices.Concat(why.Notes, s.tierNotes(start, n)), "no better node of its tier fits"
+	}
 	if reason := s.lastResort(n); reason != "" {
-		why.Notes = append(slices.Clip(why.Notes), "no better node fits, although "+reason)
+		why.Notes = append(slices.Clip(why.Notes), better+", although "+reason)
 	}
 	if n.offer == nil {
 		why.Notes = append(slices.Clip(why.Notes), "its load was unknown, for want of a fresh offer")

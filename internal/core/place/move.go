@@ -67,6 +67,10 @@ func (j *job) move(move workload.Start, budget *workload.Budget) step {
 	j.begin()
 	old := j.residentOf(move.Replaces)
 	j.setLeaving(old, true)
+	// Where a task may stop first, that comes before a detour through a later tier.
+	if j.aim(move); j.tiers != nil && move.Cause == schemas.CauseUpdate && (budget.Willing || !works) {
+		j.holdTier(group, old)
+	}
 	s := j.surveyNear(group, move)
 	beside := budget.Beside && len(s.feasible) > 0
 	if beside && j.inherits(move) {
@@ -134,6 +138,7 @@ func (j *job) unblock(move workload.Start, why step, budget *workload.Budget) sc
 	if obstacle != "" {
 		return schemas.Pending{Count: 1, Refusals: []schemas.Refusal{{Reason: obstacle}}}
 	}
+	j.aim(move)
 	all := refusals{}
 	s := j.pool(group).survey()
 	s.addRefusals(all)

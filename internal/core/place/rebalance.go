@@ -54,6 +54,7 @@ func (b *balance) crowding(n *node, more int) float64 {
 
 // rebalance moves tasks to nodes that are no less preferred and have fewer: of the app on the node, else of the
 // app in the site, else of all apps. Each move makes the spread strictly more even, so they come to an end.
+// So do the moves to an earlier tier, which come first: none goes to a later one.
 func (w *work) rebalance(plan *workload.Plan) {
 	b := w.balanceOf()
 	if b.busy = b.busy || plan.Busy || len(plan.Moves) > 0 && w.app.Pending.Count == 0; plan.Budget == nil || !plan.Budget.Beside {
@@ -63,6 +64,7 @@ func (w *work) rebalance(plan *workload.Plan) {
 	slices.SortStableFunc(tasks, func(x, y *state.Task) int {
 		return cmp.Compare(b.crowding(w.byID[y.Node.ID], 0), b.crowding(w.byID[x.Node.ID], 0))
 	})
+	w.costliestFirst(tasks)
 	for _, task := range tasks {
 		group := workload.GroupOf(w.app, task.Node.ID)
 		if !plan.Budget.MaySurge(group) || b.moves >= maxRebalancing {
@@ -72,18 +74,32 @@ func (w *work) rebalance(plan *workload.Plan) {
 		j.begin()
 		old := j.residentOf(task)
 		j.setLeaving(old, true)
-		to := j.emptier(group, old)
+		to := j.improve(workload.Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseRebalance, Replaces: task}, old)
 		if to == nil {
 			j.setLeaving(old, false)
 			continue
 		}
-		s := j.pool(group).survey()
-		_, why := s.draw()
-		j.place(&s, workload.Start{Group: group, Slot: task.Placement.Slot, Cause: schemas.CauseRebalance, Replaces: task}, to, why, "it evens the spread")
 		plan.Budget.Surge(group)
 		b.tasks[to], b.tasks[old.node], b.moves, b.busy = b.tasks[to]+1, b.tasks[old.node]-1, b.moves+1, true
 		b.emptiest = min(b.emptiest, b.crowding(old.node, 1))
 	}
+}
+
+// improve starts a successor for a task that is leaving, in an earlier tier or else on an emptier node, and returns where, if anywhere.
+func (j *job) improve(move workload.Start, old *resident) *node {
+	j.aim(move)
+	if s, found := j.surveyEarlier(old); found {
+		to, why := s.draw()
+		j.place(&s, move, to, why, "")
+		return to
+	}
+	to := j.emptier(move.Group, old)
+	if to != nil {
+		s := j.pool(move.Group).survey()
+		_, why := s.draw()
+		j.place(&s, move, to, why, "it evens the spread")
+	}
+	return to
 }
 
 // emptier finds the best node to which a task that is leaving could move, if any is better than its own.

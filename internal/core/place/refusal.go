@@ -28,6 +28,8 @@ const (
 	notNear
 	tooNear
 	skewed
+	tierFull
+	otherTier
 	noExtended
 	noAddress
 	noPorts

@@ -153,6 +153,9 @@ func (j *job) hindrances(n *node) []hindrance {
 		all = append(all, hindrance{refusal: against.refuses(unlabelled), against: against})
 		return true
 	})
+	if j.tiers != nil && j.tiers.refuses(n.site).obstacle != fits {
+		all = append(all, hindrance{refusal: j.tiers.refuses(n.site)})
+	}
 	return all
 }
 
@@ -210,6 +213,10 @@ func (j *job) remedy(n *node, h hindrance) string {
 	case skewed:
 		count, _ := h.against.at(n.index)
 		return fmt.Sprintf("make room in the %s with the fewest, raise maxSkew to %d, or use ScheduleAnyway", h.against.key, h.against.spread.skew(count))
+	case tierFull:
+		return fmt.Sprintf("raise spec.tiers[%d].maxReplicas, or add a site to a later tier", j.tiers.of[n.site])
+	case otherTier:
+		return "it takes replicas once the tiers before its own are full; to use it now, put its site in an earlier one"
 	case unisolated:
 		return "use a node whose agent runs Docker as root on Linux; skerry describe node " + n.ID.String() + " says what this one lacks"
 	case noAddress:

@@ -104,6 +104,8 @@ func (w *work) carryOut(plan *workload.Plan) schemas.Pending {
 	if w.app.Rebalancing {
 		plan.Busy = plan.Busy || pending.Count < len(starts)
 		w.rebalance(plan)
+	} else if len(plan.Settled) > 0 && len(plan.Starts)+len(plan.Moves) == 0 {
+		w.bringBack(plan)
 	}
 	pending.Count, pending.Waiting = pending.Count+plan.Withheld, pending.Waiting+plan.Withheld
 	if over := len(plan.Starts) - len(starts); over > 0 {
@@ -125,14 +127,20 @@ func (w *work) startAll(starts []workload.Start) schemas.Pending {
 		workload.Group
 		*state.Revision
 	}
+	// A tier that is full for one replica may have a seat for another.
+	type seated struct {
+		place
+		seats uint32
+	}
 	// told has the places whose refusals are counted, and full those where no room can be made either.
-	why, told, full := map[*state.Revision]refusals{}, map[place]bool{}, map[place]bool{}
+	why, told, full := map[*state.Revision]refusals{}, map[place]bool{}, map[seated]bool{}
 	var order []*job
 	for _, start := range starts {
 		j := w.job(start.Revision)
 		group, obstacle := j.home(start)
 		at := place{group, start.Revision}
-		if obstacle != "" || full[at] {
+		asked := seated{at, j.aim(start)}
+		if obstacle != "" || full[asked] {
 			if pending.Count++; obstacle != "" && len(pending.Refusals) < maxRefusals {
 				pending.Refusals = append(pending.Refusals, schemas.Refusal{Reason: obstacle})
 			}
@@ -152,7 +160,7 @@ func (w *work) startAll(starts []workload.Start) schemas.Pending {
 				pending.Refusals = append(pending.Refusals, schemas.Refusal{Reason: fmt.Sprintf("replica %d must be with its volume, on %s", start.Slot, group)})
 			}
 		}
-		if full[at] = !j.claim(group); !full[at] {
+		if full[asked] = !j.claim(group); !full[asked] {
 			pending.Waiting++
 		}
 	}

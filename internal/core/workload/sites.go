@@ -54,9 +54,7 @@ func (p *planner) siteOf(all sites, node *state.Node) *site {
 	name := node.ID.Site
 	if all[name] == nil {
 		waves := p.app.Spec.Strategy.Waves
-		s := &site{name: name, wave: slices.IndexFunc(waves, func(w schemas.Wave) bool {
-			return slices.Contains(w.Sites, name) || len(w.SiteSelector) > 0 && match.Equal(w.SiteSelector).Unmet(p.siteLabels(name)) == nil
-		})}
+		s := &site{name: name, wave: slices.IndexFunc(waves, func(w schemas.Wave) bool { return among(p.State, name, w.Sites, w.SiteSelector) })}
 		if s.wave < 0 {
 			s.wave = len(waves)
 		}
@@ -69,10 +67,14 @@ func (p *planner) siteOf(all sites, node *state.Node) *site {
 	return all[name]
 }
 
-func (p *planner) siteLabels(site string) map[string]string {
+// among reports whether a wave or a tier has a site, by its name or its labels.
+func among(s *state.State, site string, named []string, selector map[string]string) bool {
+	if listed := slices.Contains(named, site); listed || len(selector) == 0 {
+		return listed
+	}
 	labels := map[string]string{schemas.LabelSite: site}
-	maps.Copy(labels, p.State.SiteLabels[site])
-	return labels
+	maps.Copy(labels, s.SiteLabels[site])
+	return match.Equal(selector).Unmet(labels) == nil
 }
 
 func (p *planner) survey(tasks []*state.Task) sites {

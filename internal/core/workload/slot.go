@@ -130,7 +130,7 @@ func (p *planner) await(group Group, starting, working *state.Task) {
 }
 
 func (p *planner) settle(group Group, task *state.Task) {
-	if !p.drain(group, task) && p.app.Rebalancing && p.sites == nil && task.Node.State == schemas.NodeReady && group.Host == "" && p.app.Run == nil {
+	if !p.drain(group, task) && (p.app.Rebalancing || p.displaced(task)) && p.sites == nil && task.Node.State == schemas.NodeReady && group.Host == "" && p.app.Run == nil {
 		p.Settled = append(p.Settled, task)
 	}
 }
@@ -157,8 +157,8 @@ func (p *planner) numbered() bool {
 		slices.ContainsFunc(p.app.Revision.Template.Volumes, func(v schemas.TaskVolume) bool { return v.Kind == schemas.VolumeReplica })
 }
 
-// trim keeps n of a group's slots and stops the rest: first those that work
-// least, then those that share a host, then those that share a site. Slots with volumes go from the last.
+// trim keeps n of a group's slots and stops the rest: first those that work least, then those of
+// the last tier, then those that share a host, then those that share a site. Slots with volumes go from the last.
 func (p *planner) trim(slots []*slot, n int) []*slot {
 	if p.numbered() {
 		slots = slices.DeleteFunc(slots, func(s *slot) bool {
@@ -184,7 +184,9 @@ func (p *planner) trim(slots []*slot, n int) []*slot {
 	}
 	ranks := make([]ranked, len(slots))
 	for i, s := range slots {
-		ranks[i] = ranked{slot: s, trouble: p.trouble(s)}
+		if ranks[i] = (ranked{slot: s, trouble: p.trouble(s)}); len(p.app.Spec.Tiers) > 0 {
+			ranks[i].trouble = p.tieredRank(s, ranks[i].trouble)
+		}
 	}
 	order := func() {
 		slices.SortFunc(ranks, func(a, b ranked) int {
@@ -207,13 +209,17 @@ func (p *planner) trim(slots []*slot, n int) []*slot {
 	}
 	order()
 
-	var keep []*slot
 	for i, rank := range ranks {
-		if i < n {
-			keep = append(keep, rank.slot)
-		} else {
-			p.drop(rank.slot)
-		}
+		slots[i] = rank.slot
+	}
+	keep, surplus := slots[:n:n], slots[n:]
+	if len(p.app.Spec.Tiers) > 0 {
+		var spared []*slot
+		spared, surplus = p.spare(keep, surplus)
+		keep = append(keep, spared...)
+	}
+	for _, s := range surplus {
+		p.drop(s)
 	}
 	return keep
 }

@@ -50,7 +50,8 @@ type Plan struct {
 	// Starts are replicas that have no working task.
 	Starts []Start
 	// Moves are successors for tasks that are outdated or being drained, and whose turn has come. They may be
-	// acted on within Budget, and only if none of Starts was. So may Settled tasks be moved, for a rebalance.
+	// acted on within Budget, and only if none of Starts was. So may Settled tasks be moved, for a rebalance
+	// or, without one, because they are displaced from their tier.
 	Moves   []Start
 	Settled []*state.Task
 	Budget  *Budget
@@ -60,7 +61,7 @@ type Plan struct {
 	Retries []Start
 	// Withheld counts the starts that wait for other tasks to end, as the app may never have a copy too many.
 	Withheld int
-	// Busy is set while a task is on its way, in or out, on a node that is in touch. It is known only if there are moves, or a rebalance.
+	// Busy is set while a task is on its way, in or out, on a node that is in touch. It is known only if there is something to move, or a rebalance.
 	Busy bool
 	// Failure is set if the app's revision is to be given up, and RolledOut if its rollout is over.
 	Failure   *schemas.Failure
@@ -161,7 +162,7 @@ func (p *planner) finish(tasks []*state.Task, desired map[string]int) {
 		}
 	}
 	// A task that has taken too long is waited for no more.
-	if len(p.Moves) > 0 || p.app.Rebalancing {
+	if len(p.Moves)+len(p.Settled) > 0 || p.app.Rebalancing {
 		p.Busy = p.Busy || slices.ContainsFunc(p.arriving, func(t *state.Task) bool { return !p.past(t.Created, t.Node, p.deadline(&t.Revision.Template)) })
 	}
 	// The next plan counts what this one stops.
@@ -212,6 +213,8 @@ type planner struct {
 	arriving []*state.Task
 	// hasRoom is by site: whether it has a node that is not drained.
 	hasRoom map[string]bool
+	// tiers has that of each site that has been asked about.
+	tiers   map[string]int
 	tallies []tally
 	// done counts the tasks of a job that have completed.
 	done map[Group]int
