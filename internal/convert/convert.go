@@ -46,6 +46,8 @@ type object struct {
 	origins origins
 	// app is set for a workload.
 	app *app
+	// targets is where a Service's ports lead.
+	targets []portTarget
 }
 
 type objectKey struct{ kind, tenant, called string }

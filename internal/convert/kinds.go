@@ -24,6 +24,7 @@ const (
 	stageOwn = iota
 	stageScale
 	stagePorts
+	stageRoutes
 	stageBudget
 	stages
 )
@@ -58,6 +59,7 @@ var kindsByName = map[string]kind{
 	"HorizontalPodAutoscaler": {[]string{"autoscaling"}, reflect.TypeFor[autoscaler](), stageScale, (*batch).autoscaler},
 	"Service":                 {coreGroup, reflect.TypeFor[corev1.Service](), stagePorts, (*batch).service},
 	"NetworkPolicy":           {[]string{"networking.k8s.io", "extensions"}, reflect.TypeFor[networkingv1.NetworkPolicy](), stageOwn, (*batch).networkPolicy},
+	"Ingress":                 {[]string{"networking.k8s.io", "extensions"}, reflect.TypeFor[ingress](), stageRoutes, (*batch).ingress},
 	"PodDisruptionBudget":     {[]string{"policy"}, reflect.TypeFor[policyv1.PodDisruptionBudget](), stageBudget, (*batch).budget},
 	kindOther:                 {nil, reflect.TypeFor[Other](), stageOwn, (*batch).other},
 }
@@ -76,7 +78,7 @@ type Other struct {
 const (
 	noAPI      = "tasks have no Kubernetes API to call"
 	noNetworks = "say the same in a NetworkPolicy of networking.k8s.io/v1"
-	noRoutes   = "reach the app at its tasks' published ports, which skerry get tasks lists"
+	noRoutes   = "write a Route or an Ingress, or reach the app at its tasks' published ports, which skerry get tasks lists"
 	ofCluster  = "it describes a cluster, and nothing that runs"
 )
 
@@ -97,7 +99,8 @@ var otherKinds = map[string]loss{
 	"RoleBinding":                    {remedy: noAPI},
 	"ClusterRole":                    {remedy: noAPI},
 	"ClusterRoleBinding":             {remedy: noAPI},
-	"Ingress":                        {remedy: noRoutes},
+	"IngressClass":                   {remedy: "every gateway serves every Route"},
+	"ClusterIssuer":                  {remedy: "an admin can apply a CertificateIssuer of that name"},
 	"Gateway":                        {remedy: noRoutes},
 	"HTTPRoute":                      {remedy: noRoutes},
 	"Endpoints":                      {remedy: "give its Service a selector, or use type: ExternalName"},

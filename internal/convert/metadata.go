@@ -98,6 +98,14 @@ func (o *object) metadata() {
 	}
 }
 
+// dropDots is for the kinds whose names, unlike Kubernetes', have none.
+func (o *object) dropDots(whose string) {
+	if strings.Contains(o.meta.Name, ".") {
+		o.meta.Name = strings.ReplaceAll(o.meta.Name, ".", "-")
+		o.at("metadata", "name").warn(fmt.Sprintf("becomes %.80q, as %s name has no dots", o.meta.Name, whose), "use that name with skerry")
+	}
+}
+
 func (o *object) annotate(annotations *field) {
 	for _, a := range annotations.take().parts {
 		if !hasPrefix(a.name, serverAnnotations) {

@@ -20,6 +20,13 @@ const (
 
 const lastPort = 65535
 
+// portTarget is the port of an app that one of a Service's leads to.
+type portTarget struct {
+	schemas.ServicePort
+	app    *app
+	number int
+}
+
 // selected has the apps of o's tenant whose tasks a selector matches.
 func (b *batch) selected(from *field, selector metav1.LabelSelector) (apps []*app) {
 	matcher, err := metav1.LabelSelectorAsSelector(&selector)
@@ -153,6 +160,7 @@ func servicePort(from *field, apps []*app, public bool) (port schemas.ServicePor
 		if !numbered && own.Name != target.value {
 			port.TargetPort = schemas.IntOrString(strconv.Itoa(number)) // the app's port has not kept that name
 		}
+		from.object.targets = append(from.object.targets, portTarget{port, a, number})
 		a.fixPort(own, fixed, len(apps) == 1, from)
 		declared := func(p schemas.Port) bool { return p.ContainerPort == port.Port && p.Protocol == port.Protocol }
 		if number != port.Port && (a.HostNetwork || slices.ContainsFunc(a.Ports, declared)) {

@@ -2,9 +2,7 @@ package convert
 
 import (
 	"cmp"
-	"fmt"
 	"math"
-	"strings"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -42,10 +40,7 @@ type app struct {
 
 func (b *batch) newApp(o *object, template *field) *app {
 	o.metadata()
-	if strings.Contains(o.meta.Name, ".") {
-		o.meta.Name = strings.ReplaceAll(o.meta.Name, ".", "-")
-		o.at("metadata", "name").warn(fmt.Sprintf("becomes %.80q, as an app's name has no dots", o.meta.Name), "use that name with skerry")
-	}
+	o.dropDots("an app's")
 	o.podMetadata(template.at("metadata"))
 	o.app = &app{batch: b, object: o, pod: template.at("spec"), podName: "$(SKERRY_TASK)", omitted: map[string]bool{}, variables: map[string]bool{}, portNumbers: map[string]int{}}
 	index := func(l label) { b.apps[l] = append(b.apps[l], o.app) }

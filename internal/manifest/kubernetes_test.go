@@ -220,10 +220,10 @@ func TestAMistakeOrARefusalNamesTheKubernetesLineAndField(t *testing.T) {
 
 func TestObjectsThatGiveNoManifestSaySo(t *testing.T) {
 	hook := strings.Replace(job, "{name: web}", "{name: web, annotations: {helm.sh/hook: pre-delete}}", 1)
-	manifests, warnings, err := converted(hook + object("v1", "PersistentVolumeClaim", "spec: {}") + object("v1", "Service", "spec: {}") + object("networking.k8s.io/v1", "Ingress", "spec: {any: 1}"))
+	manifests, warnings, err := converted(hook + object("v1", "PersistentVolumeClaim", "spec: {}") + object("v1", "Service", "spec: {}") + object("gateway.networking.k8s.io/v1", "HTTPRoute", "spec: {any: 1}"))
 	require.NoError(t, err)
 	require.Empty(t, manifests)
-	require.Regexp(t, `^k.yaml:3: .*Job "web" is left out.*\n.*made empty.*\n.*has no selector.*\n.*Ingress "web" is left out.*$`, warnings)
+	require.Regexp(t, `^k.yaml:3: .*Job "web" is left out.*\n.*made empty.*\n.*has no selector.*\n.*HTTPRoute "web" is left out.*$`, warnings)
 }
 
 func TestAServiceReachesAWorkloadInAnotherFileOfItsTenantOnly(t *testing.T) {
