@@ -119,7 +119,7 @@ func (r request) target() (string, error) {
 	query := url.Values{}
 	for i := 0; i < len(r.query); i += 2 {
 		if r.query[i+1] != "" {
-			query.Set(r.query[i], r.query[i+1])
+			query.Add(r.query[i], r.query[i+1])
 		}
 	}
 	return strings.TrimSuffix(target+"?"+query.Encode(), "?"), nil

@@ -6,7 +6,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Declared lists a tenant's objects of one kind, or with tenant empty all. plural is "networkpolicies", "services" or "addresspools".
+// Declared lists a tenant's objects of one kind, or with tenant empty all. plural is as in "networkpolicies", "services" or "trafficmaps".
 func (c *Client) Declared(ctx context.Context, plural, tenant string) ([]schemas.Declared, error) {
 	return call[[]schemas.Declared](ctx, c, get(plural).with("tenant", tenant))
 }

@@ -59,6 +59,8 @@ type OpenStream struct {
 	Follow  *FollowRequest  `json:"follow,omitempty"`
 	Exec    *ExecRequest    `json:"exec,omitempty"`
 	Forward *ForwardRequest `json:"forward,omitempty"`
+	// Tunnel asks for a stream that carries gateways' connections to the node's tasks.
+	Tunnel bool `json:"tunnel,omitempty"`
 	// Centre is the URL of the server that waits, if the centre has several.
 	Centre string `json:"centre,omitempty"`
 }

@@ -85,7 +85,7 @@ type AddressPoolSpec struct {
 	Sites []string `json:"sites,omitempty"`
 }
 
-// Declared is a NetworkPolicy, Service or AddressPool as the centre holds it.
+// Declared is an object as the centre holds it, of a kind that has no status of its own.
 type Declared struct {
 	Tenant  string    `json:"tenant,omitempty"`
 	Name    string    `json:"name"`

@@ -78,6 +78,8 @@ type Resource struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	// Lines has at least one entry. The first serves apps that name no ISP.
 	Lines []Line `json:"lines"`
+	// SeenAt is the address of one of them, if the node's connection comes from there. The centre sets it.
+	SeenAt string `json:"seenAt,omitempty"`
 	// TakenPorts are held by something that is not one of the node's tasks.
 	TakenPorts []TakenPort `json:"takenPorts,omitempty"`
 	// Trouble says why the node cannot start tasks at present.

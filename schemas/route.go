@@ -93,6 +93,9 @@ const (
 	KeyPrivate     = "tls.key"
 )
 
+// AnnotationIssuer names the CertificateIssuer that filled a Secret.
+const AnnotationIssuer = "skerry/issuer"
+
 // RouteTLS gives some of a Route's hosts, or all, the certificate in a Secret.
 type RouteTLS struct {
 	Hosts      []string `json:"hosts,omitempty"`

@@ -3,17 +3,12 @@ package agentcli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,10 +22,7 @@ import (
 	"github.com/skerry-edge/skerry/services/executor"
 )
 
-const (
-	defaultListen = "127.0.0.1:7401"
-	headerTimeout = 10 * time.Second
-)
+const defaultListen = "127.0.0.1:7401"
 
 type options struct {
 	config                            executor.Config
@@ -143,30 +135,10 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if o.listen != "off" {
-		listener, err := listen(ctx, o.listen)
-		if err != nil {
-			return fmt.Errorf("--listen: %w", err)
-		}
-		mux := http.NewServeMux()
-		health.Register(mux, metrics, agent.Ready)
-		web := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, ErrorLog: slog.NewLogLogger(o.config.Log.Handler(), slog.LevelDebug)}
-		defer func() { _ = web.Close() }()
-		go func() { _ = web.Serve(listener) }()
-		o.config.Log.Info("serving health and metrics", "url", "http://"+listener.Addr().String())
+	stop, err := health.Serve(ctx, o.listen, defaultListen, metrics, agent.Ready, o.config.Log)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
 	}
+	defer stop()
 	return agent.Run(ctx)
-}
-
-// listen lets several agents share a machine without each being given an address.
-func listen(ctx context.Context, address string) (net.Listener, error) {
-	var config net.ListenConfig
-	if address != "" {
-		return config.Listen(ctx, "tcp", address)
-	}
-	listener, err := config.Listen(ctx, "tcp", defaultListen)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return config.Listen(ctx, "tcp", "127.0.0.1:0")
-	}
-	return listener, err
 }

@@ -33,6 +33,8 @@ const (
 	SubjectSnapshot = "skerry.snapshot"
 	// SubjectKey goes on with the version of a secret, whose key is stored there.
 	SubjectKey = "skerry.key"
+	// SubjectGateways is where each server passes on what its gateways report.
+	SubjectGateways = "skerry.gateways"
 	// SubjectRebuild asks ingest to rebuild the projection.
 	SubjectRebuild = "skerry.control.rebuild"
 )

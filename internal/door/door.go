@@ -75,6 +75,9 @@ type Door struct {
 
 	accepted, dropped *prometheus.CounterVec
 
+	// sources has the netip.Addr that each connection comes from, by its client's ID.
+	sources sync.Map
+
 	mu     sync.Mutex
 	guests map[schemas.NodeID]*guest
 	// networks has the sites whose nodes have asked for theirs.
@@ -169,8 +172,16 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = outer.Close()
 		return
 	}
+	client, err := d.greet(outer, inner, r.RemoteAddr)
+	if err != nil {
+		_, _ = outer.Close(), inner.Close()
+		return
+	}
 	go carry(outer, inner)
-	go carry(inner, throttled{outer, rate.NewLimiter(bytesPerSecond, burstBytes)})
+	go func() {
+		carry(inner, throttled{outer, rate.NewLimiter(bytesPerSecond, burstBytes)})
+		d.sources.Delete(client)
+	}()
 }
 
 var busyBuffers = sync.Pool{New: func() any { return new([busyBytes]byte) }}

@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -34,6 +35,7 @@ const (
 type guest struct {
 	client uint64
 	joined uint64
+	source netip.Addr
 	// requests counts those that have not been answered.
 	requests                                 *semaphore.Weighted
 	offers, reports, fetches, secrets, pages *rate.Limiter
@@ -74,7 +76,7 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 			node := s.NodeKeys[key]
 			ids = append(ids, node.ID)
 			d.seat(node.ID, &guest{
-				client: client.GetID(), joined: node.Joined, requests: semaphore.NewWeighted(maxRequests),
+				client: client.GetID(), joined: node.Joined, source: d.sourceOf(client.GetID()), requests: semaphore.NewWeighted(maxRequests),
 				offers: rate.NewLimiter(offersPerSecond, offersPerSecond), reports: rate.NewLimiter(reportsPerSecond, reportBurst),
 				fetches: rate.NewLimiter(fetchBytesPerSecond, burstBytes), secrets: rate.NewLimiter(fetchBytesPerSecond, burstBytes),
 				pages: rate.NewLimiter(fetchBytesPerSecond, burstBytes), complaint: rate.Sometimes{Interval: complainEvery},

@@ -176,6 +176,9 @@ func (d *Door) store(ctx context.Context, r *request) schemas.Ack {
 	if err := d.Bus.Room(bus.RoomForConclusions); err != nil {
 		return schemas.Ack{Error: err.Error(), Retry: true}
 	}
+	if decoded.Resource != nil && r.guest.locate(decoded.Resource) {
+		r.Data, _ = json.Marshal(decoded) // it came from JSON
+	}
 	// In this order, whoever notes where the reports end, reads the latest, and goes on from there, misses no list.
 	if kind != schemas.ReportUpdate {
 		_, err = d.Bus.JS.Publish(ctx, r.node.LatestSubject(kind), r.Data)

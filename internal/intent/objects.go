@@ -41,9 +41,11 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 		if m.Kind == schemas.KindSecret && !batch.DryRun && (json.Unmarshal(m.Spec, &secret) != nil || secret.Sealed == nil || len(secret.Data)+len(secret.StringData) > 0) {
 			return nil, Refuse(Invalid, "the secret %s was not sealed", m.Metadata.Name)
 		}
-		touches = append(touches, touchOf(state.KeyOf(m)))
+		if touches = append(touches, touchOf(state.KeyOf(m))); m.Kind == schemas.KindRoute {
+			touches = append(touches, touchRoutes)
+		}
 	}
-	touches = slices.Compact(touches)
+	touches = slices.Compact(slices.Sorted(slices.Values(touches)))
 	asked := func(*state.State) []schemas.Manifest { return batch.Manifests }
 	err = w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
 		return w.submit(ctx, by.Actor(), touches, func(s *state.State) (events []state.Event, err error) {
@@ -80,7 +82,7 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 			}
 		}
 	}
-	return events, changes, cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events))
+	return events, changes, cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteClaims(s, by, events))
 }
 
 // Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.

@@ -61,7 +61,7 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 			changed[e.Tenant] = map[state.AppKey]*state.App{}
 		}
 		switch deleted := e.Object.Manifest == nil; {
-		case shapesNetwork(e.Object.Key.Kind):
+		case e.App == "" && e.Object.Key.Kind != schemas.KindConfigMap && e.Object.Key.Kind != schemas.KindSecret:
 		case e.App == "" && deleted:
 			configs[e.Tenant]--
 		case e.App == "" && e.Reason == string(schemas.OutcomeCreated):

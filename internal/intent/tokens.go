@@ -33,11 +33,11 @@ func (w *Writer) AddToken(ctx context.Context, actor, secret string, request sch
 		ID: NewID(), Hash: identity.Hash(secret), Role: request.Role, Tenant: request.Tenant, Name: request.Name, Site: request.Site, Uses: request.Uses,
 	}
 	joins := token.Role == schemas.RoleNode || token.Role == schemas.RoleServer
-	switch field, err := kinds.CheckRole(token.Role, token.Tenant, append(slices.Clone(kinds.People), schemas.RoleNode, schemas.RoleServer)); {
+	switch field, err := kinds.CheckRole(token.Role, token.Tenant, append(slices.Clone(kinds.People), schemas.RoleNode, schemas.RoleServer, schemas.RoleGateway)); {
 	case err != nil:
 		return token, Refuse(Invalid, "%s: %v", field, err)
-	case token.Site != "" && token.Role != schemas.RoleNode:
-		return token, Refuse(Invalid, "site: only a node's token is limited to a site; leave it out")
+	case token.Site != "" && token.Role != schemas.RoleNode && token.Role != schemas.RoleGateway:
+		return token, Refuse(Invalid, "site: only a node's or gateway's token is limited to a site; leave it out")
 	case token.Site != "" && schemas.CheckName(token.Site) != nil:
 		return token, Refuse(Invalid, "site: %v", schemas.CheckName(token.Site))
 	case token.Uses < 0 || token.Uses > 0 && !joins:

@@ -21,7 +21,7 @@ const (
 	maxBatch       = 1000
 )
 
-var urgent = []schemas.EventType{schemas.EventTokenRevoked, schemas.EventNodeRevoked, schemas.EventLogArchived}
+var urgent = []schemas.EventType{schemas.EventTokenRevoked, schemas.EventNodeRevoked, schemas.EventLogArchived, schemas.EventTaskDrained}
 
 // ErrNoLog marks the error of a request that the log did not answer.
 var ErrNoLog = errors.New("the log is out of reach")

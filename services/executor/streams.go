@@ -58,6 +58,9 @@ func (s *session) serveStream(ctx context.Context, request []byte) {
 			_ = json.NewEncoder(conn).Encode(s.measureNow(ctx, *open.Usage)) // the centre tells of an answer that does not come
 		}
 		return
+	case open.Tunnel:
+		s.serveTunnel(ctx, conn)
+		return
 	case open.Follow != nil:
 		work, err = s.follow(ctx, *open.Follow)
 	case open.Exec != nil:

@@ -41,7 +41,7 @@ func For(s *state.State, node *state.Node) schemas.Command {
 			command.Ahead, size = append(command.Ahead, next.Hash), size+next.Bytes
 			describe(app, next)
 		}
-		if !task.Stopping() {
+		if task.Commanded() {
 			command.Tasks = append(command.Tasks, schemas.Assignment{
 				Task: task.ID, Template: task.Revision.Hash, HostPorts: task.Placement.HostPorts, Address: task.Address(),
 				Slot: task.Placement.Slot, Metered: app.Spec.Autoscale != nil,

@@ -19,7 +19,7 @@ func (o *Observer) Leases(s *state.State, id schemas.NodeID) schemas.Leases {
 	if node := s.LiveNode(id); node != nil {
 		o.node(id).leasedAt = o.clock
 		for _, task := range node.Tasks {
-			if task.Leased() && !task.Stopping() {
+			if task.Leased() && task.Commanded() {
 				leases.Millis[task.ID] = s.Lease(task).Milliseconds()
 			}
 		}

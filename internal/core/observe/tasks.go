@@ -112,7 +112,7 @@ func (c *conclusion) findAbsent(list *schemas.Containers, stamp schemas.Stamp) {
 	for _, task := range state.SortedTasks(c.node.Tasks) {
 		own, claimed := listed[task.ID]
 		switch {
-		case own:
+		case own, task.Departure != nil:
 		case !task.Stopping():
 			c.status(task.ID, schemas.TaskStatus{
 				State: schemas.TaskMissing, Reason: schemas.ReasonVanished, Message: "its node does not list it",

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -72,14 +73,8 @@ type Target struct {
 	Weight int    `json:"weight"`
 }
 
-// Challenge proves a host to an ACME server.
-type Challenge struct {
-	// Host has no wildcard.
-	Host string `json:"host"`
-	// Value is the answer to a GET of ChallengePath and Token or, without a Token, the TXT record of _acme-challenge.HOST.
-	Token string `json:"token,omitempty"`
-	Value string `json:"value"`
-}
+// Challenge proves a host to an ACME server. One with a Token is asked for under ChallengePath.
+type Challenge = state.Challenge
 
 // ChallengePath is where an ACME server asks.
 const ChallengePath = "/.well-known/acme-challenge/"

@@ -19,6 +19,10 @@ func (s *State) Clone() *State {
 	for id, nodes := range s.Volumes {
 		c.Volumes[id] = maps.Clone(nodes)
 	}
+	c.Routes, c.Gateways, c.Orders, c.Departing = maps.Clone(s.Routes), maps.Clone(s.Gateways), maps.Clone(s.Orders), maps.Clone(s.Departing)
+	for tenant, routes := range s.Routes {
+		c.Routes[tenant] = maps.Clone(routes)
+	}
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

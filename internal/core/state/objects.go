@@ -142,6 +142,8 @@ func (s *State) applyKind(a *Applied) bool {
 	case schemas.KindNetworkPolicy, schemas.KindService:
 		s.setRule(change.Key, change.Manifest)
 		s.rerule(change.Key.Tenant)
+	case schemas.KindRoute:
+		s.applyRoute(change)
 	case schemas.KindAddressPool:
 		s.applyPool(change)
 	case schemas.KindTenant:

@@ -91,6 +91,10 @@ type Event struct {
 	TokenHash string           `json:"tokenHash,omitempty"` // token.revoked, and the token that a join used
 	Servers   []schemas.Server `json:"servers,omitempty"`   // server.joined, fleet.restored: all that there now are
 	Through   uint64           `json:"through,omitempty"`   // log.archived
+
+	Gateway *schemas.GatewayInfo `json:"gateway,omitempty"` // gateway.joined
+	Order   *Order               `json:"order,omitempty"`   // certificate.*, but for issued
+
 	// StopFor is the app that preempts a task, whichever tenant's it is.
 	StopFor string `json:"stopFor,omitempty"`
 }

@@ -18,8 +18,8 @@ import (
 )
 
 // SnapshotVersion is the stored format of a Snapshot.
-// Version 1 is read too; it had no addresses, and did not say which tasks had started.
-const SnapshotVersion = 2
+// Earlier ones are read too: 2 had no gateways, and 1 had no addresses and did not say which tasks had started.
+const SnapshotVersion = 3
 
 // Snapshot is a state laid flat, without what can be worked out. It is stored as lines of JSON:
 // the head, and then so many objects, revisions, nodes, apps and tasks. It never changes, and
@@ -67,6 +67,8 @@ type storedHead struct {
 	Retired      map[BlockID]Retired             `json:"retired"`
 	Networks     map[string]uint64               `json:"networks"`
 	Readdressed  uint64                          `json:"readdressed"`
+	Gateways     map[string]Gateway              `json:"gateways"`
+	Orders       map[string]Order                `json:"orders"`
 }
 
 type storedPull struct {
@@ -164,6 +166,7 @@ func (s *State) Snapshot() *Snapshot {
 	}}
 	p.head.SiteSettings, p.head.Secrets = maps.Clone(s.SiteSettings), maps.Clone(s.secrets)
 	p.head.Retired, p.head.Networks, p.head.Readdressed = maps.Clone(s.Retired), maps.Clone(s.Networks), s.Readdressed
+	p.head.Gateways, p.head.Orders = maps.Clone(s.Gateways), maps.Clone(s.Orders)
 	for _, nodes := range s.Volumes {
 		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
 	}
@@ -340,6 +343,8 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.secrets, h.Secrets)
 	maps.Copy(s.Retired, h.Retired)
 	maps.Copy(s.Networks, h.Networks)
+	maps.Copy(s.Gateways, h.Gateways)
+	maps.Copy(s.Orders, h.Orders)
 	s.Readdressed = h.Readdressed
 	for _, volume := range h.Volumes {
 		s.setVolume(volume)
@@ -356,6 +361,8 @@ func (p *Snapshot) State() *State {
 			s.Tenants[key.Name], _ = kinds.ResolveTenant(object.Manifest)
 		case schemas.KindNetworkPolicy, schemas.KindService:
 			s.setRule(key, &object.Manifest)
+		case schemas.KindRoute:
+			s.setRoute(key, &object.Manifest)
 		case schemas.KindAddressPool:
 			s.setPool(key.Name, &object.Manifest)
 		case schemas.KindMetricLabel:

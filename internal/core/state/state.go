@@ -81,6 +81,13 @@ type State struct {
 	// reruled has the tenants whose rules the record that is being folded has changed.
 	reruled map[string]bool
 
+	// Routes is by tenant and name. Its specs are replaced, never changed.
+	Routes map[string]map[string]*schemas.RouteSpec
+	// Gateways is by ID, and Orders by SecretID. Departing has the tasks with a Departure.
+	Gateways  map[string]Gateway
+	Orders    map[string]Order
+	Departing map[string]bool
+
 	// secrets is by version.
 	secrets        map[string]secretVersion
 	secretReplaced bool
@@ -93,6 +100,10 @@ type State struct {
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
+		Routes:       map[string]map[string]*schemas.RouteSpec{},
+		Gateways:     map[string]Gateway{},
+		Orders:       map[string]Order{},
+		Departing:    map[string]bool{},
 		Pools:        map[string]Pool{},
 		Rules:        map[string]Rules{},
 		Owned:        map[BlockID]bool{},
@@ -184,6 +195,13 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 		return s.markOverdue(a)
 	case e.Type == schemas.EventTaskPullingAhead, e.Type == schemas.EventTaskPulledAhead:
 		return s.pullAhead(a)
+	case e.Type == schemas.EventTaskDrained:
+		a.Task = s.Tasks[e.Task]
+		return s.endDeparture(a.Task)
+	case strings.HasPrefix(string(e.Type), "gateway."):
+		return s.applyGateway(a)
+	case strings.HasPrefix(string(e.Type), "certificate."):
+		return s.applyOrder(a)
 	case e.Type == schemas.EventTaskEntered, e.Type == schemas.EventTaskForwarded:
 		return true
 	case strings.HasPrefix(string(e.Type), "app."), strings.HasPrefix(string(e.Type), "job."):

@@ -44,6 +44,8 @@ type Task struct {
 	// StopCause is set once the task is to stop, and StopFor is the app that preempted it.
 	StopCause string `json:"stopCause,omitzero"`
 	StopFor   string `json:"stopFor,omitzero"`
+	// Departure is set while a stopping task waits for gateways to be done with it.
+	Departure *Departure `json:"departure,omitzero"`
 	// Orphan is set if the task's app was deleted, even if another now has its name.
 	Orphan bool `json:"orphan,omitzero"`
 	// Overdue is set once its node has been lost for longer than its grace period.
@@ -64,7 +66,7 @@ func (s *State) Lease(task *Task) time.Duration {
 	return s.TimingsOf(task.Node.ID.Site).LostAfter() + task.Revision.Template.AwayGrace()
 }
 
-// Stopping reports whether the task has left its node's command.
+// Stopping reports whether the task has left traffic, and is to stop.
 func (t *Task) Stopping() bool { return t.StopCause != "" }
 
 // Evicted reports whether the task was told to stop although its app still wants it.
@@ -214,6 +216,9 @@ func (s *State) placeTask(a *Applied) bool {
 func (s *State) addTask(app *App, task *Task) {
 	s.Tasks[task.ID], app.Tasks[task.ID], task.Node.Tasks[task.ID] = task, task, task
 	task.Node.Usage.Add(task.Revision, task.Placement.HostPorts)
+	if task.Departure != nil {
+		s.Departing[task.ID] = true
+	}
 }
 
 func (s *State) markOverdue(a *Applied) bool {
@@ -229,7 +234,9 @@ func (s *State) stopTask(a *Applied) bool {
 	if task == nil || task.Stopping() || s.decidedApp(a.Event) == nil {
 		return false
 	}
-	task.StopCause, task.StopFor, task.Node.Revision = a.Event.Reason, cmp.Or(a.Event.StopFor, a.Event.For), s.Seq
+	if task.StopCause, task.StopFor = a.Event.Reason, cmp.Or(a.Event.StopFor, a.Event.For); !s.depart(task, a.Time) {
+		task.Node.Revision = s.Seq
+	}
 	s.touch(task.Node)
 	if task.Evicted() {
 		s.vacate(task)
@@ -306,6 +313,7 @@ func (s *State) vacate(task *Task) {
 func (s *State) endTask(task *Task, at time.Time) {
 	app, node := s.Apps[task.App], task.Node
 	task.Ended = at
+	s.endDeparture(task)
 	delete(s.Tasks, task.ID)
 	delete(app.Tasks, task.ID)
 	delete(node.Tasks, task.ID)

@@ -1,0 +1,282 @@
+package routing
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// Compiler follows a state, and works out again only what its events have touched.
+// It leaves Certificates and Latency alone, as the state has neither in a form to serve.
+type Compiler struct {
+	probeKey []byte
+	config   *Config
+	// routes is by tenant and name, and users has the IDs of the pools that each app feeds.
+	routes  map[string]map[string]*compiled
+	sources map[string]*source
+	users   map[state.AppKey]map[string]bool
+
+	// These have been touched since the last Compile.
+	everything, fleet, departed bool
+	tenants                     map[string]bool
+	apps                        map[state.AppKey]bool
+}
+
+type compiled struct {
+	spec     *schemas.RouteSpec
+	route    *Route
+	backends map[string]schemas.Backend
+}
+
+// NewCompiler returns one that has seen nothing.
+func NewCompiler(probeKey []byte) *Compiler {
+	return &Compiler{
+		probeKey: probeKey, config: Empty(), routes: map[string]map[string]*compiled{}, sources: map[string]*source{}, users: map[state.AppKey]map[string]bool{},
+		everything: true, tenants: map[string]bool{}, apps: map[state.AppKey]bool{},
+	}
+}
+
+// Note takes the events of each record, and reports whether there is anything to compile.
+func (c *Compiler) Note(s *state.State, applied []state.Applied) bool {
+	for i := range applied {
+		e := applied[i].Event
+		switch kind, _, _ := strings.Cut(string(e.Type), "."); kind {
+		case "task":
+			c.touch(e.AppKey())
+			c.departed = c.departed || s.Departing[e.Task]
+		case "node":
+			c.noteNode(s, e)
+		case "app", "route", "service", "certificate":
+			if (e.Object != nil || kind == "certificate") && len(s.Routes[e.Tenant])+len(c.routes[e.Tenant]) > 0 {
+				c.tenants[e.Tenant] = true
+				c.touch(e.AppKey())
+			}
+		case "gateway", "token", "trafficmap", "dnszone":
+			c.fleet = true
+		case "fleet", "site":
+			c.everything = c.everything || e.Fleet != nil || e.Type == schemas.EventSiteLabelled
+		}
+	}
+	return c.due()
+}
+
+func (c *Compiler) due() bool {
+	return c.everything || c.fleet || c.departed || len(c.tenants)+len(c.apps) > 0
+}
+
+func (c *Compiler) touch(app state.AppKey) {
+	if c.users[app] != nil {
+		c.apps[app] = true
+	}
+}
+
+func (c *Compiler) noteNode(s *state.State, e *state.Event) {
+	c.fleet = c.fleet || len(s.Gateways) > 0 && slices.Contains([]schemas.EventType{schemas.EventNodeDescribed, schemas.EventNodeRemoved, schemas.EventNodeRevoked}, e.Type)
+	if node := s.Nodes[e.NodeID()]; node != nil && len(c.users) > 0 {
+		for _, task := range node.Tasks {
+			c.touch(task.App)
+		}
+	}
+}
+
+// Compile returns the same Config as before, unless something in it has changed or a task has begun to depart.
+// A gateway that serves its Seq therefore has none of the tasks that had departed by then.
+func (c *Compiler) Compile(s *state.State) *Config {
+	if !c.due() {
+		return c.config
+	}
+	last, next := c.config, new(*c.config)
+	next.Log, next.Seq, next.Pools = s.Fleet.Log, s.Seq, maps.Clone(last.Pools)
+	if c.everything {
+		for tenant := range s.Routes {
+			c.tenants[tenant] = true
+		}
+		for tenant := range c.routes {
+			c.tenants[tenant] = true
+		}
+	}
+	if len(c.tenants) > 0 {
+		next.Routes = maps.Clone(last.Routes)
+		c.compileTenants(s, next)
+	}
+	for app := range c.apps {
+		for id := range c.users[app] {
+			c.fill(s, next, id)
+		}
+	}
+	if c.fleet || c.everything {
+		if fleet := c.fleetOf(s); !reflect.DeepEqual(fleet, last.Fleet) {
+			next.Fleet = fleet
+		}
+	}
+	if c.departed || next.Log != last.Log || next.Fleet != last.Fleet || !maps.Equal(next.Pools, last.Pools) || !maps.Equal(next.Routes, last.Routes) {
+		c.config = next
+	}
+	c.everything, c.fleet, c.departed, c.tenants, c.apps = false, false, false, map[string]bool{}, map[state.AppKey]bool{}
+	return c.config
+}
+
+func (c *Compiler) compileTenants(s *state.State, next *Config) {
+	var apps map[string][]*state.App
+	for tenant := range c.tenants {
+		appsOf := func() []*state.App {
+			if apps == nil {
+				apps = liveApps(s, c.tenants)
+			}
+			return apps[tenant]
+		}
+		before, now := c.routes[tenant], map[string]*compiled{}
+		for name, spec := range s.Routes[tenant] {
+			r := before[name]
+			if r == nil || r.spec != spec {
+				r = &compiled{spec: spec}
+				r.route, r.backends = NewRoute(tenant, name, spec)
+			}
+			if challenges := challengesOf(s, r.route, spec); !slices.Equal(challenges, r.route.Challenges) {
+				r.route = new(*r.route)
+				r.route.Challenges = challenges
+			}
+			now[name], next.Routes[r.route.ID] = r, r.route
+			for id, backend := range r.backends {
+				if next.Pools[id] == nil {
+					next.Pools[id] = NewPool(id, r.route, backend)
+				}
+				c.setSource(s, next, id, new(sourceOf(s, r.route, backend, appsOf)))
+			}
+		}
+		c.forget(next, before, now)
+		if c.routes[tenant] = now; len(now) == 0 {
+			delete(c.routes, tenant)
+		}
+	}
+}
+
+// forget drops the Routes and pools of a tenant's that it has no more.
+func (c *Compiler) forget(next *Config, before, now map[string]*compiled) {
+	for name, old := range before {
+		var kept map[string]schemas.Backend
+		if r := now[name]; r != nil {
+			kept = r.backends
+		} else {
+			delete(next.Routes, old.route.ID)
+		}
+		for id := range old.backends {
+			if _, stays := kept[id]; !stays {
+				c.dropSource(id)
+				delete(next.Pools, id)
+			}
+		}
+	}
+}
+
+func liveApps(s *state.State, tenants map[string]bool) map[string][]*state.App {
+	apps := map[string][]*state.App{}
+	for key, app := range s.Apps {
+		if tenants[key.Tenant] && !app.Deleted {
+			apps[key.Tenant] = append(apps[key.Tenant], app)
+		}
+	}
+	for _, own := range apps {
+		slices.SortFunc(own, func(a, b *state.App) int { return a.Key.Compare(b.Key) })
+	}
+	return apps
+}
+
+func challengesOf(s *state.State, route *Route, spec *schemas.RouteSpec) (challenges []Challenge) {
+	for _, entry := range spec.TLS {
+		for _, challenge := range s.Orders[state.SecretID(route.Tenant, entry.SecretName)].Challenges {
+			if slices.Contains(route.Hosts, challenge.Host) || slices.Contains(route.Hosts, "*."+challenge.Host) {
+				challenges = append(challenges, challenge)
+			}
+		}
+	}
+	return challenges
+}
+
+func (c *Compiler) setSource(s *state.State, next *Config, id string, from *source) {
+	if old := c.sources[id]; !c.everything && old != nil && slices.Equal(old.apps, from.apps) && old.port == from.port && old.protocol == from.protocol {
+		old.trouble = from.trouble
+		return
+	}
+	c.dropSource(id)
+	c.sources[id] = from
+	for _, app := range from.apps {
+		if c.users[app] == nil {
+			c.users[app] = map[string]bool{}
+		}
+		c.users[app][id] = true
+	}
+	c.fill(s, next, id)
+}
+
+func (c *Compiler) dropSource(id string) {
+	if old := c.sources[id]; old != nil {
+		for _, app := range old.apps {
+			if delete(c.users[app], id); len(c.users[app]) == 0 {
+				delete(c.users, app)
+			}
+		}
+		delete(c.sources, id)
+	}
+}
+
+func (c *Compiler) fill(s *state.State, next *Config, id string) {
+	if endpoints := c.sources[id].endpoints(s); !slices.Equal(endpoints, next.Pools[id].Endpoints) {
+		next.Pools[id] = new(*next.Pools[id])
+		if next.Pools[id].Endpoints = endpoints; len(endpoints) == 0 {
+			next.Pools[id].Endpoints = nil
+		}
+	}
+}
+
+// Trouble says why one of the last Config's pools can have no endpoints, or is "".
+func (c *Compiler) Trouble(s *state.State, pool string) string { return c.sources[pool].Trouble(s) }
+
+func (c *Compiler) fleetOf(s *state.State) *Fleet {
+	fleet := &Fleet{ProbeKey: c.probeKey, Capacity: map[string]int{}}
+	millis := map[string]int64{}
+	for _, id := range slices.Sorted(maps.Keys(s.Gateways)) {
+		if gateway, live := s.LiveGateway(id); live {
+			fleet.Gateways, millis[gateway.Site] = append(fleet.Gateways, gateway.GatewayInfo), 0
+		}
+	}
+	for id, node := range s.Nodes {
+		if _, wanted := millis[id.Site]; wanted && !node.Removed && node.Resource != nil {
+			millis[id.Site] += node.Resource.Capacity.CPUMillis
+		}
+	}
+	for site, sum := range millis {
+		cores, err := strconv.ParseUint(s.SiteLabels[site][schemas.LabelCapacity], 10, 24)
+		if err != nil {
+			cores = uint64(min(sum/1000, 1<<24))
+		}
+		fleet.Capacity[site] = max(int(cores), 1)
+	}
+	for _, m := range manifestsOf(s, schemas.KindTrafficMap) {
+		var spec schemas.TrafficMapSpec
+		_ = json.Unmarshal(m.Spec, &spec) // it was admitted
+		fleet.Clients = append(fleet.Clients, spec.Clients...)
+	}
+	for _, m := range manifestsOf(s, schemas.KindDNSZone) {
+		var spec schemas.DNSZoneSpec
+		_ = json.Unmarshal(m.Spec, &spec) // it was admitted
+		fleet.Zones = append(fleet.Zones, Zone{Domain: spec.Domain, Nameservers: spec.Nameservers, TTL: duration(spec.TTL, DefaultTTL)})
+	}
+	return fleet
+}
+
+func manifestsOf(s *state.State, kind string) (found []*schemas.Manifest) {
+	for key, object := range s.Objects {
+		if key.Kind == kind {
+			found = append(found, &object.Manifest)
+		}
+	}
+	slices.SortFunc(found, func(a, b *schemas.Manifest) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
+	return found
+}
