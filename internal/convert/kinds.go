@@ -134,6 +134,12 @@ func TypeOf(apiVersion, kindName string) (string, reflect.Type, kinds.FieldError
 	}
 	k, converted := kindsByName[kindName]
 	_, known := otherKinds[kindName]
+	// In a group with a domain, a slip would pass for a custom resource.
+	for name, meant := range kindsByName {
+		if !converted && slices.Contains(meant.groups, group) && strings.Contains(group, ".") && strings.EqualFold(name, strings.Trim(kindName, ". ")) {
+			return "", nil, kinds.FieldErrors{{Path: "kind", Problem: fmt.Sprintf("%.80q is not a kind of %.80q", kindName, apiVersion), Remedy: "write " + name}}
+		}
+	}
 	switch {
 	case kindName == "":
 		return "", nil, kinds.FieldErrors{{Path: "kind", Problem: "is required", Remedy: "say what this is, such as Deployment"}}

@@ -108,6 +108,7 @@ func TestAnIngressIsRefusedAtItsOwnLineAndField(t *testing.T) {
 		ingress("", "rules: ["+webRule+"]", "ingressClassName: nginx-internal"):                     "k.yaml:8: spec.ingressClassName: cannot be honoured",
 		ingress("cert-manager.io/cluster-issuer: L_", "rules: ["+webRule+"]", "tls: [{hosts: []}]"): "k.yaml:5: metadata.annotations",
 
+		object("networking.k8s.io/v1", "ingress", "spec: {}"):                                                               `k.yaml:3: kind: "ingress" is not a kind of "networking.k8s.io/v1"; write Ingress`,
 		ingress("", "defaultBackend: "+toWeb) + object("v1", "Service", "spec: {type: ExternalName, externalName: b.test}"): "k.yaml:7: spec.defaultBackend.service.name: cannot be honoured",
 	} {
 		_, _, err := converted(text)
