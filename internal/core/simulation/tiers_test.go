@@ -212,3 +212,12 @@ func TestAReplicaGoesToItsVolumeWhateverItsTier(t *testing.T) {
 	require.True(t, slices.Equal(homes, w.nodesOf("db")))
 	require.Contains(t, w.notesOf("db", 3), "it is in tier 1, with its volume")
 }
+
+func TestAnAppBurstsWithItsLoadAndLeavesTheLaterTierAsThatFalls(t *testing.T) {
+	w := fleetOf(t, 2, 1)
+	w.deploy("web", byRoom+"autoscale: {minReplicas: 2, maxReplicas: 6, targetCPUUtilizationPercentage: 50, scaleDownAfterSeconds: 2}")
+	w.loaded(5*second, map[string]schemas.Use{"s0": {CPUMillis: 4000}})
+	require.Equal(t, "4 2", w.running("web"))
+	w.loaded(10*second, map[string]schemas.Use{"s0": {CPUMillis: 1400}})
+	require.Equal(t, "3 0", w.running("web"))
+}
