@@ -1,0 +1,80 @@
+package anycast
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"strings"
+
+	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
+)
+
+const (
+	hungUp  = "it hangs up; check that it has this machine as a neighbour, with the same AS numbers, and that no agent here has taken that session"
+	refused = "it refuses the connection; check that it runs BGP on that port"
+	silent  = "it does not answer; check the way to it, and that it has the same password"
+)
+
+// bgpLog passes on what GoBGP logs at the debug level, and picks out why a session failed, which GoBGP tells in no other way.
+type bgpLog struct {
+	next   slog.Handler
+	router netip.Addr
+	failed func(router netip.Addr, why string)
+}
+
+func (h *bgpLog) Enabled(context.Context, slog.Level) bool { return true }
+
+func (h *bgpLog) Handle(ctx context.Context, record slog.Record) error {
+	if why := failureIn(record); why != "" {
+		h.failed(h.router, why)
+	}
+	if record.Level = slog.LevelDebug; !h.next.Enabled(ctx, record.Level) {
+		return nil
+	}
+	return h.next.Handle(ctx, record)
+}
+
+func failureIn(record slog.Record) string {
+	var cause string
+	var code, subcode uint8
+	for a := range record.Attrs {
+		switch {
+		case a.Key == "Error":
+			cause = a.Value.String()
+		case a.Key == "Code" && a.Value.Kind() == slog.KindInt64:
+			code = uint8(a.Value.Int64())
+		case a.Key == "Subcode" && a.Value.Kind() == slog.KindInt64:
+			subcode = uint8(a.Value.Int64())
+		}
+	}
+	switch dialling := record.Message == "failed to connect"; {
+	case dialling && strings.HasSuffix(cause, "refused"):
+		return refused
+	case dialling && strings.HasSuffix(cause, "timeout"):
+		return silent
+	case dialling:
+		return "cannot connect: " + strings.TrimSpace(cause[strings.LastIndex(cause, ":")+1:])
+	case record.Message == "outgoing connection IO error":
+		return hungUp
+	case !strings.HasSuffix(record.Message, " notification"):
+	case code == bgp.BGP_ERROR_OPEN_MESSAGE_ERROR:
+		return "the two disagree; compare their AS numbers, and have it allow a hold time of 3 s: " + bgp.NewNotificationErrorCode(code, subcode).String()
+	case code == bgp.BGP_ERROR_CEASE && subcode == bgp.BGP_ERROR_SUB_MAXIMUM_NUMBER_OF_PREFIXES_REACHED:
+		return "one side has sent too many prefixes; have it export none to this machine, and accept the anycast addresses"
+	}
+	return ""
+}
+
+func (h *bgpLog) WithAttrs(attrs []slog.Attr) slog.Handler {
+	with := &bgpLog{h.next.WithAttrs(attrs), h.router, h.failed}
+	for _, a := range attrs {
+		if a.Key == "Key" {
+			with.router, _ = netip.ParseAddr(a.Value.String()) // any other key names no router
+		}
+	}
+	return with
+}
+
+func (h *bgpLog) WithGroup(name string) slog.Handler {
+	return &bgpLog{h.next.WithGroup(name), h.router, h.failed}
+}
