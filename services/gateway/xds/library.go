@@ -69,5 +69,23 @@ func (w *world) callRoutes(name string) *resource {
 			clusters = append(clusters, target.Pool)
 		}
 	}
-	return newResource(&route.RouteConfiguration{Name: name, VirtualHosts: []*route.VirtualHost{calls}}, clusters...)
+	return newCallRoutes(&route.RouteConfiguration{Name: name, VirtualHosts: []*route.VirtualHost{calls}}, clusters)
+}
+
+// mentioning adds to some callRoutes one for each of some clusters, with a path that no call has.
+func mentioning(routes *resource, clusters []string) *resource {
+	config := &route.RouteConfiguration{}
+	_ = routes.body.UnmarshalTo(config) // it was packed here
+	for _, cluster := range clusters {
+		config.VirtualHosts[0].Routes = append(config.VirtualHosts[0].Routes, &route.Route{
+			Match: &route.RouteMatch{PathSpecifier: &route.RouteMatch_Path{Path: "/"}}, Action: &route.Route_Route{Route: split([]routing.Target{{Pool: cluster}})},
+		})
+	}
+	return newCallRoutes(config, slices.Concat(routes.needs, clusters))
+}
+
+// newCallRoutes leaves its needs in order.
+func newCallRoutes(config *route.RouteConfiguration, clusters []string) *resource {
+	slices.Sort(clusters)
+	return newResource(config, slices.Compact(clusters)...)
 }

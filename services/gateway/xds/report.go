@@ -12,6 +12,9 @@ import (
 // grace stands in for the requests that a client still has at a task which it has dropped, as xDS does not tell of them.
 const grace = 2 * time.Second
 
+// maxLeaving bounds the tasks that are remembered for a client which acknowledges nothing.
+const maxLeaving = 1 << 18
+
 // progress is how far a client has come.
 type progress struct {
 	// served is the last Config that it has acknowledged in full.
@@ -32,13 +35,10 @@ func (p *progress) noteLeaving(from, to *world) {
 			}
 		}
 	}
-	// Those of a client that acknowledges nothing would pile up. It holds tasks back by its Seq, and for far longer.
 	if len(p.leaving) > maxLeaving {
 		clear(p.leaving)
 	}
 }
-
-const maxLeaving = 1 << 18
 
 func (p *progress) noteServed(w *world) {
 	if p.served = w.config; len(p.leaving) == 0 {
