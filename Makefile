@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet
+.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -52,6 +52,10 @@ bench-lifecycle: ## Measure starts, restarts and failover beside bare Docker and
 bench-network: ## Measure tenant networks: throughput, blocks of ports, caps and memory (as root; 5 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 go test -run '^$$' -bench Network -benchtime 1x -timeout 30m ./e2e
+
+bench-gateway: ## Measure the proxy beside nginx and Traefik (as root; 5 minutes)
+	@scripts/test-needs
+	PATH="$$PATH:/usr/sbin:/sbin" CI=1 scripts/with-proxies go test -run '^$$' -bench Gateway -benchtime 1x -timeout 30m ./e2e
 
 bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 15 minutes)
 	go build -o bin/ ./cmd/skerry ./e2e/bench

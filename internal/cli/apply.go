@@ -32,7 +32,7 @@ type application struct {
 
 func (a *application) flags(command *cobra.Command) *cobra.Command {
 	command.Flags().StringArrayVarP(&a.paths, "filename", "f", nil, fileHelp)
-	command.Flags().BoolVar(&a.prune, "prune", false, "delete the apps, ConfigMaps and Secrets that this source made and no longer has")
+	command.Flags().BoolVar(&a.prune, "prune", false, "delete the apps and other objects that this source made and no longer has")
 	command.Flags().StringVar(&a.source, "source", "", "what these files are called, for --prune (default HOST:PATH)")
 	return command
 }
@@ -114,6 +114,7 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 	}
 	if !dryRun {
 		a.warnOfUnenforced(ctx, centre, changes)
+		a.warnOfRoutes(ctx, centre, changes)
 	}
 	return changes, err
 }

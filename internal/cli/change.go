@@ -113,10 +113,10 @@ func (c *cli) delete() *cobra.Command {
 func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) > 0 && len(args) == 0 {
 		manifests, err := readManifests(c.manifests(), paths)
-		// What an app uses cannot go before it.
-		isApp := func(m schemas.Manifest) bool { return m.Kind == schemas.KindApp }
-		others := slices.DeleteFunc(slices.Clone(manifests), isApp)
-		return append(slices.DeleteFunc(manifests, func(m schemas.Manifest) bool { return !isApp(m) }), others...), err
+		// What an app or a Route uses cannot go before it.
+		uses := func(m schemas.Manifest) bool { return m.Kind == schemas.KindApp || m.Kind == schemas.KindRoute }
+		others := slices.DeleteFunc(slices.Clone(manifests), uses)
+		return append(slices.DeleteFunc(manifests, func(m schemas.Manifest) bool { return !uses(m) }), others...), err
 	}
 	if len(paths) > 0 || len(args) < 2 {
 		return nil, errors.New("write skerry delete app APP, or skerry delete -f FILE")

@@ -85,9 +85,9 @@ func (c *cli) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Start:", []*cobra.Command{c.dev(), c.server(), c.login(), c.whoami(), c.token()}},
+		{"Start:", []*cobra.Command{c.dev(), c.server(), c.gateway(), c.login(), c.whoami(), c.token()}},
 		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.diff(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
-		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.network(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
+		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.network(), c.route(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
 		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
 	} {

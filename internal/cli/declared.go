@@ -19,7 +19,8 @@ func (c *cli) networkGetters() []*cobra.Command {
 	return []*cobra.Command{
 		getDeclared(c, schemas.KindNetworkPolicy, "netpol", "List NetworkPolicies", []string{"POLICY", "APPS", "INGRESS", "EGRESS", "UNENFORCED"}, policyCells),
 		getDeclared(c, schemas.KindService, "svc", "List Services", []string{"SERVICE", "APPS", "PORTS", "ALIASES"}, serviceCells),
-		c.getAddressPools(),
+		getOfFleet(c, schemas.KindAddressPool, "List the ranges from which tasks get their addresses",
+			"No addresspools, so tasks get their addresses from the built-in ranges.", []string{"POOL", "CIDR", "SITES"}, poolCells),
 	}
 }
 
@@ -89,26 +90,29 @@ func serviceCells(d schemas.Declared, spec *schemas.ServiceSpec) []string {
 	return []string{firstFew(d.Apps), firstFew(ports), firstFew(spec.Aliases)}
 }
 
-func (c *cli) getAddressPools() *cobra.Command {
+func poolCells(spec *schemas.AddressPoolSpec) []string {
+	if len(spec.Sites) == 0 {
+		spec.Sites = []string{"(every other)"}
+	}
+	return []string{spec.CIDR, firstFew(spec.Sites)}
+}
+
+// getOfFleet lists a kind that belongs to no tenant.
+func getOfFleet[Spec any](c *cli, name, short, none string, header []string, cells func(*Spec) []string) *cobra.Command {
+	kind, _ := kinds.Lookup(name)
 	return c.brief(&cobra.Command{
-		Use: "addresspools [NAME]", Aliases: []string{"addresspool"}, Short: "List the ranges from which tasks get their addresses", Args: arguments(0, 1),
+		Use: kind.Plural + " [NAME]", Aliases: []string{strings.ToLower(name)}, Short: short, Args: arguments(0, 1),
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		found, err := centre.Declared(ctx, "addresspools", "")
+		found, err := centre.Declared(ctx, kind.Plural, "")
 		if err != nil {
 			return err
 		}
 		if len(args) > 0 {
 			if found = slices.DeleteFunc(found, func(d schemas.Declared) bool { return d.Name != args[0] }); len(found) == 0 {
-				return fmt.Errorf("addresspool %.80q not found; see skerry get addresspools", args[0])
+				return fmt.Errorf("%s %.80q not found; see skerry get %s", strings.ToLower(name), args[0], kind.Plural)
 			}
 		}
-		const none = "No addresspools, so tasks get their addresses from the built-in ranges."
-		return showDeclared(c, found, none, []string{"POOL", "CIDR", "SITES"}, func(d schemas.Declared, spec *schemas.AddressPoolSpec) []string {
-			if len(spec.Sites) == 0 {
-				spec.Sites = []string{"(every other)"}
-			}
-			return []string{d.Name, spec.CIDR, firstFew(spec.Sites)}
-		})
+		return showDeclared(c, found, none, header, func(d schemas.Declared, spec *Spec) []string { return append([]string{d.Name}, cells(spec)...) })
 	})
 }
 

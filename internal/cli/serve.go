@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -41,6 +42,9 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 	flags.StringVar(&config.ArchiveDir, "archive-dir", "", "where archives of the log go (default: archive in the data folder)")
 	flags.BoolVar(&config.Salvage, "salvage", false, "if the log is damaged, go on from what is sound of it, as after a restore")
 	flags.IntVar(&config.RequestsPerSecond, "requests-per-second", server.DefaultRequestsPerSecond, "the most that one token may make")
+	flags.StringVar(&config.Gateway.Listen, "gateway-listen", "", "where a gateway in this process serves the Routes over HTTP, such as :80")
+	flags.StringVar(&config.Gateway.TLSListen, "gateway-tls-listen", "", "where it serves HTTPS, such as :443")
+	completeGateway := gatewayFlags(flags, "gateway-", &config.Gateway)
 	logging.AddFlags(flags, logLevel)
 	command.Long += "\n\n" + flagenv.Help
 	command.Args = cobra.NoArgs
@@ -53,7 +57,7 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 		}
 		fitTimings(config, flags.Changed)
 		config.Log, err = logging.Logger()
-		return err
+		return cmp.Or(err, completeGateway())
 	}
 }
 
@@ -168,6 +172,10 @@ func (c *cli) welcome(fleet *server.Dev, config server.DevConfig) {
 		runtime += " (Docker does not answer, so an app needs a command that this machine has)"
 	}
 	c.sayf("  runtime:  %s", runtime)
+	if fleet.Gateway != nil {
+		info := fleet.Gateway.Info()
+		c.sayf("  gateway:  %s, on %s", addressesOf(info), portsOf(info))
+	}
 	if fleet.NoSQL != nil {
 		c.sayf("  SQL:      off: %v", fleet.NoSQL)
 	}

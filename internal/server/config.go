@@ -14,6 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/postgres"
 	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/schemas"
+	"github.com/skerry-edge/skerry/services/gateway"
 )
 
 // The services of a centre.
@@ -67,7 +68,9 @@ type Config struct {
 	RequestsPerSecond int
 	// Registries are those at which the centre looks up tags itself.
 	Registries registry.Reach
-	Log        *slog.Logger
+	// Gateway has the addresses of the centre's own. It has none without a Listen.
+	Gateway gateway.Config
+	Log     *slog.Logger
 }
 
 func (c *Config) runs(service string) bool { return slices.Contains(c.Services, service) }
@@ -100,6 +103,8 @@ func (c *Config) check() error {
 		return c.timings().Check()
 	case c.KeyLife < time.Second || c.History < time.Second || c.RequestsPerSecond < 0:
 		return errors.New("--credential-life and --history must be at least 1s, and --requests-per-second at least 1")
+	case c.checkGateway() != nil:
+		return c.checkGateway()
 	case c.Join != "" && !c.runs(API):
 		return errors.New("--join is for a process with the api service; the others need only the same --nats")
 	case c.JoinTokenFile != "" && !c.runs(API):

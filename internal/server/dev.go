@@ -161,7 +161,7 @@ func CleanDev(ctx context.Context, dataDir string) (int, error) {
 		return int(removed.Load()), err
 	}
 	// The folder may be one that holds other things too.
-	for _, name := range []string{"nodes", singleDir, markFile, "archive", "postgres", identity.KeyFile, "ca.crt", "config.yaml", "join-token", "lock"} {
+	for _, name := range []string{"nodes", singleDir, markFile, "archive", "postgres", identity.KeyFile, "ca.crt", "config.yaml", "join-token", gatewayDir, gatewayTokenFile, "lock"} {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(dataDir, name)))
 	}
 	_ = os.Remove(dataDir)

@@ -26,6 +26,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/services/api"
+	"github.com/skerry-edge/skerry/services/gateway/hub"
 	"github.com/skerry-edge/skerry/services/ingest"
 	"github.com/skerry-edge/skerry/services/labeller"
 	"github.com/skerry-edge/skerry/services/placement"
@@ -41,6 +42,7 @@ type life struct {
 	address, url string
 	urls         []string
 	admin        client.Config
+	gatewayToken string
 	noSQL        error
 	place        place
 	authority    *identity.Authority
@@ -53,6 +55,7 @@ type life struct {
 	// view is shared by the services that only ever read it briefly.
 	view    *eventlog.View
 	api     *api.Server
+	hub     *hub.Hub
 	metrics *prometheus.Registry
 	group   *errgroup.Group
 	running context.Context
@@ -67,7 +70,7 @@ func (s *Server) begin(config Config, salvage bool) (*life, error) {
 	l := &life{Config: config, metrics: health.NewRegistry()}
 	l.Salvage = salvage
 	l.group, l.running = errgroup.WithContext(s.running)
-	run, err := l.open(l.running, s.Ready)
+	run, err := l.open(l.running, s.gatewayMetrics, s.Ready)
 	if err != nil {
 		l.close()
 		return nil, err
@@ -89,7 +92,7 @@ func (l *life) close() {
 }
 
 // open returns what sets the life going.
-func (l *life) open(ctx context.Context, ready func(context.Context) error) (run func(), err error) {
+func (l *life) open(ctx context.Context, gatewayMetrics prometheus.Gatherer, ready func(context.Context) error) (run func(), err error) {
 	listener, err := (&net.ListenConfig{KeepAliveConfig: keepAlive}).Listen(ctx, "tcp", l.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen: %w; stop what is using that address, or choose another", err)
@@ -132,9 +135,12 @@ func (l *life) open(ctx context.Context, ready func(context.Context) error) (run
 			return nil, err
 		}
 		mux.Handle("/", l.api)
+		l.hub.Register(mux)
 	}
 	return func() {
-		l.group.Go(func() error { return serve(ctx, listener, certificate, agents, mux, l.Log) })
+		l.group.Go(func() error {
+			return serve(ctx, listener, certificate, agents, l.showingLocally(gatewayMetrics, mux), l.Log)
+		})
 		if l.runs(API) {
 			l.group.Go(func() error { return agents.run(ctx, l.api.Serving()) })
 		}
@@ -193,8 +199,12 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
+	l.hub, err = hub.New(hub.Config{Bus: l.bus, View: l.view, Keys: keys, Authority: l.authority, Log: l.Log, Metrics: l.metrics})
+	if err != nil {
+		return err
+	}
 	config := api.Config{
-		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, RequestsPerSecond: l.RequestsPerSecond,
+		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, RequestsPerSecond: l.RequestsPerSecond,
 		Keys: keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
 	}
 	if database != "" {
@@ -241,6 +251,7 @@ func (l *life) runServices(ctx context.Context, database string) error {
 			l.group.Go(func() error { return l.watchReplicas(ctx) })
 			l.group.Go(func() error { return l.bus.Mend(ctx, l.view.Sync) })
 			l.group.Go(func() error { return l.boundLog(ctx) })
+			l.group.Go(func() error { return l.hub.Run(ctx, l.api) })
 			return l.api.Run(ctx)
 		},
 		Placement: func() error {

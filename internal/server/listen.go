@@ -35,7 +35,7 @@ func serve(ctx context.Context, listener net.Listener, certificate tls.Certifica
 	}
 	sorted := &sortedListener{
 		Listener: listener, conns: make(chan net.Conn), closed: ctx.Done(),
-		tls: &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, GetConfigForClient: agents.admit},
+		tls: offeringGRPC(&tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, GetConfigForClient: agents.admit}),
 	}
 	go sorted.run(ctx)
 	defer func() { _ = web.Close() }()
@@ -45,9 +45,14 @@ func serve(ctx context.Context, listener net.Listener, certificate tls.Certifica
 	return ctx.Err()
 }
 
+func isLocal(r *http.Request) bool {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr) // it is a TCP connection's
+	return peer.Addr().IsLoopback()
+}
+
 func loopbackOrTLS(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if peer, _ := netip.ParseAddrPort(r.RemoteAddr); r.TLS == nil && !peer.Addr().IsLoopback() {
+		if r.TLS == nil && !isLocal(r) {
 			http.Error(w, "plain HTTP is for this machine only; use https on the same port", http.StatusForbidden)
 			return
 		}

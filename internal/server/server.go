@@ -2,11 +2,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/client"
@@ -14,6 +16,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/eventlog"
 	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/services/gateway"
 )
 
 const readyPoll = 20 * time.Millisecond
@@ -30,6 +33,8 @@ type Server struct {
 	Admin client.Config
 	// NoSQL says why there is no Postgres, or is nil.
 	NoSQL error
+	// Gateway is the centre's own, or nil.
+	Gateway *gateway.Gateway
 
 	life  atomic.Pointer[life]
 	group *errgroup.Group
@@ -38,6 +43,9 @@ type Server struct {
 	unlock  func()
 	// alsoReady is a further condition of readiness.
 	alsoReady func() error
+	// awaitsGateway is set until the centre's own has a config.
+	awaitsGateway  atomic.Bool
+	gatewayMetrics *prometheus.Registry
 }
 
 // Start opens what a server needs, and leaves it running until ctx ends. It does not wait for an external NATS or Postgres.
@@ -49,12 +57,13 @@ func start(ctx context.Context, config Config, alsoReady func() error) (_ *Serve
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	s := &Server{alsoReady: alsoReady, unlock: func() {}}
+	s := &Server{alsoReady: alsoReady, unlock: func() {}, gatewayMetrics: prometheus.NewRegistry()}
 	if config.runs(API) {
 		if s.unlock, err = atomicfile.LockDir(config.DataDir); err != nil {
 			return nil, err
 		}
 	}
+	s.awaitsGateway.Store(config.hasGateway())
 	s.group, s.running = errgroup.WithContext(ctx)
 	first, err := s.begin(config, false)
 	if err != nil {
@@ -63,6 +72,15 @@ func start(ctx context.Context, config Config, alsoReady func() error) (_ *Serve
 	}
 	s.URL, s.Admin, s.NoSQL, config.Listen = first.url, first.admin, first.noSQL, first.address
 	s.group.Go(func() error { return s.relive(config) })
+	if !config.hasGateway() {
+		return s, nil
+	}
+	if err := s.openGateway(first); err != nil {
+		s.group.Go(func() error { return err })
+		return nil, cmp.Or(s.Wait(), err)
+	}
+	s.group.Go(func() error { return s.Gateway.Run(s.running) })
+	go s.awaitGateway()
 	return s, nil
 }
 
@@ -99,6 +117,9 @@ func (s *Server) Wait() error {
 func (s *Server) Ready(ctx context.Context) error {
 	if err := s.life.Load().ready(ctx); err != nil {
 		return err
+	}
+	if s.awaitsGateway.Load() {
+		return errors.New("waiting for the gateway")
 	}
 	return s.alsoReady()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// writeTokens writes the admin's settings and any join token, and returns their
+// writeTokens writes the admin's settings and any tokens for joining, and returns their
 // secrets for the API to make valid. A file that is there keeps its secret, and
 // gets today's addresses.
 func (l *life) writeTokens() (map[string]schemas.TokenRequest, error) {
@@ -40,13 +40,22 @@ func (l *life) writeTokens() (map[string]schemas.TokenRequest, error) {
 		return nil, err
 	}
 	tokens := map[string]schemas.TokenRequest{admin.Secret: {Role: schemas.RoleAdmin}}
-	if l.JoinTokenFile == "" {
+	keep := func(path string, request schemas.TokenRequest) (string, error) {
+		text, _ := os.ReadFile(path) // absent at the first start
+		token := renew(string(text))
+		tokens[token.Secret] = request
+		return token.String(), atomicfile.Write(path, []byte(token.String()+"\n"))
+	}
+	if l.JoinTokenFile != "" {
+		if _, err := keep(l.JoinTokenFile, schemas.TokenRequest{Role: schemas.RoleNode}); err != nil {
+			return nil, err
+		}
+	}
+	if !l.hasGateway() {
 		return tokens, nil
 	}
-	text, _ := os.ReadFile(l.JoinTokenFile) // absent at the first start
-	join := renew(string(text))
-	tokens[join.Secret] = schemas.TokenRequest{Role: schemas.RoleNode}
-	return tokens, atomicfile.Write(l.JoinTokenFile, []byte(join.String()+"\n"))
+	l.gatewayToken, err = keep(l.path(gatewayTokenFile), schemas.TokenRequest{Role: schemas.RoleGateway, Name: "the centre's own"})
+	return tokens, err
 }
 
 func (l *life) writeSettings(p place) error {

@@ -54,7 +54,8 @@ type Config struct {
 	Keys       *keyring.Ring
 	Registries *registry.Client
 	// Keeper has what needs the server's disk.
-	Keeper Keeper
+	Keeper  Keeper
+	Traffic Traffic
 	// RequestsPerSecond bounds those of each token.
 	RequestsPerSecond int
 	// Backlogged is as in door.Config.

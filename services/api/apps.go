@@ -62,12 +62,20 @@ func (s *Server) apply(ctx context.Context, in *applyInput) ([]schemas.Change, e
 		}
 		in.warn(warning)
 	}
-	return s.store(ctx, intent.Batch{Manifests: manifests, Prune: in.Prune, DryRun: in.DryRun})
+	changes, err := s.store(ctx, intent.Batch{Manifests: manifests, Prune: in.Prune, DryRun: in.DryRun})
+	if err == nil && !in.DryRun {
+		s.settle(ctx, changes...)
+	}
+	return changes, err
 }
 
 func (s *Server) deleter(kind kinds.Kind) func(context.Context, *ObjectPath) (schemas.Change, error) {
 	return func(ctx context.Context, in *ObjectPath) (schemas.Change, error) {
-		return s.intents.Delete(ctx, by(ctx), state.ObjectKey{Kind: kind.Name, Tenant: in.Tenant, Name: in.Name})
+		change, err := s.intents.Delete(ctx, by(ctx), state.ObjectKey{Kind: kind.Name, Tenant: in.Tenant, Name: in.Name})
+		if err == nil {
+			s.settle(ctx, change)
+		}
+		return change, err
 	}
 }
 

@@ -29,8 +29,8 @@ func (s *Server) debugRoutes(viewer, deployer section) {
 	route(operator, "measure-nodes", "GET /usage/nodes", "Ask the nodes what they use", gauge.nodes)
 }
 
-// dialBack has a node open a stream, which lasts until it is closed or ctx ends.
-func (s *Server) dialBack(ctx context.Context, node schemas.NodeID, open schemas.OpenStream) (*relay.Stream, error) {
+// DialBack has a node open a stream, which lasts until it is closed or ctx ends.
+func (s *Server) DialBack(ctx context.Context, node schemas.NodeID, open schemas.OpenStream) (*relay.Stream, error) {
 	link := schemas.NodeLost
 	s.view.Read(func(st *state.State) {
 		if len(st.Servers) > 1 {
@@ -63,9 +63,9 @@ func (s *Server) dialBack(ctx context.Context, node schemas.NodeID, open schemas
 	return stream, nil
 }
 
-// reach is dialBack for a task's node.
+// reach is DialBack for a task's node.
 func (s *Server) reach(ctx context.Context, task schemas.Task, open schemas.OpenStream) (*relay.Stream, error) {
-	stream, err := s.dialBack(ctx, schemas.NodeID{Site: task.Site, Host: task.Node}, open)
+	stream, err := s.DialBack(ctx, schemas.NodeID{Site: task.Site, Host: task.Node}, open)
 	if _, refused := errors.AsType[*intent.Refusal](err); err != nil && !refused {
 		err = fmt.Errorf("task %s is out of reach: %w", task.ID, err)
 	}

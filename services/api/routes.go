@@ -66,6 +66,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	s.configRoutes(viewer, deployer)
 	s.objectRoutes(viewer, deployer)
 	s.networkRoutes(viewer, operator)
+	s.trafficRoutes(viewer, operator)
 	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
 	route(operator, "list-peers", "GET /peers", "List the BGP sessions of each node", s.listPeers)
 	route(operator, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch, or drained", s.removeNode)

@@ -23,6 +23,9 @@ func (s *Server) store(ctx context.Context, batch intent.Batch) ([]schemas.Chang
 	if err := intent.Permit(by(ctx), batch.Manifests); err != nil {
 		return nil, err
 	}
+	if err := s.keepsCertificates(ctx, batch.Manifests); err != nil {
+		return nil, err
+	}
 	if !batch.DryRun {
 		batch.Digests = s.lookUpTags(ctx, batch.Manifests)
 	}

@@ -120,7 +120,7 @@ func (g *gauge) ask(ctx context.Context, node schemas.NodeID, request schemas.Us
 	}
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
-	stream, err := g.dialBack(ctx, node, schemas.OpenStream{Usage: &request})
+	stream, err := g.DialBack(ctx, node, schemas.OpenStream{Usage: &request})
 	if err != nil {
 		return answer, err
 	}

@@ -1,0 +1,139 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/schemas"
+	"github.com/skerry-edge/skerry/services/gateway/link"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	// tunnelIdle is how long a node keeps a tunnel that carries nothing.
+	tunnelIdle = time.Minute
+)
+
+// tunnels has that of each node that gateways have lately asked for.
+type tunnels struct {
+	mu     sync.Mutex
+	byNode map[schemas.NodeID]*tunnel
+}
+
+// tunnel has a session or an error once opened is closed.
+type tunnel struct {
+	opened  chan struct{}
+	session *yamux.Session
+	err     error
+	// used is set by each call, under the tunnels' lock.
+	used bool
+}
+
+// relay joins a gateway's stream to a task. A gateway reaches only what a Route leads to.
+func (h *Hub) relay(ctx context.Context, gateway *yamux.Stream) {
+	defer relay.Abort(gateway)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	_ = gateway.SetReadDeadline(time.Now().Add(dialTimeout))
+	dial, err := relay.Receive[link.Dial](gateway, relay.MaxRequestBytes)
+	if err != nil {
+		return
+	}
+	_ = gateway.SetReadDeadline(time.Time{})
+	node, err := h.open(ctx, dial)
+	if err != nil {
+		_ = relay.Send(gateway, relay.Verdict{Error: err.Error()})
+		return
+	}
+	relay.Join(gateway, node)
+}
+
+// open returns a stream whose first bytes are the node's verdict.
+func (h *Hub) open(ctx context.Context, dial link.Dial) (*yamux.Stream, error) {
+	config, at := h.latest.Load().config, -1
+	pool := config.Pools[dial.Pool]
+	if pool != nil {
+		at = slices.IndexFunc(pool.Endpoints, func(e routing.Endpoint) bool { return e.Task == dial.Task })
+	}
+	if at < 0 {
+		return nil, errors.New("the task is not in traffic")
+	}
+	endpoint := pool.Endpoints[at]
+	t := h.tunnelTo(schemas.NodeID{Site: endpoint.Site, Host: endpoint.Host})
+	select {
+	case <-t.opened:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if t.err != nil {
+		return nil, t.err
+	}
+	stream, err := t.session.OpenStream()
+	if err != nil {
+		return nil, fmt.Errorf("the node's tunnel has failed: %w", err)
+	}
+	if err := relay.Send(stream, relay.Target{Task: endpoint.Task, Port: endpoint.Port, UDP: config.Routes[pool.Route].Protocol == schemas.RouteUDP}); err != nil {
+		relay.Abort(stream)
+		return nil, fmt.Errorf("the node's tunnel has failed: %w", err)
+	}
+	return stream, nil
+}
+
+func (h *Hub) tunnelTo(node schemas.NodeID) *tunnel {
+	h.tunnels.mu.Lock()
+	defer h.tunnels.mu.Unlock()
+	t := h.tunnels.byNode[node]
+	if t == nil {
+		if t = (&tunnel{opened: make(chan struct{})}); h.tunnels.byNode == nil {
+			h.tunnels.byNode = map[schemas.NodeID]*tunnel{}
+		}
+		h.tunnels.byNode[node] = t
+		go h.keepTunnel(node, t)
+	}
+	t.used = true
+	return t
+}
+
+// keepTunnel opens one, and closes it once it has been idle.
+func (h *Hub) keepTunnel(node schemas.NodeID, t *tunnel) {
+	ctx, cancel := context.WithCancel(*h.running.Load())
+	defer cancel()
+	stream, err := h.centre.DialBack(ctx, node, schemas.OpenStream{Tunnel: true})
+	if t.err = err; err != nil {
+		h.tunnels.drop(node, true)
+		close(t.opened)
+		return
+	}
+	t.session = relay.Mux(stream, true, relay.TunnelPingEvery)
+	close(t.opened)
+	ticker := time.NewTicker(tunnelIdle)
+	defer ticker.Stop()
+	for dropped := false; !dropped; {
+		select {
+		case <-t.session.CloseChan():
+			dropped = h.tunnels.drop(node, true)
+		case <-ticker.C:
+			dropped = t.session.NumStreams() == 0 && h.tunnels.drop(node, false)
+		}
+	}
+}
+
+// drop forgets a node's tunnel if it is dead, or has not been asked for since the last call.
+func (ts *tunnels) drop(node schemas.NodeID, dead bool) bool {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	t := ts.byNode[node]
+	if dead = dead || !t.used; dead {
+		delete(ts.byNode, node)
+	}
+	t.used = false
+	return dead
+}
