@@ -50,7 +50,7 @@ func checkNode(site, name string) error {
 		return fmt.Errorf("the node's id %.80q is not a name; use letters, digits, dots and dashes, as in edge-1", name)
 	}
 	if site != "" && !nodeNameForm.MatchString(site) {
-		return fmt.Errorf("the node's zone %.80q is not the name of a site; see skerry get sites", site)
+		return fmt.Errorf("the node's zone %.80q is not the name of a site; use letters, digits and dashes, as in harbour", site)
 	}
 	return nil
 }

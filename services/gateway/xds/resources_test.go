@@ -158,7 +158,7 @@ func TestAHostIsRedirectedOnceItHasACertificateButItsChallengeIsNot(t *testing.T
 func TestWhatEnvoyWouldRejectIsLeftOutAndHarmsNoOtherTenant(t *testing.T) {
 	t.Parallel()
 	config := shop(t, "")
-	hosts, rules := make([]string, 100), strings.Repeat("{path: {exact: /a}, backends: [{app: a}]},", 30)
+	hosts, rules := make([]string, 100), strings.Repeat("{path: {exact: /a}, backends: [{app: a}]},", 200)
 	for i := range hosts {
 		hosts[i] = fmt.Sprintf("h%d.test", i)
 	}
@@ -185,7 +185,7 @@ func TestWhatEnvoyWouldRejectIsLeftOutAndHarmsNoOtherTenant(t *testing.T) {
 	}
 	_, e, report := served(t, config)
 	says := map[string]string{
-		"evil/port": "Envoy's own", "evil/regex": "spec.rules[0]: the regex", "evil/vast": "come to 3000", "evil/split": "cannot split UDP",
+		"evil/port": "Envoy's own", "evil/regex": "spec.rules[0]: the regex", "evil/vast": "over 16 MiB", "evil/split": "cannot split UDP",
 		"evil/edwards": "another type", "evil/short": "another type or size", "evil/nameless": "names no host", "evil/usage": "may not sign", "evil/staple": "OCSP",
 	}
 	require.ElementsMatch(t, slices.Collect(maps.Keys(says)), slices.Collect(maps.Keys(report.Failing)))

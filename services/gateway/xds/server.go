@@ -99,7 +99,7 @@ func (s *Server) Reports() []routing.Report {
 	latest, reports := s.latest.Load(), make([]routing.Report, len(clients))
 	for i, client := range clients {
 		report := *client.report.Load()
-		report.Current = report.Current && report.Log == latest.Log && report.Seq == latest.Seq
+		report.Current = report.Current && latest != nil && report.Log == latest.Log && report.Seq == latest.Seq
 		reports[i] = report
 	}
 	slices.SortFunc(reports, func(a, b routing.Report) int { return cmp.Or(cmp.Compare(a.ID(), b.ID()), a.Since.Compare(b.Since)) })

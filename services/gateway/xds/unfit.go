@@ -9,38 +9,48 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// maxMatches bounds a Route's rules times their hosts, as Envoy needs each spelt out, in a resource that all tenants share.
-const maxMatches = 2048
+// Envoy needs each rule spelt out for each of its hosts, and up to three times, in one resource that all tenants share.
+const (
+	maxTenantBytes = 16 << 20
+	// matchBytes is about what one such route takes, apart from its text.
+	matchBytes = 450
+)
 
-// unfit says why a Route must be left out, lest the client reject the config of all, or is "". It notes the Route's regexes.
-func (w *world) unfit(route *routing.Route, known map[string]regex) string {
+// unfit says why a Route must be left out, lest the client reject the config of all, or is "".
+// It notes the Route's regexes, and adds its size to what its tenant has spent.
+func (w *world) unfit(route *routing.Route, known map[string]regex, spent map[string]int) string {
 	if route.Protocol == schemas.RouteTCP && slices.Contains([]int{w.place.httpPort, w.place.httpsPort, w.place.adminPort}, route.Port) {
 		return fmt.Sprintf("spec.port: %d is one of Envoy's own; choose another", route.Port)
 	}
-	matches := 0
+	total := spent[route.Tenant]
 	for i := range route.Rules {
 		rule := &route.Rules[i]
-		matches += cmp.Or(len(rule.Hosts), len(route.Hosts))
-		texts := []string{rule.Path.Regex, methodsRegex(rule.Methods)}
+		bytes, texts := matchBytes, []schemas.TextMatch{rule.Path, {Regex: methodsRegex(rule.Methods)}}
 		for _, header := range rule.Headers {
-			texts = append(texts, header.Regex)
+			bytes, texts = bytes+len(header.Name), append(texts, header.Text())
+		}
+		for _, target := range rule.Targets {
+			bytes += len(target.Pool)
 		}
 		for _, text := range texts {
-			if text == "" {
+			if bytes += len(text.Exact) + len(text.Prefix); text.Regex == "" {
 				continue
 			}
-			r, found := known[text]
+			r, found := known[text.Regex]
 			if !found {
-				r = newRegex(text)
+				r = newRegex(text.Regex)
 			}
-			if w.regexes[text] = r; r.size > w.place.regexSize {
-				return fmt.Sprintf("spec.%s: the regex %.40q may come to %d steps in Envoy, whose limit is %d; simplify it", rule.Field, text, r.size, w.place.regexSize)
+			if w.regexes[text.Regex] = r; r.size > w.place.regexSize {
+				return fmt.Sprintf("spec.%s: the regex %.40q may come to %d steps in Envoy, whose limit is %d; simplify it", rule.Field, text.Regex, r.size, w.place.regexSize)
 			}
+			bytes += r.size
 		}
+		total += 3 * bytes * cmp.Or(len(rule.Hosts), len(route.Hosts))
 	}
-	if matches > maxMatches {
-		return fmt.Sprintf("its rules for each of its hosts come to %d, and the limit for Envoy is %d; split it", matches, maxMatches)
+	if total > maxTenantBytes {
+		return fmt.Sprintf("with it, the tenant's rules for each of their hosts come to over %d MiB in Envoy; use fewer, or wildcards for the hosts", maxTenantBytes>>20)
 	}
+	spent[route.Tenant] = total
 	return ""
 }
 

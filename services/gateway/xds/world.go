@@ -2,6 +2,7 @@ package xds
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
 )
@@ -86,8 +87,10 @@ func (w *world) buildFront(old *front) {
 	if old != nil {
 		known = old.regexes
 	}
-	for id, route := range w.config.Routes {
-		if why := w.unfit(route, known); why != "" {
+	spent := map[string]int{}
+	for _, id := range slices.Sorted(maps.Keys(w.config.Routes)) {
+		route := w.config.Routes[id]
+		if why := w.unfit(route, known, spent); why != "" {
 			w.left[id], w.failing[id] = true, why
 		} else if why := w.shortfall(route); why != "" && !w.place.library {
 			w.failing[id] = why
