@@ -10,7 +10,9 @@ type Placement struct {
 	HostPorts []int  `json:"hostPorts,omitempty"`
 	// Address is the task's own, if it has one. Its block is the node's from then on.
 	Address string `json:"address,omitempty"`
-	Why     Why    `json:"why"`
+	// Displaced is set if an update or a drain has pushed it out of its tier, to which it returns by itself.
+	Displaced bool `json:"displaced,omitempty"`
+	Why       Why  `json:"why"`
 }
 
 // The scores that come from an app's preferences and not from the policy.

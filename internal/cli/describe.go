@@ -31,12 +31,16 @@ type description struct {
 
 func (c *cli) describe() *cobra.Command {
 	return c.tenanted(c.brief(&cobra.Command{
-		Use: "describe [app|task|node] NAME", Short: "Show an app, task or node, with its latest events", Args: arguments(1, 2),
+		Use: "describe [app|task|node|route] NAME", Short: "Show an app, task or node, with its latest events; or a Route", Args: arguments(1, 2),
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
 		if len(args) == 1 {
 			args = []string{"app", args[0]}
 		}
-		d, filter, err := c.lookUp(ctx, centre, strings.TrimSuffix(strings.ToLower(args[0]), "s"), args[1])
+		kind := strings.TrimSuffix(strings.ToLower(args[0]), "s")
+		if kind == "route" {
+			return c.describeRoute(ctx, centre, args[1])
+		}
+		d, filter, err := c.lookUp(ctx, centre, kind, args[1])
 		if err == nil && d.Task == nil {
 			d.Tasks, err = centre.Tasks(ctx, client.TaskFilter{Tenant: filter.Tenant, App: filter.App, Site: filter.Site, Node: filter.Node})
 		}
@@ -71,7 +75,7 @@ func (c *cli) lookUp(ctx context.Context, centre *client.Client, kind, name stri
 		}
 		return description{Node: &nodes[0]}, client.EventFilter{Site: nodes[0].Site, Node: nodes[0].Name}, nil
 	}
-	return description{}, client.EventFilter{}, fmt.Errorf("%q cannot be described; use app, task or node", kind)
+	return description{}, client.EventFilter{}, fmt.Errorf("%q cannot be described; use app, task, node or route", kind)
 }
 
 func (d description) write(p *page) {
@@ -129,6 +133,13 @@ func describeApp(p *page, app *schemas.App) {
 	describeParts(p, &spec)
 	p.field("ISPs", strings.Join(spec.ISPs, ", "))
 	p.field("Node selector", pairs(spec.NodeSelector))
+	for i, tier := range spec.Tiers {
+		text := strings.Trim(strings.Join(tier.Sites, ", ")+", "+pairs(tier.SiteSelector), ", ")
+		if tier.MaxReplicas != nil {
+			text += fmt.Sprintf(", up to %d", *tier.MaxReplicas)
+		}
+		p.field(fmt.Sprint("Tier ", i+1), text)
+	}
 	if spec.Priority != 0 {
 		p.field("Priority", strconv.Itoa(spec.Priority))
 	}

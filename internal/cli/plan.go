@@ -99,7 +99,7 @@ var (
 		schemas.CausePreempted: ", as an app of higher priority needs the room",
 		schemas.CauseEmptied:   ", which cannot move",
 		schemas.CauseDrain:     ", for the drain",
-		schemas.CauseRebalance: ", to spread them evenly",
+		schemas.CauseRebalance: ", for a better spread or an earlier tier",
 		schemas.CauseJob:       ", of a job that runs to its end",
 		workload.StaysVolume:   ", whose volumes are there",
 		plan.StrandedBudget:    ", which the app's budget does not let stop",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -84,18 +85,57 @@ func routeCells(route schemas.Route) []string {
 		backends = append(backends, fmt.Sprintf("%s (%d)", backend.Backend, backend.Ready))
 	}
 	for _, certificate := range route.Certificates {
-		if certificate.Expires.IsZero() {
-			certificates = append(certificates, "none yet")
-		} else {
-			certificates = append(certificates, "until "+certificate.Expires.UTC().Format(time.DateOnly))
-		}
+		certificates = append(certificates, validity(certificate))
 	}
 	return []string{route.Tenant, route.Name, firstFew(spec.Hosts), firstFew(backends), firstFew(certificates), age(route.Created), firstTrouble(route.Troubles)}
 }
 
+func (c *cli) describeRoute(ctx context.Context, centre *client.Client, arg string) error {
+	tenant, name := c.appNamed(arg)
+	route, err := centre.Route(ctx, tenant, name)
+	if err != nil {
+		return err
+	}
+	var spec schemas.RouteSpec
+	_ = json.Unmarshal(route.Manifest.Spec, &spec) // the centre encoded it
+	compiled, _ := routing.NewRoute(tenant, name, &spec)
+	return show(c, route, func(p *page) {
+		p.field("Route", compiled.ID)
+		if p.field("Hosts", strings.Join(spec.Hosts, ", ")); spec.Port != 0 {
+			p.field("Port", fmt.Sprintf("%d/%s", spec.Port, spec.Protocol))
+		}
+		p.field("Primary sites", strings.Join(compiled.Policy.Primary, ", "))
+		p.field("Standby sites", strings.Join(compiled.Policy.Standby, ", "))
+		for _, certificate := range route.Certificates {
+			p.field("Certificate", certificate.Secret+", "+validity(certificate)+", for "+strings.Join(certificate.Hosts, ", "))
+		}
+		for _, backend := range route.Backends {
+			p.field("Backend", fmt.Sprintf("%s, with %s ready in %s", backend.Backend, units.Count(backend.Ready, "task"), units.Count(backend.Sites, "site")))
+		}
+		for _, trouble := range route.Troubles {
+			p.field("Trouble", trouble)
+		}
+		p.heading("Rules")
+		for _, rule := range compiled.Rules {
+			var targets []string
+			for _, target := range rule.Targets {
+				targets = append(targets, strings.TrimSuffix(fmt.Sprintf("%s (weight %d)", strings.TrimPrefix(target.Pool, compiled.ID+"/"), target.Weight), " (weight 1)"))
+			}
+			p.row("  "+rule.Field, strings.TrimPrefix(strings.Join(rule.Hosts, ",")+": "+rule.String(), ": "), strings.Join(targets, ", "))
+		}
+	})
+}
+
+func validity(certificate schemas.CertificateStatus) string {
+	if certificate.Expires.IsZero() {
+		return "none yet"
+	}
+	return "until " + certificate.Expires.UTC().Format(time.DateOnly)
+}
+
 func firstTrouble(troubles []string) string {
 	if len(troubles) > 1 {
-		return fmt.Sprintf("%s (and %d more, in -o json)", troubles[0], len(troubles)-1)
+		return fmt.Sprintf("%s (and %d more)", troubles[0], len(troubles)-1)
 	}
 	return strings.Join(troubles, "")
 }

@@ -19,7 +19,7 @@ func (j *job) displaces(start workload.Start, tier int) bool {
 		return false
 	}
 	planned := start.Cause == schemas.CauseUpdate || start.Cause == schemas.CauseDrain || start.Cause == schemas.CauseEmptied
-	return old.Placement.Displaced() || planned && tier > j.tierOf(old)
+	return old.Placement.Displaced || planned && tier > j.tierOf(old)
 }
 
 // holdTier keeps a successor out of the later tiers if its own has room once the task that it replaces has gone.

@@ -230,6 +230,7 @@ func (j *job) place(s *survey, start workload.Start, n *node, why schemas.Why, n
 		why.Notes = append(slices.Clip(why.Notes), "its load was unknown, for want of a fresh offer")
 	}
 	placement := &schemas.Placement{Slot: start.Slot, HostPorts: j.portsFor(n, start), Address: j.giveAddress(n), Why: why}
+	placement.Displaced = j.tiers != nil && !j.bound && j.displaces(start, j.tiers.of[n.site])
 
 	number := j.revision.Number
 	message := fmt.Sprintf("replica %d of revision %d", start.Slot, number)

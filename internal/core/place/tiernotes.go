@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/workload"
-	"github.com/skerry-edge/skerry/schemas"
 )
 
 // tierNotes says which tier a node was chosen in, and why none before it was.
@@ -25,7 +24,7 @@ func (s *survey) tierNotes(start workload.Start, n *node) []string {
 		}
 	}
 	if j.displaces(start, at) {
-		notes = append(notes, schemas.NoteDisplaced)
+		notes = append(notes, "an update or a drain displaced it, so it moves to an earlier tier once one has room")
 	}
 	return notes
 }

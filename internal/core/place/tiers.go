@@ -114,7 +114,7 @@ func (j *job) aim(start workload.Start) (seats uint32) {
 	switch old := start.Replaces; {
 	case start.Cause == schemas.CauseRebalance:
 		t.own, t.last = j.tierOf(old), j.tierOf(old)
-	case start.Cause == schemas.CauseUpdate && !old.Placement.Displaced():
+	case start.Cause == schemas.CauseUpdate && !old.Placement.Displaced:
 		t.own = j.tierOf(old)
 	}
 	return t.seats[start.Slot].in

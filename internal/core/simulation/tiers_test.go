@@ -121,7 +121,7 @@ func TestWhatADrainDisplacesComesBackByItself(t *testing.T) {
 		w.deploy("web", spec)
 		w.avail(0, schemas.Draining)
 		w.rest("web", "0 3 0")
-		require.Contains(t, w.notesOf("web", 0), schemas.NoteDisplaced)
+		require.Contains(t, w.notesOf("web", 0), "an update or a drain displaced it, so it moves to an earlier tier once one has room")
 		w.deploy("web", "image: y, "+spec)
 		w.avail(1, schemas.Draining)
 		w.rest("web", "0 0 3")

@@ -19,7 +19,7 @@ func TierOf(s *state.State, tiers []schemas.Tier, site string) int {
 
 // displaced reports whether a task is waiting for room in an earlier tier.
 func (p *planner) displaced(task *state.Task) bool {
-	return len(p.app.Spec.Tiers) > 0 && task.Placement.Displaced() && p.tierOf(task) > 0
+	return len(p.app.Spec.Tiers) > 0 && task.Placement.Displaced && p.tierOf(task) > 0
 }
 
 func (p *planner) tierOf(task *state.Task) int {
