@@ -36,19 +36,35 @@ func admitTrafficMap(_ string, spec *schemas.TrafficMapSpec, errs *FieldErrors) 
 		if clients.ISP != "" {
 			errs.check(path.Field("isp"), schemas.CheckName(clients.ISP))
 		}
-		eachOf(path.Field("sites"), clients.Sites, maxSites, errs, func(path Path, site *string) { errs.check(path, schemas.CheckName(*site)) })
+		listed := map[string]bool{}
+		eachOf(path.Field("sites"), clients.Sites, maxSites, errs, func(path Path, site *string) {
+			errs.check(path, schemas.CheckName(*site))
+			listOnce(path, *site, listed, errs)
+		})
 		switch target, err := netip.ParseAddrPort(clients.Probe); {
 		case clients.Probe == "" && clients.ISP == "" && len(clients.Sites) == 0:
 			errs.add(path, "is incomplete", "add isp, sites or probe")
 		case clients.Probe == "":
 		case len(clients.Sites) > 0:
 			errs.add(path.Field("probe"), "cannot be set together with sites", "keep one of them")
-		case err != nil || target.Port() == 0 || target.Addr().Zone() != "" || !target.Addr().IsGlobalUnicast() && !target.Addr().IsLoopback():
+		case err != nil || target.Port() == 0 || !isMachine(target.Addr()):
 			errs.add(path.Field("probe"), fmt.Sprintf("%.80q is not a machine's address and port", clients.Probe), "write one such as 203.0.113.1:443")
 		default:
-			clients.Probe = target.String()
+			clients.Probe = netip.AddrPortFrom(target.Addr().Unmap(), target.Port()).String()
 		}
 	})
+}
+
+func listOnce(path Path, name string, listed map[string]bool, errs *FieldErrors) {
+	if listed[name] {
+		errs.add(path, fmt.Sprintf("%.80q is listed twice", name), "remove one")
+	}
+	listed[name] = true
+}
+
+// isMachine is false of an address that is link-local, multicast or unspecified.
+func isMachine(address netip.Addr) bool {
+	return address.Zone() == "" && (address.IsGlobalUnicast() || address.IsLoopback())
 }
 
 func admitDNSZone(_ string, spec *schemas.DNSZoneSpec, errs *FieldErrors) {
@@ -56,8 +72,10 @@ func admitDNSZone(_ string, spec *schemas.DNSZoneSpec, errs *FieldErrors) {
 	if len(spec.Nameservers) == 0 {
 		errs.add("spec.nameservers", "is required", "list those that the zone is delegated to, such as [{name: ns1.example.net}]")
 	}
+	listed := map[string]bool{}
 	eachOf("spec.nameservers", spec.Nameservers, maxNameservers, errs, func(path Path, server *schemas.Nameserver) {
 		admitDomain(path.Field("name"), &server.Name, errs)
+		listOnce(path.Field("name"), server.Name, listed, errs)
 		switch within := strings.HasSuffix("."+server.Name, "."+spec.Domain); {
 		case within && len(server.Addresses) == 0:
 			errs.add(path.Field("addresses"), "is required, as the name is within the zone", "list the addresses of its gateways")
@@ -65,8 +83,8 @@ func admitDNSZone(_ string, spec *schemas.DNSZoneSpec, errs *FieldErrors) {
 			errs.add(path.Field("addresses"), "has no effect, as the name is outside the zone", "remove it, and give them in that name's own zone")
 		}
 		eachOf(path.Field("addresses"), server.Addresses, maxNameservers, errs, func(path Path, text *string) {
-			if address, err := netip.ParseAddr(*text); err != nil || address.Zone() != "" {
-				errs.add(path, fmt.Sprintf("%.80q is not an address", *text), "write one such as 203.0.113.1")
+			if address, err := netip.ParseAddr(*text); err != nil || !isMachine(address) {
+				errs.add(path, fmt.Sprintf("%.80q is not a machine's address", *text), "write one such as 203.0.113.1")
 			} else {
 				*text = address.Unmap().String()
 			}

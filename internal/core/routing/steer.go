@@ -75,7 +75,9 @@ func routesByHost(routes map[string]*Route) map[string][]*Route {
 		}
 	}
 	for host, sharing := range hosts {
-		slices.SortFunc(sharing, func(a, b *Route) int { return cmp.Or(b.claimToLead(host)-a.claimToLead(host), strings.Compare(a.ID, b.ID)) })
+		slices.SortFunc(sharing, func(a, b *Route) int {
+			return cmp.Or(b.claimToLead(host)-a.claimToLead(host), strings.Compare(a.ID, b.ID))
+		})
 	}
 	return hosts
 }
