@@ -2,6 +2,7 @@ package xds
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -23,22 +24,24 @@ const (
 	// retryUnsent has the failures after which a request is known not to have arrived.
 	retryUnsent = "connect-failure,refused-stream,reset-before-request"
 	retryAny    = "connect-failure,refused-stream,reset,retriable-status-codes"
+	// maxPicks is how often Envoy looks for a task that it has not tried.
+	maxPicks = 5
 	// maxLimitedClients is how many addresses Envoy remembers for one Route's rate limit.
 	maxLimitedClients = 10_000
 	unlimited         = 1_000_000_000
 )
 
-// A retry goes to another task and, after two tries in one tier, to the next.
-var (
-	retryHosts = []*route.RetryPolicy_RetryHostPredicate{{
+// elsewhere has a retry go to another task and, after two tries in one tier, to the next. It is made late, to spare the program's start.
+var elsewhere = sync.OnceValues(func() ([]*route.RetryPolicy_RetryHostPredicate, *route.RetryPolicy_RetryPriority) {
+	task := &route.RetryPolicy_RetryHostPredicate{
 		Name:       "envoy.retry_host_predicates.previous_hosts",
 		ConfigType: &route.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: pack(&otherhost.PreviousHostsPredicate{})},
-	}}
-	retryTiers = &route.RetryPolicy_RetryPriority{
+	}
+	return []*route.RetryPolicy_RetryHostPredicate{task}, &route.RetryPolicy_RetryPriority{
 		Name:       "envoy.retry_priorities.previous_priorities",
 		ConfigType: &route.RetryPolicy_RetryPriority_TypedConfig{TypedConfig: pack(&othertier.PreviousPrioritiesConfig{UpdateFrequency: 2})},
 	}
-)
+})
 
 func split(targets []routing.Target) *route.RouteAction {
 	if len(targets) == 1 {
@@ -60,7 +63,8 @@ func action(r *routing.Route, targets []routing.Target, repeatable bool) *route.
 		retry.PerTryTimeout = durationpb.New(max(wait, time.Millisecond))
 	}
 	if a.RetryPolicy = retry; policy.Retries > 0 {
-		retry.RetryOn, retry.RetryHostPredicate, retry.RetryPriority, retry.HostSelectionRetryMaxAttempts = retryUnsent, retryHosts, retryTiers, 5
+		retry.RetryOn, retry.HostSelectionRetryMaxAttempts = retryUnsent, maxPicks
+		retry.RetryHostPredicate, retry.RetryPriority = elsewhere()
 		if repeatable {
 			retry.RetryOn = retryAny
 			for _, status := range policy.RetryStatuses {

@@ -136,7 +136,7 @@ func TestARealEnvoyServesTheRoutes(t *testing.T) {
 	flow, err := net.Dial("udp", at(3))
 	require.NoError(t, err)
 	defer func() { _ = flow.Close() }()
-	await.True(t, "a packet comes back", func() (bool, error) {
+	_ = await.True(t, "a packet comes back", func() (bool, error) {
 		packet := make([]byte, 100)
 		_, _ = flow.Write([]byte("hello"))
 		_ = flow.SetReadDeadline(time.Now().Add(time.Second))

@@ -30,7 +30,10 @@ const (
 	DefaultHTTPSPort = 8443
 )
 
-const lastPort = 65535
+const (
+	lastPort     = 65535
+	maxNameBytes = 253
+)
 
 // place is all about a client that its resources depend on.
 type place struct {
@@ -42,14 +45,16 @@ type place struct {
 	regexSize                      int
 }
 
-var nodeNameForm = regexp.MustCompile(`^[_a-zA-Z0-9][-._a-zA-Z0-9]{0,252}$`)
+var nodeNameForm = regexp.MustCompile(`^[_a-zA-Z0-9][-._a-zA-Z0-9]*$`)
+
+func isName(text string) bool { return len(text) <= maxNameBytes && nodeNameForm.MatchString(text) }
 
 // checkNode keeps what is not a name out of logs and reports. The site may be left to the token.
 func checkNode(site, name string) error {
-	if !nodeNameForm.MatchString(name) {
+	if !isName(name) {
 		return fmt.Errorf("the node's id %.80q is not a name; use letters, digits, dots and dashes, as in edge-1", name)
 	}
-	if site != "" && !nodeNameForm.MatchString(site) {
+	if site != "" && !isName(site) {
 		return fmt.Errorf("the node's zone %.80q is not the name of a site; use letters, digits and dashes, as in harbour", site)
 	}
 	return nil
@@ -80,7 +85,7 @@ func placeOf(node *core.Node) (place, error) {
 	text := cmp.Or(fields[keyAddress].GetStringValue(), "0.0.0.0")
 	var err error
 	if at.address, err = netip.ParseAddr(text); err != nil {
-		return at, fmt.Errorf("the node's metadata.%s is %.80q; use an IP address, such as 0.0.0.0 or ::", keyAddress, text)
+		return at, fmt.Errorf("the node's metadata.%s is %.80q; use an IP address, such as :: or 0.0.0.0", keyAddress, text)
 	}
 	return at, cmp.Or(first, checkPorts(at.httpPort, at.httpsPort, at.adminPort))
 }

@@ -18,15 +18,17 @@ import (
 // idempotent has the methods that may be sent again after they may have arrived.
 var idempotent = []string{http.MethodDelete, http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPut, http.MethodTrace}
 
-// challengeForm bounds what an ACME server, which a tenant may choose, has Envoy say.
-var challengeForm = regexp.MustCompile(`^[-._=A-Za-z0-9]{1,1000}$`)
+// An ACME server, which a tenant may choose, must not give Envoy an answer that it rejects.
+const maxChallengeBytes = 1000
+
+var challengeForm = regexp.MustCompile(`^[-._=A-Za-z0-9]+$`)
 
 // newRoutes has every host, even one whose Routes are all left out, lest its requests go to another tenant's "*".
 func (w *world) newRoutes() *resource {
 	challenges := map[string][]*route.Route{}
 	for _, id := range slices.Sorted(maps.Keys(w.config.Routes)) {
 		for _, challenge := range w.config.Routes[id].Challenges {
-			if challengeForm.MatchString(challenge.Token) && challengeForm.MatchString(challenge.Value) {
+			if text := challenge.Token + challenge.Value; challenge.Token != "" && len(text) <= maxChallengeBytes && challengeForm.MatchString(text) {
 				challenges[challenge.Host] = append(challenges[challenge.Host], challengeRoute(challenge))
 			}
 		}
