@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -157,8 +158,12 @@ func (a *Announcer) noteSessions(established map[netip.Addr]bool) {
 func (a *Announcer) noteFailure(router netip.Addr, why string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	// A hang-up also follows a disagreement, which says more.
-	if why != hungUp || a.failures[router] == "" || a.failures[router] == refused {
+	before := a.failures[router]
+	if why == greeted && (before == greeted || before == hungUp) {
+		why = hungUp
+	}
+	// A router that has disagreed hangs up for a time, which says less.
+	if why != hungUp || !strings.HasPrefix(before, disagreed) {
 		a.failures[router] = why
 	}
 }

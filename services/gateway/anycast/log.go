@@ -10,9 +10,12 @@ import (
 )
 
 const (
-	hungUp  = "it hangs up; check that it has this machine as a neighbour, with the same AS numbers, and that no agent here has taken that session"
-	refused = "it refuses the connection; check that it runs BGP on that port"
-	silent  = "it does not answer; check the way to it, and that it has the same password"
+	// greeted is no failure unless it happens again before a session is up. GoBGP does not log a refusal that follows the greeting.
+	greeted   = "it is being greeted"
+	hungUp    = "it hangs up; check that it has this machine as a neighbour, with the same AS numbers, and that no agent here has taken that session"
+	disagreed = "the two disagree; compare their AS numbers, and have it allow a hold time of 3 s"
+	refused   = "it refuses the connection; check that it runs BGP on that port"
+	silent    = "it does not answer; check the way to it, and that it has the same password"
 )
 
 // bgpLog passes on what GoBGP logs at the debug level, and picks out why a session failed, which GoBGP tells in no other way.
@@ -56,9 +59,11 @@ func failureIn(record slog.Record) string {
 		return "cannot connect: " + strings.TrimSpace(cause[strings.LastIndex(cause, ":")+1:])
 	case record.Message == "outgoing connection IO error":
 		return hungUp
+	case record.Message == "open message received on outgoing connection":
+		return greeted
 	case !strings.HasSuffix(record.Message, " notification"):
 	case code == bgp.BGP_ERROR_OPEN_MESSAGE_ERROR:
-		return "the two disagree; compare their AS numbers, and have it allow a hold time of 3 s: " + bgp.NewNotificationErrorCode(code, subcode).String()
+		return disagreed + ": " + bgp.NewNotificationErrorCode(code, subcode).String()
 	case code == bgp.BGP_ERROR_CEASE && subcode == bgp.BGP_ERROR_SUB_MAXIMUM_NUMBER_OF_PREFIXES_REACHED:
 		return "one side has sent too many prefixes; have it export none to this machine, and accept the anycast addresses"
 	}

@@ -18,10 +18,14 @@ import (
 )
 
 const (
-	// chooseEvery is how long a choice is used again, so that a query's cost does not grow with the fleet.
+	// chooseEvery is how long a choice is used again whatever has become of health, so that a query's cost does not grow with the fleet.
 	chooseEvery = 100 * time.Millisecond
-	maxChoices  = 4096
+	// maxKept bounds the choices, and their candidates, that are kept.
+	maxKept = 1 << 16
 )
+
+// versioned is a Health with a number that changes whenever it does. Choices then hold until that happens.
+type versioned interface{ Version() uint64 }
 
 // Config is what a Server needs.
 type Config struct {
@@ -53,6 +57,8 @@ type view struct {
 
 	mu      sync.Mutex
 	since   time.Time
+	version uint64
+	kept    atomic.Int64
 	choices map[choiceKey]func() choice
 }
 
@@ -93,8 +99,13 @@ func (s *Server) Update(c *routing.Config) {
 func (s *Server) choose(v *view, routes []*routing.Route, match routing.Match) choice {
 	key := choiceKey{&routes[0], match.Clients}
 	v.mu.Lock()
-	if now := time.Now(); now.Sub(v.since) > chooseEvery || len(v.choices) >= maxChoices {
-		v.since, v.choices = now, map[choiceKey]func() choice{}
+	version := v.version + 1
+	if health, is := s.config.Health.(versioned); is {
+		version = health.Version()
+	}
+	if now := time.Now(); v.choices == nil || v.kept.Load() >= maxKept || version != v.version && now.Sub(v.since) > chooseEvery {
+		v.since, v.version, v.choices = now, version, map[choiceKey]func() choice{}
+		v.kept.Store(0)
 	}
 	get := v.choices[key]
 	if get == nil {
@@ -105,6 +116,7 @@ func (s *Server) choose(v *view, routes []*routing.Route, match routing.Match) c
 			if question.OnlyIPv4 = true; len(c.v4) == 0 {
 				c.v4 = v.steering.Answer(question, s.config.Health).Candidates
 			}
+			v.kept.Add(int64(1 + len(c.v4) + len(c.v6)))
 			return c
 		})
 		v.choices[key] = get

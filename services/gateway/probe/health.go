@@ -15,6 +15,9 @@ var _ routing.LineHealth = (*Prober)(nil)
 // settleIntervals is how long it may take to hear of a new Route from every gateway.
 const settleIntervals = 3
 
+// Version changes whenever Up, Reaches, Serves or OnStandby may have another answer.
+func (p *Prober) Version() uint64 { return p.version.Load() }
+
 // Up reports whether a gateway answers at any address. Without Watch, all are taken to.
 func (p *Prober) Up(gatewayID string) bool {
 	p.mu.RLock()
@@ -107,9 +110,11 @@ func (p *Prober) judgeFailovers(now time.Time) (soonest time.Time) {
 		if f.settled = f.settled || primaryWell || standbyWell && !now.Before(settles); !f.settled && standbyWell {
 			callAt(settles)
 		}
-		var again time.Time
-		f.standby, again = f.OnStandby(primaryWell, standbyWell && f.settled, route.Policy.FailbackAfter, now)
-		callAt(again)
+		standby, again := f.OnStandby(primaryWell, standbyWell && f.settled, route.Policy.FailbackAfter, now)
+		if callAt(again); standby != f.standby {
+			f.standby = standby
+			p.version.Add(1)
+		}
 	}
 	return soonest
 }

@@ -131,6 +131,9 @@ func (p *Prober) try(ctx context.Context, path *path) {
 		path.peer.served = heard
 	}
 	turned, moved := path.down != wasDown, path.trip != tripBefore
+	if news || turned && path.peer != nil {
+		p.version.Add(1)
+	}
 	p.mu.Unlock()
 
 	if turned || moved || news {

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
@@ -44,6 +45,8 @@ type Prober struct {
 	// wake has Run work out what follows from a change, and stale has it call Local first.
 	wake, stale chan struct{}
 	inFlight    chan struct{}
+	// version is raised, under the lock, with each change of health.
+	version atomic.Uint64
 
 	mu     sync.RWMutex
 	routes *routing.Config
@@ -96,6 +99,7 @@ func (p *Prober) Update(c *routing.Config) {
 		p.setFleet(c.Fleet)
 	}
 	p.routes, p.tags = c, tags
+	p.version.Add(1)
 	signal(p.stale)
 }
 
@@ -168,5 +172,8 @@ func (p *Prober) readLocal() {
 			tags = append(tags, known)
 		}
 	}
-	p.local = newServed(tags)
+	if local := newServed(tags); p.local == nil || p.local.digest != local.digest {
+		p.local = local
+		p.version.Add(1)
+	}
 }
