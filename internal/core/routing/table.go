@@ -19,7 +19,7 @@ type Table struct {
 
 // Host is all that one tenant's Routes say of one host name or wildcard.
 type Host struct {
-	Name string
+	Name, Tenant string
 	// Entries has the most specific first. The first that matches wins.
 	Entries []*Entry
 	// Certificates has keys of Config.Certificates. The first that is there counts.
@@ -33,6 +33,8 @@ type Entry struct {
 	path  matcher
 	// headers has one for each of the rule's.
 	headers []headerMatcher
+	// rank is greater for the more specific.
+	rank []int
 }
 
 type matcher struct {
@@ -51,6 +53,12 @@ func newMatcher(match schemas.TextMatch) matcher {
 		m.regex, _ = regexp.Compile("^(?:" + match.Regex + ")$") // it was admitted
 	}
 	return m
+}
+
+// cleanMatch spells a rule's path as CleanPath does a request's.
+func cleanMatch(match schemas.TextMatch) schemas.TextMatch {
+	match.Exact, match.Prefix = respell(match.Exact), respell(match.Prefix)
+	return match
 }
 
 func (m *matcher) matches(text string) bool {
@@ -72,7 +80,7 @@ func NewTable(routes map[string]*Route) *Table {
 		}
 	}
 	for _, host := range t.Hosts {
-		slices.SortStableFunc(host.Entries, func(a, b *Entry) int { return b.Rule.compare(a.Rule) })
+		slices.SortStableFunc(host.Entries, func(a, b *Entry) int { return slices.Compare(b.rank, a.rank) })
 	}
 	return t
 }
@@ -80,7 +88,7 @@ func NewTable(routes map[string]*Route) *Table {
 func (t *Table) add(route *Route) {
 	for _, name := range route.Hosts {
 		if t.Hosts[name] == nil {
-			t.Hosts[name] = &Host{Name: name}
+			t.Hosts[name] = &Host{Name: name, Tenant: route.Tenant}
 		}
 		if key, secured := route.TLS[name]; secured {
 			t.Hosts[name].Certificates = append(t.Hosts[name].Certificates, key)
@@ -88,7 +96,8 @@ func (t *Table) add(route *Route) {
 	}
 	for i := range route.Rules {
 		rule := &route.Rules[i]
-		entry := &Entry{Route: route, Rule: rule, path: newMatcher(rule.Path)}
+		entry := &Entry{Route: route, Rule: rule, path: newMatcher(cleanMatch(rule.Path))}
+		entry.rank = rank(rule, entry.path.Prefix)
 		for _, header := range rule.Headers {
 			entry.headers = append(entry.headers, headerMatcher{newMatcher(header.Text()), textproto.CanonicalMIMEHeaderKey(header.Name)})
 		}
@@ -100,16 +109,12 @@ func (t *Table) add(route *Route) {
 	}
 }
 
-// compare is positive if r is the more specific: by an exact path, a regex, a longer prefix, methods, and more headers.
+// rank orders by an exact path, a regex, a longer prefix, methods, and more headers.
 // A Route's own backends come after all rules, also those of other Routes.
-func (r *Rule) compare(other *Rule) int {
-	rank := func(r *Rule) []int {
-		return []int{
-			min(len(r.Path.Exact), 1), min(len(r.Path.Regex), 1), len(r.Path.Prefix), min(len(r.Methods), 1), len(r.Headers),
-			cmp.Compare(r.Field, FieldBackends),
-		}
+func rank(r *Rule, prefix string) []int {
+	return []int{
+		min(len(r.Path.Exact), 1), min(len(r.Path.Regex), 1), len(prefix), min(len(r.Methods), 1), len(r.Headers), cmp.Compare(r.Field, FieldBackends),
 	}
-	return slices.Compare(rank(r), rank(other))
 }
 
 // FieldBackends is the Field of the rule for a Route's own backends.
@@ -128,7 +133,9 @@ func Closest[T any](hosts map[string]T, name string) (found T, ok bool) {
 	if found, ok = hosts[name]; ok {
 		return found, true
 	}
-	for rest := name; !ok; {
+	// No host is longer than DNS allows, and a client's name may have any number of labels.
+	const longest = 253
+	for rest := name[max(len(name)-longest, 0):]; !ok; {
 		var more bool
 		if _, rest, more = strings.Cut(rest, "."); !more {
 			break
