@@ -58,7 +58,7 @@ func start(t *testing.T, options ...func(*proxy.Config)) *gateway {
 	g := &gateway{t: t, config: routing.Empty(), plain: plain.Addr().String(), secure: secure.Addr().String(), metrics: prometheus.NewPedanticRegistry()}
 	config := proxy.Config{
 		Bind: "127.0.0.1", Ports: schemas.PortRange{First: 1024, Last: 65535}, HTTPSPort: 8443,
-		AccessLog: &g.log, Metrics: g.metrics, Changed: func() { g.changes.Add(1) },
+		Own: status(204), AccessLog: &g.log, Metrics: g.metrics, Changed: func() { g.changes.Add(1) },
 	}
 	for _, option := range options {
 		option(&config)

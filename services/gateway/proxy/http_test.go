@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skerry-edge/skerry/internal/testhost/await"
-	"github.com/skerry-edge/skerry/services/gateway/proxy"
 )
 
 // everyPairing runs a test for each protocol of the client with each of the task.
@@ -318,7 +317,7 @@ func TestErrorPagesSayWhatIsWrongAndNoMore(t *testing.T) {
 
 func TestTheGatewaysOwnRequestsPassEveryRouteAndTheLog(t *testing.T) {
 	t.Parallel()
-	g := start(t, func(c *proxy.Config) { c.Own = status(204) })
+	g := start(t)
 	g.route("acme/web", `{hosts: ["*"], backends: [{app: web}]}`)
 	require.Equal(t, 204, g.send(request("GET", "http://skerry.invalid/", nil)).status)
 	require.Equal(t, 503, g.get("/").status)
