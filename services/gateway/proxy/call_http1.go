@@ -21,11 +21,15 @@ func (c *call) sendHTTP1(fresh bool) (err error) {
 	if c.conn, err = c.try.HTTP1(fresh); err != nil {
 		return err
 	}
-	request := http1.Request{Method: c.r.Method, Target: c.target(), Host: c.r.Host, Header: c.header, Length: c.r.ContentLength}
-	written, err := c.conn.Send(&request, c.whole)
+	c.conn.Begin(c.r.Method, c.target(), c.r.Host)
+	c.eachHeader(c.conn.Add)
+	for key := range c.declared {
+		c.conn.Add("Trailer", key)
+	}
+	written, err := c.conn.Send(c.r.ContentLength, c.whole)
 	c.sent = written > 0
 	if err == nil && c.body != nil {
-		c.sendBody(request)
+		c.sendBody()
 	}
 	if err == nil {
 		err = c.conn.Wait()
@@ -38,9 +42,9 @@ func (c *call) sendHTTP1(fresh bool) (err error) {
 	return c.readHead()
 }
 
-func (c *call) sendBody(request http1.Request) {
+func (c *call) sendBody() {
 	c.sending = make(chan error, 1)
-	if len(c.header["Expect"]) > 0 {
+	if len(c.r.Header["Expect"]) > 0 {
 		c.proceed = make(chan bool, 1)
 	}
 	body := c.bodyReader()
@@ -57,7 +61,7 @@ func (c *call) sendBody(request http1.Request) {
 		}
 		buffer := copyBuffers.Get().(*[copyBytes]byte)
 		defer copyBuffers.Put(buffer)
-		c.sending <- c.conn.SendBody(&request, body, buffer[:], c.trailer)
+		c.sending <- c.conn.SendBody(c.r.ContentLength, body, buffer[:], c.trailer)
 	}()
 }
 
@@ -72,7 +76,7 @@ func (c *call) tell(wanted bool) {
 func (c *call) readHead() (err error) {
 	header := c.w.Header()
 	for range maxInterim {
-		if c.status, c.length, err = c.conn.ReadHead(c.r.Method, header); err != nil {
+		if c.status, c.length, err = c.conn.ReadHead(header); err != nil {
 			return err
 		}
 		switch {

@@ -13,9 +13,8 @@ import (
 
 func (c *call) sendHTTP2() (err error) {
 	r := c.r
-	header := maps.Clone(c.header)
-	header["User-Agent"] = c.header["User-Agent"] // if the key is missing, net/http gives its own
-	delete(header, "Trailer")
+	header := http.Header{"User-Agent": nil} // if the key is missing, net/http gives its own
+	c.eachHeader(header.Add)
 	request := &http.Request{
 		Method: r.Method, Host: r.Host, Header: header, ContentLength: r.ContentLength,
 		URL: &url.URL{Scheme: "http", Host: "task", Opaque: c.entry.Path, RawQuery: c.query(), ForceQuery: r.URL.ForceQuery},

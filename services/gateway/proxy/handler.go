@@ -23,8 +23,7 @@ type exchange struct {
 	// entry has the request's HostName and CleanPath.
 	entry accesslog.Entry
 	to    target
-	// header is what the task gets. upgrade is the protocol that the client wants to switch to, if any.
-	header  http.Header
+	// upgrade is the protocol that the client wants to switch to, if any.
 	upgrade string
 	grpc    bool
 	// declared has the names of the request's trailers.

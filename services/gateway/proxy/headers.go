@@ -1,10 +1,9 @@
 package proxy
 
 import (
-	"maps"
+	"net"
 	"net/http"
 	"net/textproto"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -61,33 +60,46 @@ func dropHopByHop(header http.Header) {
 	}
 }
 
-// prepareHeader makes the headers for the task. The client's stay as they are, to be matched again if the Routes change.
+// prepareHeader finds what the task is to be asked beyond the client's own headers.
 func (x *exchange) prepareHeader() {
 	r := x.r
-	x.header = make(http.Header, len(r.Header)+3)
+	if len(r.Trailer) > 0 && r.ContentLength < 0 {
+		x.declared = x.trailer()
+	}
+	// After an upgrade to HTTP/2 a client could ask the task for anything, past every rule.
+	if named(r.Header["Connection"], "Upgrade") && r.ProtoMajor == 1 && r.ProtoMinor == 1 && r.ContentLength == 0 {
+		if upgrade := r.Header.Get("Upgrade"); !strings.Contains(strings.ToLower(upgrade), "h2") {
+			x.upgrade = upgrade
+		}
+	}
+}
+
+// eachHeader gives those that the task gets. The client's stay as they are, to be matched again if the Routes change.
+func (x *exchange) eachHeader(add func(key, value string)) {
+	r := x.r
 	connection := connectionOf(r.Header)
 	for key, values := range r.Header {
 		if !hopByHop(key) && key != "Content-Length" && key != "Host" && !named(connection, key) {
-			x.header[key] = values
+			for _, value := range values {
+				add(key, value)
+			}
 		}
 	}
-	own := []string{x.entry.Client.WithZone("").String(), "http", r.Host}
+	client, _, _ := net.SplitHostPort(r.RemoteAddr)
+	client, _, _ = strings.Cut(client, "%")
+	add("X-Forwarded-For", client)
+	add("X-Forwarded-Host", r.Host)
 	if r.TLS != nil {
-		own[1] = "https"
+		add("X-Forwarded-Proto", "https")
+	} else {
+		add("X-Forwarded-Proto", "http")
 	}
-	x.header["X-Forwarded-For"], x.header["X-Forwarded-Proto"], x.header["X-Forwarded-Host"] = own[:1:1], own[1:2:2], own[2:]
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
-		x.header["Te"] = []string{"trailers"}
+		add("Te", "trailers")
 	}
-	if len(r.Trailer) > 0 && r.ContentLength < 0 {
-		x.declared = x.trailer()
-		x.header["Trailer"] = slices.Sorted(maps.Keys(x.declared))
-	}
-	// After an upgrade to HTTP/2 a client could ask the task for anything, past every rule.
-	if named(connection, "Upgrade") && r.ProtoMajor == 1 && r.ProtoMinor == 1 && r.ContentLength == 0 {
-		if upgrade := r.Header.Get("Upgrade"); upgrade != "" && !strings.Contains(strings.ToLower(upgrade), "h2") {
-			x.upgrade, x.header["Connection"], x.header["Upgrade"] = upgrade, []string{"Upgrade"}, []string{upgrade}
-		}
+	if x.upgrade != "" {
+		add("Connection", "Upgrade")
+		add("Upgrade", x.upgrade)
 	}
 }
 

@@ -25,6 +25,7 @@ type Conn struct {
 	in      *bufio.Reader
 	out     []byte
 	scratch []byte
+	method  string
 
 	// raw is nil unless conn is a socket. For any other, a goroutine waits for the next byte, and tells next.
 	raw   syscall.RawConn

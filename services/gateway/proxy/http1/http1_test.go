@@ -22,7 +22,8 @@ func (t text) Read(p []byte) (int, error) { return t.Reader.Read(p) }
 
 func read(method, response string) (c *Conn, body string, err error) {
 	c = NewConn(text{Reader: strings.NewReader(response)})
-	if _, _, err = c.ReadHead(method, http.Header{}); err != nil {
+	c.Begin(method, "/", "web.test")
+	if _, _, err = c.ReadHead(http.Header{}); err != nil {
 		return c, "", err
 	}
 	all, err := io.ReadAll(c)

@@ -19,7 +19,7 @@ var ErrMalformed = errors.New("malformed response")
 
 // ReadHead follows Wait. It reads the head of the next response into header, which must be empty, and returns its status and the
 // length of its body, or -1. After a status below 200 comes another head. Read then gives the body.
-func (c *Conn) ReadHead(method string, header http.Header) (status int, length int64, err error) {
+func (c *Conn) ReadHead(header http.Header) (status int, length int64, err error) {
 	c.left, c.chunks, c.trailer = -1, nil, nil
 	head, lines, err := c.readBlock()
 	if err != nil {
@@ -41,7 +41,7 @@ func (c *Conn) ReadHead(method string, header http.Header) (status int, length i
 	if err := c.frame(header); err != nil {
 		return 0, 0, err
 	}
-	if method == http.MethodHead || status == http.StatusNoContent || status == http.StatusNotModified {
+	if c.method == http.MethodHead || status == http.StatusNoContent || status == http.StatusNotModified {
 		c.left, c.chunks = 0, nil
 	}
 	return status, c.left, nil

@@ -144,7 +144,7 @@ func (e *endpoint) get(ctx context.Context, l *link, path string) (status int, e
 	if i := slices.IndexFunc(terms.route.Hosts, func(name string) bool { return !strings.HasPrefix(name, "*") }); i >= 0 {
 		host = terms.route.Hosts[i]
 	}
-	header := http.Header{"User-Agent": {"skerry-health-check"}}
+	const agent = "skerry-health-check"
 	if terms.pool.HTTP2 {
 		client, err := speakHTTP2(l.Conn)
 		if err != nil {
@@ -154,7 +154,7 @@ func (e *endpoint) get(ctx context.Context, l *link, path string) (status int, e
 		if err != nil {
 			return 0, err
 		}
-		request.Header = header
+		request.Header.Set("User-Agent", agent)
 		response, err := client.RoundTrip(request)
 		if err != nil {
 			return 0, err
@@ -162,11 +162,13 @@ func (e *endpoint) get(ctx context.Context, l *link, path string) (status int, e
 		_ = response.Body.Close()
 		return response.StatusCode, nil
 	}
-	header.Set("Connection", "close")
 	conn := http1.NewConn(l.Conn)
-	_, err = conn.Send(&http1.Request{Method: http.MethodGet, Target: path, Host: host, Header: header}, nil)
+	conn.Begin(http.MethodGet, path, host)
+	conn.Add("User-Agent", agent)
+	conn.Add("Connection", "close")
+	_, err = conn.Send(0, nil)
 	for err == nil && status < http.StatusOK {
-		status, _, err = conn.ReadHead(http.MethodGet, http.Header{})
+		status, _, err = conn.ReadHead(http.Header{})
 	}
 	return status, err
 }
