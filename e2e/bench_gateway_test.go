@@ -135,8 +135,6 @@ func (p proxyPeer) cost(b *bench) (seconds float64, resident uint64) {
 
 var wrkFigures = regexp.MustCompile(`(?s)99%\s+(\S+).*?(\d+) requests in.*Requests/sec:\s+(\S+)`)
 
-func middle(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
-
 func (b *bench) requests(peers ...proxyPeer) {
 	type figures struct{ rates, slow, cpu []float64 }
 	all := make([]figures, len(peers))

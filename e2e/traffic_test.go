@@ -132,8 +132,8 @@ func newWeb() *http.Client {
 func awaitServed(t testing.TB, gateway, host, want string) {
 	t.Helper()
 	web := newWeb()
-	defer web.CloseIdleConnections()
 	await.True(t, gateway+" answers with "+want, func() (bool, string) {
+		defer web.CloseIdleConnections()
 		page := ask(web, http.MethodGet, gateway, host)
 		return strings.Contains(page, want) && !strings.HasPrefix(page, "!"), page
 	})

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/routing"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/door"
 	"github.com/skerry-edge/skerry/internal/eventlog"
@@ -94,6 +95,8 @@ type Server struct {
 	serving                     chan struct{}
 	// latest is the position of the last event in the view.
 	latest atomic.Pointer[schemas.Position]
+	// steering has the indexes of the last explanation, as a large TrafficMap takes a while.
+	steering atomic.Pointer[routing.Steering]
 }
 
 // New returns a server that has not started.

@@ -141,7 +141,9 @@ func (s *Server) explainRequest(ctx context.Context, in *trafficInput) (schemas.
 	if err != nil {
 		return schemas.TrafficAnswer{}, err
 	}
-	answer, err := routing.Explain(config, s.config.Traffic.Reports(), schemas.TrafficQuestion(*in), by(ctx).Tenant)
+	steering := s.steering.Load().Next(config)
+	s.steering.Store(steering)
+	answer, err := steering.Explain(s.config.Traffic.Reports(), schemas.TrafficQuestion(*in), by(ctx).Tenant)
 	if err != nil {
 		return answer, intent.Refuse(intent.Invalid, "%v", err)
 	}

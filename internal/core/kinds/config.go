@@ -75,11 +75,11 @@ func admitSecret(_ string, spec *schemas.SecretSpec, errs *FieldErrors) {
 	}
 }
 
-var valueKeyForm = regexp.MustCompile(`^[-._a-zA-Z0-9]{1,253}$`)
+var valueKeyForm = regexp.MustCompile(`^[-._a-zA-Z0-9]+$`)
 
 // checkValueKey takes what Kubernetes takes, all of which is safe as the name of a file.
 func checkValueKey(path Path, key string, errs *FieldErrors) {
-	if !valueKeyForm.MatchString(key) {
+	if len(key) > maxDomainBytes || !valueKeyForm.MatchString(key) {
 		errs.add(path, "is not a valid key", "use 1 to 253 letters, digits, '-', '_' and '.'")
 	} else if key == "." || strings.HasPrefix(key, "..") {
 		errs.add(path, "is not a valid key", "use one that is not '.' and does not start with '..'")

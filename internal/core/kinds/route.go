@@ -21,13 +21,14 @@ const (
 	maxBackends      = 16
 	maxHeaderMatches = 16
 	maxShare         = 1_000_000
+	maxHeaderName    = 256
 	maxMatchBytes    = 1024
 	// maxRegexSteps bounds the program of a regex, and so what it costs for each byte of a request.
 	maxRegexSteps = 200
 )
 
 var (
-	headerNameForm = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]{1,256}$")
+	headerNameForm = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 	methodForm     = regexp.MustCompile(`^[A-Z][-A-Z]{0,31}$`)
 	pathForm       = regexp.MustCompile(`^/([-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9A-Fa-f]{2})*$`)
 )
@@ -123,7 +124,7 @@ func admitRouteRule(path Path, rule *schemas.RouteRule, spec *schemas.RouteSpec,
 	})
 	rule.Methods = asSet(rule.Methods)
 	eachOf(path.Field("headers"), rule.Headers, maxHeaderMatches, errs, func(path Path, header *schemas.HeaderMatch) {
-		if !headerNameForm.MatchString(header.Name) {
+		if len(header.Name) > maxHeaderName || !headerNameForm.MatchString(header.Name) {
 			errs.add(path.Field("name"), fmt.Sprintf("%.80q is not the name of a header", header.Name), "write one such as x-canary")
 		} else if header.Name = strings.ToLower(header.Name); header.Name == "host" {
 			errs.add(path.Field("name"), "the host is not matched as a header", "use the rule's hosts")

@@ -62,19 +62,19 @@ func readQuestion(q schemas.TrafficQuestion) (r request, err error) {
 type explainer struct {
 	schemas.TrafficAnswer
 	request
-	config  *Config
+	*Steering
 	reports []Report
 	// gateway is the report of the one that the request comes to, or stands for that.
 	gateway Report
 }
 
-// Explain follows a request by a Config and by what the gateways have reported. With a tenant, it knows only that one's Routes.
-func Explain(c *Config, reports []Report, q schemas.TrafficQuestion, tenant string) (schemas.TrafficAnswer, error) {
+// Explain follows a request by the Config and by what the gateways have reported. With a tenant, it knows only that one's Routes.
+func (s *Steering) Explain(reports []Report, q schemas.TrafficQuestion, tenant string) (schemas.TrafficAnswer, error) {
 	r, err := readQuestion(q)
 	if err != nil {
 		return schemas.TrafficAnswer{}, err
 	}
-	e := &explainer{request: r, config: c, reports: slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return r.Type != schemas.GatewayBuiltIn })}
+	e := &explainer{request: r, Steering: s, reports: slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return r.Type != schemas.GatewayBuiltIn })}
 	host, route := e.find()
 	if route == nil || tenant != "" && route.Tenant != tenant {
 		what := "the host " + r.host

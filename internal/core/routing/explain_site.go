@@ -69,9 +69,8 @@ func (e *explainer) arrive(site, tenant string, anyConnected bool) error {
 		}
 		return nil
 	}
-	steering := NewSteering(e.config)
-	if routes := steering.Routes(e.host); site == "" && len(routes) > 0 && routes[0].Tenant == tenant {
-		choice, _ := steering.ChooseHost(e.host, e.from, home, health)
+	if routes := e.Routes(e.host); site == "" && len(routes) > 0 && routes[0].Tenant == tenant {
+		choice, _ := e.ChooseHost(e.host, e.from, home, health)
 		if likeliest := e.addDNS(choice); likeliest != "" {
 			gateways = slices.DeleteFunc(gateways, func(g schemas.GatewayInfo) bool { return g.ID() != likeliest })
 		}

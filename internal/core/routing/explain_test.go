@@ -41,7 +41,7 @@ func chosenOf(answer schemas.TrafficAnswer) (tasks []string) {
 func TestAnExplanationFollowsDNSTheRulesAndWhatGatewaysReport(t *testing.T) {
 	c, reports := explained(t)
 	ask := func(q schemas.TrafficQuestion) schemas.TrafficAnswer {
-		answer, err := routing.Explain(c, reports, q, "")
+		answer, err := routing.NewSteering(c).Explain(reports, q, "")
 		require.NoError(t, err)
 		return answer
 	}
@@ -73,8 +73,8 @@ func TestAnExplanationFollowsDNSTheRulesAndWhatGatewaysReport(t *testing.T) {
 
 func TestAnExplanationTellsATenantNothingOfAnothersHosts(t *testing.T) {
 	c, reports := explained(t)
-	held, _ := routing.Explain(c, reports, schemas.TrafficQuestion{URL: "www.test"}, "rival")
-	free, _ := routing.Explain(routing.Empty(), reports, schemas.TrafficQuestion{URL: "www.test"}, "rival")
+	held, _ := routing.NewSteering(c).Explain(reports, schemas.TrafficQuestion{URL: "www.test"}, "rival")
+	free, _ := routing.NewSteering(routing.Empty()).Explain(reports, schemas.TrafficQuestion{URL: "www.test"}, "rival")
 	require.Equal(t, free, held)
 }
 
@@ -84,7 +84,7 @@ func TestAQuestionThatCannotBeReadIsRefused(t *testing.T) {
 		"is not a URL": {URL: "http://"}, "is not a scheme": {URL: "ftp://www.test"}, "has no port": {URL: "tcp://www.test"},
 		"is not an address": {URL: "www.test", From: "here"}, "has no colon": {URL: "www.test", Headers: []string{"a"}}, "has no gateway": {URL: "www.test", Site: "x"},
 	} {
-		_, err := routing.Explain(c, reports, q, "")
+		_, err := routing.NewSteering(c).Explain(reports, q, "")
 		require.ErrorContains(t, err, want)
 	}
 }
