@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -217,5 +218,35 @@ func TestTasksBehindNATAreReachedThroughTheirNodesOwnConnection(t *testing.T) {
 	l.check("a cut")
 	if explained := f.skerry("route", "explain", "web.test"); !strings.Contains(explained, "relay") || dialled() != "" {
 		t.Errorf("the other machine was dialled by %q, and it says:\n%s", dialled(), explained)
+	}
+}
+
+func TestASharedAddressLeadsToASiteOnlyWhileItsGatewayIsThere(t *testing.T) {
+	t.Parallel()
+	need.Programs(t, "bird")
+	f, _ := startGatewayCentre(t)
+	const shared = "192.0.2.80"
+	router, sites := testhost.NewMachine(t), []*edge{f.joinEdge("site-1"), f.joinEdge("site-2")}
+	f.skerry("apply", "-f", example("active-active.yaml"), "--wait")
+	config := filepath.Join(t.TempDir(), "bird.conf")
+	if err := os.WriteFile(config, fmt.Appendf(nil, `router id %s; protocol device {} protocol kernel { ipv4 { export all; }; }
+		template bgp site { local as 65000; passive; ipv4 { import all; export none; }; }
+		protocol bgp near from site { neighbor %s as 64512; default bgp_local_pref 200; }
+		protocol bgp far from site { neighbor %s as 64512; }`, router.Address, sites[0].Address, sites[1].Address), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	testhost.Start(t, router.Command("bird", "-f", "-c", config, "-s", "/run/"+router.Name+".ctl"))
+	web := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(_ context.Context, _, to string) (net.Conn, error) {
+		return placeOf(router).dial("tcp", router.Address, to)
+	}}}
+	for _, e := range sites {
+		e.startGateway("--anycast", shared, "--router", router.Address+",as=65000")
+	}
+	for _, e := range sites {
+		await.True(t, "the address leads to "+e.site, func() (bool, string) {
+			page := ask(web, http.MethodGet, shared+":80", "everywhere.localhost")
+			return strings.HasSuffix(page, e.site), page
+		})
+		e.gateway.Kill()
 	}
 }

@@ -48,11 +48,11 @@ func (f *fleet) joinEdge(site string, flags ...string) *edge {
 }
 
 // startGateway also starts one again.
-func (e *edge) startGateway() {
+func (e *edge) startGateway(flags ...string) {
 	f := e.fleet
 	if e.args == nil {
 		token := f.skerry("token", "create", "--role", "gateway", "--site", e.site)
-		e.args = []string{"gateway", "--join", token, "--name", "g", "--data-dir", f.t.TempDir(), "--dns-listen", ":53"}
+		e.args = append([]string{"gateway", "--join", token, "--name", "g", "--data-dir", f.t.TempDir(), "--dns-listen", ":53"}, flags...)
 	}
 	e.gateway = testhost.Start(f.t, e.Command(filepath.Join(bin, "skerry"), e.args...))
 	await.NoError(f.t, "the gateway answers", func() error {

@@ -33,6 +33,8 @@ type Status struct {
 	Tasks   map[TaskState]int `json:"tasks"`
 	Apps    int               `json:"apps"`
 	Pending int               `json:"pending"`
+	// Gateways counts them, with xDS clients, by their State.
+	Gateways map[string]int `json:"gateways,omitempty"`
 	// HeldSince is set while migration is held because over half of the fleet is silent.
 	HeldSince time.Time      `json:"heldSince,omitzero"`
 	Servers   []ServerStatus `json:"servers"`

@@ -63,6 +63,17 @@ type Gateway struct {
 	Troubles []string `json:"troubles,omitempty"`
 }
 
+// State is away, behind or current.
+func (g *Gateway) State() string {
+	switch {
+	case !g.Connected:
+		return "away"
+	case !g.Current:
+		return "behind"
+	}
+	return "current"
+}
+
 // Route is a Route as the centre holds it, and how it is doing.
 type Route struct {
 	Tenant       string              `json:"tenant"`

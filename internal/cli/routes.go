@@ -150,13 +150,7 @@ func (c *cli) getGateways() *cobra.Command {
 		}
 		const none = "No gateways. Start the centre with --gateway-listen, or run skerry gateway --join in a site."
 		return showTable(c, gateways, none, []string{"GATEWAY", "TYPE", "STATE", "ADDRESSES", "PORTS", "TROUBLE"}, func(g schemas.Gateway) []string {
-			state := "away"
-			if g.Connected && g.Current {
-				state = "current"
-			} else if g.Connected {
-				state = "behind"
-			}
-			return []string{g.ID(), g.Type, state, addressesOf(g.GatewayInfo), orDash(portsOf(g.GatewayInfo)), firstTrouble(g.Troubles)}
+			return []string{g.ID(), g.Type, g.State(), addressesOf(g.GatewayInfo), orDash(portsOf(g.GatewayInfo)), firstTrouble(g.Troubles)}
 		})
 	})
 }

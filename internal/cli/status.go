@@ -39,6 +39,9 @@ func (c *cli) status() *cobra.Command {
 			p.field("Fleet", status.Fleet)
 			p.field("Nodes", tally(status.Nodes))
 			p.field("Tasks", fmt.Sprintf("%s, of %s; %d pending", tally(status.Tasks), units.Count(status.Apps, "app"), status.Pending))
+			if len(status.Gateways) > 0 {
+				p.field("Gateways", tally(status.Gateways))
+			}
 			if !status.HeldSince.IsZero() {
 				p.field("Migration", "held for "+age(status.HeldSince))
 			}

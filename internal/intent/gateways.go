@@ -20,9 +20,6 @@ const (
 	maxGatewayAddresses = 16
 )
 
-// Gateways is the actor of what the centre concludes from them.
-const Gateways = "gateway"
-
 // GatewayToken checks the secret of a gateway or an xDS client that says it is in a site.
 func GatewayToken(s *state.State, secret, site string) (state.Token, error) {
 	token, err := admits(s, identity.Hash(secret), schemas.RoleGateway)
@@ -114,9 +111,9 @@ func (w *Writer) RemoveGateway(ctx context.Context, actor, site, name string) er
 	})
 }
 
-// Drained lets the nodes stop some departing tasks, each given with why it may.
+// Drained lets the nodes stop some departing tasks, each given with why it may. That is a conclusion, and nobody's doing.
 func (w *Writer) Drained(ctx context.Context, tasks map[string]string) error {
-	return w.submit(ctx, Gateways, nil, func(s *state.State) (events []state.Event, _ error) {
+	return w.submit(ctx, string(state.Reconciler), nil, func(s *state.State) (events []state.Event, _ error) {
 		for id, message := range tasks {
 			if s.Departing[id] {
 				events = append(events, s.Tasks[id].Event(schemas.EventTaskDrained, state.Intents))
@@ -127,10 +124,13 @@ func (w *Writer) Drained(ctx context.Context, tasks map[string]string) error {
 	})
 }
 
+// Issuing is who orders certificates and writes their Secrets.
+var Issuing = state.Token{Role: schemas.RoleServer, ID: "acme"}
+
 // SetOrder changes the order for a certificate. next says from the present one what to record, or refuses.
 func (w *Writer) SetOrder(ctx context.Context, tenant, secret string, next func(state.Order) (state.Event, error)) error {
 	id := state.SecretID(tenant, secret)
-	return w.submit(ctx, Gateways, []string{"order " + id}, func(s *state.State) ([]state.Event, error) {
+	return w.submit(ctx, Issuing.Actor(), []string{"order " + id}, func(s *state.State) ([]state.Event, error) {
 		event, err := next(s.Orders[id])
 		event.Tenant, event.Name = tenant, secret
 		return []state.Event{event}, err

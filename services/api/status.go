@@ -55,6 +55,7 @@ func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error
 		if status.Warnings = append(status.Warnings, fleetWarnings(st)...); len(st.Servers) > 0 {
 			servers = st.Servers
 		}
+		addGateways(&status, s.config.Traffic.Gateways(st))
 		if lacks := missing(info.State) + info.State.FirstSeq - min(info.State.FirstSeq, st.Archived+1); lacks > 0 {
 			status.Warnings = append(status.Warnings, fmt.Sprintf(
 				"the log is damaged: it lacks %d records behind its snapshot; restore a backup, or one from skerry backup --no-history", lacks))
@@ -98,6 +99,23 @@ func (s *Server) ask(ctx context.Context, server schemas.Server) schemas.ServerS
 	defer cancel()
 	answer, err := s.config.Bus.Conn.RequestWithContext(ctx, bus.SubjectServer+"."+server.Name, nil)
 	return schemas.ServerStatus{Server: server, Up: err == nil, CatchingUp: err == nil && len(answer.Data) > 0}
+}
+
+func addGateways(status *schemas.Status, gateways []schemas.Gateway) {
+	const named = 3
+	troubled := 0
+	status.Gateways = map[string]int{}
+	for _, gateway := range gateways {
+		if status.Gateways[gateway.State()]++; len(gateway.Troubles) == 0 {
+			continue
+		}
+		if troubled++; troubled <= named {
+			status.Warnings = append(status.Warnings, "the gateway "+gateway.ID()+": "+gateway.Troubles[0])
+		}
+	}
+	if troubled > named {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("%d gateways in all have trouble; see skerry get gateways", troubled))
+	}
 }
 
 func fleetWarnings(s *state.State) (warnings []string) {

@@ -69,7 +69,8 @@ func (e *explainer) arrive(site, tenant string, anyConnected bool) error {
 		}
 		return nil
 	}
-	if routes := e.Routes(e.host); site == "" && len(routes) > 0 && routes[0].Tenant == tenant {
+	// With one gateway and no DNS, there is no choice to tell of.
+	if routes := e.Routes(e.host); site == "" && (health.asked != nil || len(gateways) > 1) && len(routes) > 0 && routes[0].Tenant == tenant {
 		choice, _ := e.ChooseHost(e.host, e.from, home, health)
 		if likeliest := e.addDNS(choice); likeliest != "" {
 			gateways = slices.DeleteFunc(gateways, func(g schemas.GatewayInfo) bool { return g.ID() != likeliest })
@@ -105,7 +106,7 @@ func (e *explainer) addDNS(choice Choice) (likeliest string) {
 	for _, tier := range choice.Tiers {
 		for _, site := range tier.Sites {
 			basis := tier.Basis
-			if site.Known {
+			if site.Trip > 0 {
 				basis += ", " + site.Trip.Round(100*time.Microsecond).String()
 			}
 			row := schemas.SiteChoice{Site: site.Site, Why: fmt.Sprintf("%s (%s; capacity %d)", site.Why, basis, site.Capacity)}

@@ -121,7 +121,7 @@ var (
 	chosen = [...]string{
 		unfit:       "No gateway listens for HTTP, so all are given.",
 		silent:      "No gateway answers, so all are given.",
-		relaying:    "No site serves the Route beside a gateway that answers, and this one's can pass the traffic on.",
+		relaying:    "No site has both a healthy task and a gateway that answers, so this gateway passes the traffic on.",
 		servingSome: "No site serves the Route that leads, and this one serves another of the host's.",
 		serving:     "It is in the first tier with a gateway that answers and has a healthy task in its site.",
 	}

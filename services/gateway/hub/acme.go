@@ -19,6 +19,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -79,7 +80,7 @@ func (h *Hub) fill(ctx context.Context, w *wish, publish func(context.Context, [
 	}}
 	secret.Spec, _ = json.Marshal(schemas.SecretSpec{Type: schemas.SecretTLS, StringData: values}) // strings always encode
 	if secret, err = kinds.Admit(secret); err == nil {
-		err = h.centre.StoreSecret(ctx, issuing, secret)
+		err = h.centre.StoreSecret(ctx, intent.Issuing, secret)
 	}
 	if err != nil {
 		return expires, fmt.Errorf("store the certificate: %w", err)

@@ -16,7 +16,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/routing"
 	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -187,6 +186,3 @@ func (h *Hub) step(ctx context.Context, w *wish, kind schemas.EventType, message
 		return event, nil
 	})
 }
-
-// issuing is who writes the Secrets, in the audit trail.
-var issuing = state.Token{Role: intent.Gateways, ID: "acme"}
