@@ -20,10 +20,10 @@ var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
 // Elsewhere it may be any machine's, and an agent, which is not trusted, could name one beside the gateway.
 func (e *Endpoint) Direct(from Vantage) (netip.AddrPort, bool) {
 	address, near := e.Line, e.Site == from.Site
-	if near && e.LAN.IsValid() {
+	if near && e.LAN.Addr().Unmap().IsGlobalUnicast() {
 		address = e.LAN
 	}
-	switch ip := address.Addr(); {
+	switch ip := address.Addr().Unmap(); {
 	case ip.IsLoopback():
 		return address, e.Seen && from.Local
 	case !ip.IsGlobalUnicast():

@@ -14,7 +14,7 @@ import (
 type call struct {
 	*exchange
 	try *upstream.Try
-	// sent is set once some of the request may have gone out, and stale if a connection that had been idle failed before any answer.
+	// sent is set once some of the request may have gone out, and stale if it seems to have met a connection that the task was closing.
 	sent, stale bool
 
 	status int

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"net/url"
 
 	"github.com/skerry-edge/skerry/services/gateway/proxy/http1"
+	"github.com/skerry-edge/skerry/services/gateway/proxy/upstream"
 )
 
 func (c *call) sendHTTP2() (err error) {
@@ -25,7 +27,7 @@ func (c *call) sendHTTP2() (err error) {
 		request.Body = io.NopCloser(bytes.NewReader(c.whole))
 	}
 	c.response, err = c.try.HTTP2(request) //nolint:bodyclose // end closes it
-	if c.sent = c.try.Connected(); err != nil {
+	if c.sent, c.stale = c.try.Connected(), errors.Is(err, upstream.ErrNotSent); err != nil {
 		return err
 	}
 	c.status, c.length, c.source = c.response.StatusCode, c.response.ContentLength, c.response.Body

@@ -175,7 +175,5 @@ func (x *exchange) writeHead(status int) {
 
 // limitWrites bounds the writing of what is still buffered when the handler returns. The server lifts the deadline after that.
 func (x *exchange) limitWrites() {
-	if x.r.ProtoMajor == 1 {
-		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(keepClient))
-	}
+	_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(keepClient))
 }

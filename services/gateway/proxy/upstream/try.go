@@ -87,9 +87,10 @@ func (t *Try) WantsHTTP2() bool { return t.endpoint.pool.terms.Load().pool.HTTP2
 // Connected reports whether it has had a connection.
 func (t *Try) Connected() bool { return t.link.Load() != nil }
 
-// Displaced reports whether the endpoint has left the Config, or gone down, since the Try began.
+// Displaced reports whether the endpoint has left the Config, or is down while another is not.
 func (t *Try) Displaced() bool {
-	return t.endpoint.gone.Load() || t.endpoint.down.Load() && !t.LastResort
+	e := t.endpoint
+	return e.gone.Load() || e.down.Load() && e.pool.Healthy() > 0
 }
 
 // Moved notes that it has carried something towards the task.
