@@ -81,7 +81,7 @@ func (b *body) completed() time.Time {
 func (b *body) failure() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.err == nil || b.err == io.EOF {
+	if b.err == nil || errors.Is(b.err, io.EOF) {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", errClientBody, b.err)
@@ -159,7 +159,7 @@ func (r *bodyReader) Read(p []byte) (n int, err error) {
 		r.kept = nil
 	}
 	r.size, r.at, r.err = r.size+int64(n), r.at+int64(n), err
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		r.ended = time.Now()
 	}
 	return n, err

@@ -52,7 +52,7 @@ func (c *call) bodyReader() io.Reader {
 	policy := &c.to.route.Policy
 	return c.body.reader(func(err error) {
 		switch c.try.Moved(); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			c.try.Await(c.patience(policy))
 		case err != nil && !errors.Is(err, errTryOver):
 			c.try.Abort(fmt.Errorf("%w: %w", errClientBody, err))

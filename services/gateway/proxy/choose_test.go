@@ -81,6 +81,18 @@ func TestTrafficGoesToTheNearestSiteThatIsWell(t *testing.T) {
 	require.Empty(t, g.report().Down, "the verdicts go with the check")
 }
 
+func TestATaskThatSpeaksOnlyHTTP2IsCheckedSo(t *testing.T) {
+	t.Parallel()
+	g := start(t)
+	g.route("acme/web", "{hosts: ['*.web.test', web.test], backends: [{app: web, protocol: HTTP2}], "+quickCheck+"}")
+	g.tasks("web", newTask(t, "home/a", func(w http.ResponseWriter, r *http.Request) {
+		if r.ProtoMajor == 2 && r.Host == "web.test" && r.URL.Path == "/health" {
+			w.WriteHeader(418)
+		}
+	}))
+	require.Equal(t, "its health check fails: status 418", g.awaitDown("a")[0].Reason)
+}
+
 func TestOnlyTheTierInUseAndTheNextAreChecked(t *testing.T) {
 	t.Parallel()
 	home, near, far := newAiling(t, "home/a"), newAiling(t, "near/b"), newAiling(t, "far/c")

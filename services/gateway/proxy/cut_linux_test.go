@@ -37,7 +37,7 @@ func isolated(t *testing.T) bool {
 	if exec.Command("unshare", "--net", "true").Run() != nil {
 		need.Missing(t, "the right to make namespaces")
 	}
-	cmd := exec.Command("unshare", "--net", os.Args[0], "-test.v", "-test.parallel=16", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command("unshare", "--net", os.Args[0], "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
 	cmd.Env, cmd.SysProcAttr = append(os.Environ(), outerVariable+"="+own), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	t.Log(testhost.Run(t, cmd))
 	return false

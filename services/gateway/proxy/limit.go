@@ -99,9 +99,9 @@ func (b *budget) spend() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	const each = time.Second / (floorPerSecond * retryCost)
-	due := time.Since(b.refilled) / each
-	b.refilled = b.refilled.Add(due * each)
-	if b.saved.Add(max(min(int64(due), floorRetries*retryCost-b.saved.Load()), 0)) < retryCost {
+	due := int64(time.Since(b.refilled) / each)
+	b.refilled = b.refilled.Add(time.Duration(due) * each)
+	if b.saved.Add(max(min(due, floorRetries*retryCost-b.saved.Load()), 0)) < retryCost {
 		return false
 	}
 	b.saved.Add(-retryCost)

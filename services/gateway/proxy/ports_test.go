@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -171,4 +172,16 @@ func TestUDPRepliesComeFromTheAddressThatWasAsked(t *testing.T) {
 	address := g.port("UDP", "", udpTask(t, "home/a"))
 	// A connected socket takes nothing from any other address.
 	require.Equal(t, "a!", ask(dial(t, "udp", strings.Replace(address, "127.0.0.1", "127.0.0.9", 1)), "!", patience))
+}
+
+func TestStoppingEndsWhatOutlastsItsGrace(t *testing.T) {
+	t.Parallel()
+	g := start(t)
+	conn := dial(t, "tcp", g.port("TCP", "", socketTask(t, "away/a", func(conn *net.TCPConn) { _, _ = io.Copy(conn, conn) })))
+	require.Equal(t, "!", ask(conn, "!", patience))
+	g.stop()
+	_, err := conn.Read(make([]byte, 1))
+	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
+	require.Error(t, err)
+	require.Equal(t, "the gateway is stopping", g.logged(1)[0].Error)
 }

@@ -42,7 +42,7 @@ func (c *call) respond() error {
 	case !live && c.repeatable():
 		held, err = c.hold(buffer[:])
 	}
-	if c.entry.Status == 0 && err != nil && err != io.EOF {
+	if c.entry.Status == 0 && err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 
@@ -54,7 +54,7 @@ func (c *call) respond() error {
 	for err == nil {
 		var n int
 		n, err = c.read(buffer[:])
-		if writeErr := c.write(buffer[:n], err != io.EOF); writeErr != nil {
+		if writeErr := c.write(buffer[:n], !errors.Is(err, io.EOF)); writeErr != nil {
 			err = writeErr
 		}
 	}
@@ -131,7 +131,7 @@ func (c *call) write(p []byte, flush bool) (err error) {
 
 // finish ends a response whose body ended with err.
 func (c *call) finish(err error) {
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		c.try.Judge(c.status < http.StatusInternalServerError)
 		c.writeTrailer()
 		c.end(true)

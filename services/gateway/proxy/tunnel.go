@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -43,7 +44,7 @@ func tunnel(client, task end, try *upstream.Try, entry *accesslog.Entry) {
 				}
 			}
 		}
-		if half, ok := to.conn.(interface{ CloseWrite() error }); ok && err == io.EOF {
+		if half, ok := to.conn.(interface{ CloseWrite() error }); ok && errors.Is(err, io.EOF) {
 			_ = half.CloseWrite()
 			return
 		}
@@ -57,7 +58,7 @@ func tunnel(client, task end, try *upstream.Try, entry *accesslog.Entry) {
 	up.Go(func() { pour(task, client, try.Moved, &entry.Received) })
 	pour(client, task, try.Heard, &entry.Sent)
 	up.Wait()
-	if err := try.Explain(nil); err != nil && err != io.EOF {
+	if err := try.Explain(nil); err != nil && !errors.Is(err, io.EOF) {
 		entry.Error = err.Error()
 	}
 	_ = client.conn.Close()

@@ -126,7 +126,7 @@ func (c *Conn) Read(p []byte) (n int, err error) {
 	case c.left == 0:
 		return 0, io.EOF
 	case c.chunks != nil:
-		if n, err = c.chunks.Read(p); err == io.EOF {
+		if n, err = c.chunks.Read(p); errors.Is(err, io.EOF) {
 			err = c.readTrailer()
 		}
 		return n, err
