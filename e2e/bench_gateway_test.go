@@ -104,8 +104,8 @@ func (b *bench) traefikProxy() proxyPeer {
 		fmt.Fprintf(&routers, "    %s: {rule: 'Host(`%[1]s.test`)', service: %[1]s, priority: %d}\n", name, 100-len(name))
 		fmt.Fprintf(&services, "    %s: {loadBalancer: {servers: [{url: 'http://%s'}]}}\n", name, strings.Join(endpoints, "'}, {url: 'http://"))
 	}
-	peer.Process = testhost.Start(b, exec.Command("traefik", "--entrypoints.web.address", peer.address, "--global.checknewversion=false", "--global.sendanonymoususage=false",
-		"--providers.file.filename", b.file("http:\n  routers:\n"+routers.String()+"  services:\n"+services.String())))
+	peer.Process = testhost.Start(b, exec.Command("traefik", "--entrypoints.web.address="+peer.address, "--global.checknewversion=false", "--global.sendanonymoususage=false",
+		"--providers.file.filename="+b.file("http:\n  routers:\n"+routers.String()+"  services:\n"+services.String())))
 	return peer
 }
 
