@@ -173,11 +173,11 @@ func portsOf(info schemas.GatewayInfo) string {
 	return strings.Join(ports, ",")
 }
 
-// warnOfRoutes speaks of those of an apply, as a Route may be applied before what it needs.
+// warnOfRoutes speaks of those of an apply or whose certificates it changes, as a Route may be applied before what it needs.
 func (c *cli) warnOfRoutes(ctx context.Context, centre *client.Client, changes []schemas.Change) {
 	applied := map[schemas.ObjectRef]bool{}
 	for _, change := range changes {
-		if change.Kind == schemas.KindRoute {
+		if change.Kind == schemas.KindRoute || change.Kind == schemas.KindSecret && change.Outcome == schemas.OutcomeConfigured {
 			applied[change.Ref()] = true
 		}
 	}
@@ -190,8 +190,11 @@ func (c *cli) warnOfRoutes(ctx context.Context, centre *client.Client, changes [
 	}
 	said := map[string]bool{}
 	for _, route := range routes {
+		touched := applied[route.Manifest.Ref()] || slices.ContainsFunc(route.Certificates, func(c schemas.CertificateStatus) bool {
+			return applied[schemas.ObjectRef{Kind: schemas.KindSecret, Tenant: route.Tenant, Name: c.Secret}]
+		})
 		for _, trouble := range route.Troubles {
-			if applied[route.Manifest.Ref()] && !said[trouble] {
+			if touched && !said[trouble] {
 				c.sayf("warning: route %s/%s: %s", route.Tenant, route.Name, printable(trouble))
 				said[trouble] = true
 			}

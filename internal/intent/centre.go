@@ -72,7 +72,7 @@ func (w *Writer) Record(ctx context.Context, actor string, event state.Event) er
 	return w.submit(ctx, actor, nil, func(*state.State) ([]state.Event, error) { return []state.Event{event}, nil })
 }
 
-// Resume has nodes follow this log although they hold commands from beyond it, and counts those known to.
+// Resume has nodes and gateways follow this log although they hold what is from beyond it, and counts the nodes known to.
 func (w *Writer) Resume(ctx context.Context, actor string) (resumed schemas.Resumed, err error) {
 	err = w.submit(ctx, actor, []string{touchFleet}, func(s *state.State) ([]state.Event, error) {
 		fleet, ahead := s.Fleet, map[string]bool{}
@@ -80,6 +80,11 @@ func (w *Writer) Resume(ctx context.Context, actor string) (resumed schemas.Resu
 		for _, node := range s.Nodes {
 			if node.Resource != nil && node.Resource.AheadOf != "" {
 				ahead[node.Resource.AheadOf], resumed.Nodes = true, resumed.Nodes+1
+			}
+		}
+		for _, gateway := range s.Gateways {
+			if gateway.Held(fleet) {
+				ahead[gateway.AheadOf] = true
 			}
 		}
 		if len(ahead) == 0 && (fleet.Resumed || len(fleet.Former) == 0) {

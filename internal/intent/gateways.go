@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/schemas"
@@ -58,8 +59,8 @@ func aboutGateway(kind schemas.EventType, site, name string) state.Event {
 	return state.Event{Type: kind, EventData: schemas.EventData{Site: site, Name: name}}
 }
 
-// JoinGateway notes a gateway, or what has changed about it.
-func (w *Writer) JoinGateway(ctx context.Context, secret string, info schemas.GatewayInfo) (token state.Token, err error) {
+// JoinGateway notes a gateway, or what has changed about it. held names the config that it has.
+func (w *Writer) JoinGateway(ctx context.Context, secret string, info schemas.GatewayInfo, held schemas.Held) (token state.Token, err error) {
 	if err := CheckGateway(&info); err != nil {
 		return token, Refuse(Invalid, "%v", err)
 	}
@@ -67,8 +68,16 @@ func (w *Writer) JoinGateway(ctx context.Context, secret string, info schemas.Ga
 		if token, err = GatewayToken(s, secret, info.Site); err != nil {
 			return nil, err
 		}
-		switch known, joined := s.Gateways[info.ID()]; {
-		case joined && known.Token == token.Hash && reflect.DeepEqual(known.GatewayInfo, info):
+		known, joined := s.Gateways[info.ID()]
+		var aheadOf string
+		// A log that has been found to lack records does not make up for them by growing.
+		if !s.Fleet.Supersedes(held.Log) && (held.Log != s.Fleet.Log || held.Revision > s.Seq || held.Log == known.AheadOf) {
+			aheadOf = held.Log
+		}
+		switch {
+		case len(aheadOf) > report.MaxIDBytes:
+			return nil, Refuse(Invalid, "its config is of no log")
+		case joined && known.Token == token.Hash && known.AheadOf == aheadOf && reflect.DeepEqual(known.GatewayInfo, info):
 			return nil, nil
 		case joined && time.Since(known.Since).Abs() < leastKeyAge:
 			return nil, Refuse(Later, "the gateway %s was changed a moment ago", info.ID())
@@ -76,7 +85,7 @@ func (w *Writer) JoinGateway(ctx context.Context, secret string, info schemas.Ga
 			return nil, Refuse(Conflict, "a fleet takes up to %d gateways; remove some with skerry gateway remove", maxGateways)
 		}
 		event := aboutGateway(schemas.EventGatewayJoined, info.Site, info.Name)
-		event.Gateway, event.TokenHash, event.Message = &info, token.Hash, describeGateway(&info)
+		event.Gateway, event.TokenHash, event.AheadOf, event.Message = &info, token.Hash, aheadOf, describeGateway(&info)
 		return []state.Event{event}, nil
 	}
 	// Only one that is sound, and has news, queues.

@@ -82,7 +82,10 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 			}
 		}
 	}
-	return events, changes, cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteClaims(s, by, events))
+	if err := cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
+		return events, changes, err
+	}
+	return events, changes, withinRouteClaims(s, by, events)
 }
 
 // Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.
@@ -146,7 +149,8 @@ func (w *Writer) Scale(ctx context.Context, by state.Token, key state.AppKey, re
 			if event, change, err = s.Put(m); err != nil || change.Outcome == schemas.OutcomeUnchanged {
 				return nil, err
 			}
-			return []state.Event{event}, withinQuota(s, by, []state.Event{event})
+			events := []state.Event{event}
+			return events, cmp.Or(withinQuota(s, by, events), withinRouteBounds(s, by, events))
 		})
 	})
 	return change, err

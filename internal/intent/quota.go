@@ -135,7 +135,7 @@ func grows(old, app *state.App) bool {
 
 func countConfigs(s *state.State, tenant string) (count int) {
 	for key := range s.Objects {
-		if key.Tenant == tenant && key.Kind != schemas.KindApp && !shapesNetwork(key.Kind) {
+		if key.Tenant == tenant && (key.Kind == schemas.KindConfigMap || key.Kind == schemas.KindSecret) {
 			count++
 		}
 	}
@@ -160,45 +160,53 @@ func crossesTenants(app *state.App) bool {
 	return false
 }
 
-// mostTasks is how many a tenant's apps, with some changed, would have if every node allowed them.
-func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.App) int64 {
-	var fixed, perSite, perNode int64
-	count := func(spec *schemas.AppSpec) {
-		for _, override := range spec.Overrides {
-			if override.Replicas != nil {
-				fixed += int64(*override.Replicas * len(override.Sites))
-			}
-		}
-		most := cmp.Or(spec.Replicas, spec.PerSite)
-		if spec.Autoscale != nil {
-			most = &spec.Autoscale.MaxReplicas
-		}
-		switch {
-		case spec.Replicas != nil:
-			fixed += int64(*most)
-		case spec.PerSite != nil:
-			perSite += int64(*most)
-		default:
-			perNode++
+// taskCount is how many tasks some apps would have if every node allowed them.
+type taskCount struct{ fixed, perSite, perNode int64 }
+
+func (c *taskCount) add(spec *schemas.AppSpec, times int64) {
+	for _, override := range spec.Overrides {
+		if override.Replicas != nil {
+			c.fixed += times * int64(*override.Replicas*len(override.Sites))
 		}
 	}
-	for key, app := range s.Apps {
-		if _, changes := changed[key]; key.Tenant == tenant && !app.Deleted && !changes {
-			count(app.Spec)
-		}
+	most := cmp.Or(spec.Replicas, spec.PerSite)
+	if spec.Autoscale != nil {
+		most = &spec.Autoscale.MaxReplicas
 	}
-	for _, app := range changed {
-		if app != nil {
-			count(app.Spec)
-		}
+	switch {
+	case spec.Replicas != nil:
+		c.fixed += times * int64(*most)
+	case spec.PerSite != nil:
+		c.perSite += times * int64(*most)
+	default:
+		c.perNode += times
 	}
+}
+
+func (c *taskCount) in(s *state.State) int64 {
 	sites := map[string]bool{}
-	if perSite > 0 {
+	if c.perSite > 0 {
 		for id := range s.Nodes {
 			sites[id.Site] = true
 		}
 	}
-	return fixed + perSite*int64(len(sites)) + perNode*int64(len(s.Nodes))
+	return c.fixed + c.perSite*int64(len(sites)) + c.perNode*int64(len(s.Nodes))
+}
+
+// mostTasks is the taskCount of a tenant's apps, with some changed.
+func mostTasks(s *state.State, tenant string, changed map[state.AppKey]*state.App) int64 {
+	var count taskCount
+	for key, app := range s.Apps {
+		if _, changes := changed[key]; key.Tenant == tenant && !app.Deleted && !changes {
+			count.add(app.Spec, 1)
+		}
+	}
+	for _, app := range changed {
+		if app != nil {
+			count.add(app.Spec, 1)
+		}
+	}
+	return count.in(s)
 }
 
 func checkQuota(s *state.State, tenant string, quota kinds.Amounts, changed map[state.AppKey]*state.App) error {

@@ -15,27 +15,17 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Every gateway gets every Route, so these bound a tenant's, whoever applies them.
-const (
-	maxRoutes     = 2000
-	maxRouteBytes = 4 << 20
-	maxRoutePorts = 100
-)
-
 // touchRoutes is shared by all tenants, as they claim from the same names and ports.
 const touchRoutes = "routes"
 
-type routeSpecs map[state.ObjectKey]*schemas.RouteSpec
-
-func (r routeSpecs) sorted() []state.ObjectKey {
-	return slices.SortedFunc(maps.Keys(r), func(a, b state.ObjectKey) int {
-		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
-	})
-}
+// deployersPorts are those that a tenant's own tokens may have gateways listen at. Any other might be
+// one that the centre, a task or another program of a gateway's machine lets go of for a moment.
+var deployersPorts = schemas.PortRange{First: 10000, Last: 19999}
 
 // withinRouteClaims refuses changes that would give a host name to two tenants or a port to two Routes, or take a certificate from one.
 func withinRouteClaims(s *state.State, by state.Token, changes []state.Event) error {
-	changed, sizes, secrets := routeSpecs{}, map[string]int{}, []state.ObjectKey{}
+	// In changed, nil stands for a Route that is deleted.
+	changed, secrets := map[state.ObjectKey]*schemas.RouteSpec{}, []state.ObjectKey{}
 	for i := range changes {
 		switch change := changes[i].Object; {
 		case change.Key.Kind == schemas.KindSecret && change.Manifest == nil:
@@ -44,85 +34,86 @@ func withinRouteClaims(s *state.State, by state.Token, changes []state.Event) er
 		case change.Manifest == nil:
 			changed[change.Key] = nil
 		default:
-			changed[change.Key], sizes[change.Key.Tenant] = &schemas.RouteSpec{}, sizes[change.Key.Tenant]+len(change.Manifest.Spec)
+			changed[change.Key] = &schemas.RouteSpec{}
 			_ = json.Unmarshal(change.Manifest.Spec, changed[change.Key]) // it was admitted
 		}
 	}
-	if len(sizes)+len(secrets) == 0 {
-		return nil
+	// Only what changes is indexed, and the other Routes are held against that.
+	claims, claimed := routing.NewClaims(), false
+	for _, key := range slices.SortedFunc(maps.Keys(changed), func(a, b state.ObjectKey) int {
+		return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
+	}) {
+		spec := changed[key]
+		if spec == nil {
+			continue
+		}
+		if err := mayClaim(s, by, key, spec); err != nil {
+			return err
+		}
+		if theirs, own, clash := claims.Clash(key, spec); clash {
+			return refuseClaim(by, own, theirs)
+		}
+		claims.Add(key, spec)
+		claimed = true
 	}
-	after, claims := routeSpecs{}, routing.NewClaims()
 	for tenant, routes := range s.Routes {
 		for name, spec := range routes {
+			if !claimed {
+				break
+			}
 			key := state.ObjectKey{Kind: schemas.KindRoute, Tenant: tenant, Name: name}
-			if _, changes := changed[key]; changes {
-				continue
-			}
-			after[key] = spec
-			if claims.Add(key, spec); sizes[tenant] > 0 {
-				sizes[tenant] += len(s.Objects[key].Manifest.Spec)
+			if _, changes := changed[key]; !changes {
+				if own, theirs, clash := claims.Clash(key, spec); clash {
+					return refuseClaim(by, own, theirs)
+				}
 			}
 		}
 	}
-	for _, key := range changed.sorted() {
-		if spec := changed[key]; spec != nil {
-			if err := checkClaims(claims, by, key, spec); err != nil {
-				return err
-			}
-			after[key] = spec
-			claims.Add(key, spec)
-		}
-	}
-	return cmp.Or(checkRouteBounds(after, sizes), checkCertificatesStay(after, secrets))
+	return checkCertificatesStay(s, changed, secrets)
 }
 
-// checkClaims tells a tenant's token nothing of who has a name.
-func checkClaims(claims *routing.Claims, by state.Token, key state.ObjectKey, spec *schemas.RouteSpec) error {
-	holder := func(other state.ObjectKey) string {
-		if by.Tenant != "" && other.Tenant != by.Tenant {
-			return "another tenant"
-		}
-		return fmt.Sprintf("the route %s/%s", other.Tenant, other.Name)
-	}
+func mayClaim(s *state.State, by state.Token, key state.ObjectKey, spec *schemas.RouteSpec) error {
 	for _, host := range spec.Hosts {
 		if domain, wild := strings.CutPrefix(host, "*."); wild {
 			if suffix, listed := publicsuffix.PublicSuffix(domain); listed && suffix == domain {
 				return Refuse(Invalid, "route %s/%s: spec.hosts: %s would cover the domains of others; use a wildcard under a domain of your own", key.Tenant, key.Name, host)
 			}
 		}
-		if other, taken := claims.Host(key.Tenant, host); taken {
-			return Refuse(Conflict, "route %s/%s: spec.hosts: %s, or a name that it shares by a wildcard, belongs to %s; choose another, as a host name has one tenant", key.Tenant, key.Name, host, holder(other))
-		}
 	}
-	if other, taken := claims.Port(spec); taken {
-		return Refuse(Conflict, "route %s/%s: spec.port: %d/%s belongs to %s; choose another", key.Tenant, key.Name, spec.Port, spec.Protocol, holder(other))
+	old := s.Routes[key.Tenant][key.Name]
+	if kept := old != nil && old.Port == spec.Port && old.Protocol == spec.Protocol; by.Tenant != "" && spec.Port != 0 && !kept && (spec.Port < deployersPorts.First || spec.Port > deployersPorts.Last) {
+		return Refuse(Forbidden, "route %s/%s: spec.port: a deployer may take the ports from %d to %d; choose one of those, or have an operator apply the Route once",
+			key.Tenant, key.Name, deployersPorts.First, deployersPorts.Last)
 	}
 	return nil
 }
 
-func checkRouteBounds(routes routeSpecs, sizes map[string]int) error {
-	counts, ports := map[string]int{}, map[string]int{}
-	for key, spec := range routes {
-		counts[key.Tenant], ports[key.Tenant] = counts[key.Tenant]+1, ports[key.Tenant]+min(spec.Port, 1)
+// refuseClaim tells a tenant's token nothing of who is in its way.
+func refuseClaim(by state.Token, own, theirs routing.Claim) error {
+	holder := fmt.Sprintf("the route %s/%s", theirs.Route.Tenant, theirs.Route.Name)
+	if by.Tenant != "" && theirs.Route.Tenant != by.Tenant {
+		holder = "another tenant"
 	}
-	for _, tenant := range slices.Sorted(maps.Keys(sizes)) {
-		if counts[tenant] > maxRoutes || sizes[tenant] > maxRouteBytes || ports[tenant] > maxRoutePorts {
-			return Refuse(Conflict, "that would take the tenant %s to %d Routes of %d bytes, %d of them for TCP or UDP, and it may have %d, %d and %d; delete some, or give one several hosts",
-				tenant, counts[tenant], sizes[tenant], ports[tenant], maxRoutes, maxRouteBytes, maxRoutePorts)
-		}
+	if own.Host == "" {
+		return Refuse(Conflict, "route %s/%s: spec.port: %d/%s belongs to %s; choose another", own.Route.Tenant, own.Route.Name, own.Port, own.Protocol, holder)
 	}
-	return nil
+	return Refuse(Conflict, "route %s/%s: spec.hosts: %s, or a name that it shares by a wildcard, belongs to %s; choose another, as a host name has one tenant",
+		own.Route.Tenant, own.Route.Name, own.Host, holder)
 }
 
 // checkCertificatesStay lets one from an issuer be deleted, which has it ordered again.
-func checkCertificatesStay(routes routeSpecs, deleted []state.ObjectKey) error {
-	if len(deleted) == 0 {
-		return nil
-	}
-	for _, key := range routes.sorted() {
-		for _, entry := range routes[key].TLS {
-			if entry.Issuer == "" && slices.Contains(deleted, state.ObjectKey{Kind: schemas.KindSecret, Tenant: key.Tenant, Name: entry.SecretName}) {
-				return Refuse(Conflict, "the Secret %s is in use by the route %s; take it out of that first", entry.SecretName, key.Name)
+func checkCertificatesStay(s *state.State, changed map[state.ObjectKey]*schemas.RouteSpec, deleted []state.ObjectKey) error {
+	for _, secret := range deleted {
+		routes := map[string]*schemas.RouteSpec{}
+		maps.Copy(routes, s.Routes[secret.Tenant])
+		for key, spec := range changed {
+			if key.Tenant == secret.Tenant {
+				routes[key.Name] = spec
+			}
+		}
+		for name, spec := range routes {
+			if spec != nil && slices.ContainsFunc(spec.TLS, func(entry schemas.RouteTLS) bool { return entry.Issuer == "" && entry.SecretName == secret.Name }) {
+				return Refuse(Conflict, "the Secret %s is in use by the route %s; take it out of that first", secret.Name, name)
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"io"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,10 @@ func Mux(conn io.ReadWriteCloser, opens bool, pingEvery time.Duration) *yamux.Se
 			case <-ticker.C:
 			}
 			if heard.missed.Add(1) > missedPings {
+				// Closing waits for the Read that is under way, and that for a goodbye which will not come.
+				if timed, ok := conn.(net.Conn); ok {
+					_ = timed.SetReadDeadline(time.Unix(1, 0))
+				}
 				_ = session.Close()
 			}
 			go func() { _, _ = session.Ping() }() // its answer may wait behind data

@@ -122,7 +122,7 @@ func (s *Server) StoreSecret(ctx context.Context, token state.Token, secret sche
 }
 
 type trafficInput struct {
-	URL     string   `query:"url" required:"true" maxLength:"8192" doc:"With the scheme http, https, tcp or udp"`
+	URL     string   `query:"url" maxLength:"8192" doc:"With the scheme http, https, tcp or udp"`
 	From    string   `query:"from" maxLength:"64" doc:"The client's address"`
 	Site    string   `query:"site" maxLength:"63" doc:"The site whose gateway gets the request, in place of the one that DNS gives"`
 	Method  string   `query:"method" maxLength:"32"`

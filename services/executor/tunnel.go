@@ -19,30 +19,18 @@ import (
 )
 
 const (
-	// maxTunnelled bounds the connections that gateways have at one task.
-	maxTunnelled = 2048
-	// tunnelBytes is the buffer for each direction of one, and maxDatagram for UDP.
+	// tunnelBytes is the buffer for each direction of a connection, and maxDatagram for UDP.
 	tunnelBytes = 16 << 10
 	maxDatagram = 1<<16 - 1
 )
 
-// serveTunnel connects gateways to the node's tasks, until the centre has no more use for that.
+// serveTunnel connects gateways to the node's tasks, until the centre has no more use for that. The centre bounds how many.
 func (a *Agent) serveTunnel(ctx context.Context, conn net.Conn) {
 	if relay.Answer(conn, nil) != nil {
 		return
 	}
 	session := relay.Mux(conn, false, relay.TunnelPingEvery)
 	defer func() { _ = session.Close() }()
-	open := map[string]int{}
-	count := func(task string, change int) (now int) {
-		a.locked(func() {
-			if open[task] += change; open[task] == 0 {
-				delete(open, task)
-			}
-			now = open[task]
-		})
-		return now
-	}
 	for {
 		stream, err := session.AcceptStream()
 		if err != nil {
@@ -51,13 +39,7 @@ func (a *Agent) serveTunnel(ctx context.Context, conn net.Conn) {
 		go func() {
 			defer relay.Abort(stream)
 			target, err := relay.Receive[relay.Target](stream, relay.MaxRequestBytes)
-			if err != nil {
-				return
-			}
-			defer count(target.Task, -1)
-			if count(target.Task, 1) > maxTunnelled {
-				err = fmt.Errorf("the task has %d connections through the relay, which is the limit", maxTunnelled)
-			} else {
+			if err == nil {
 				err = a.carry(ctx, stream, target)
 			}
 			if err != nil {

@@ -214,6 +214,7 @@ func (g *Gateway) report() (r routing.Report) {
 	if g.prober.Report(&r); g.announcer != nil {
 		r.Troubles = append(r.Troubles, g.announcer.Troubles()...)
 	}
+	r.Trim()
 	return r
 }
 

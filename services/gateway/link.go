@@ -57,7 +57,9 @@ func (g *Gateway) stayLinked(ctx context.Context) error {
 			if err, logged = g.follow(ctx, conn), ""; time.Since(since) > lastRedial {
 				failures = 0
 			}
-		} else {
+		}
+		// One server is worth trying again. Of several, the one that has just failed comes last.
+		if served := g.served.Load(); conn == nil || served != nil && len(served.Centres) > 1 {
 			turn++
 		}
 		refused, isRefusal := errors.AsType[refusal](err)
@@ -88,7 +90,7 @@ func (g *Gateway) dial(ctx context.Context, url string) (net.Conn, error) {
 	defer cancel()
 	conn, err := relay.Dial(ctx, &http.Client{Transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectTimeout, KeepAlive: -1}).DialContext,
-		TLSClientConfig: client.PinnedTLS(g.token.Pin), IdleConnTimeout: time.Second,
+		TLSClientConfig: client.PinnedTLS(g.token.Pin), TLSHandshakeTimeout: connectTimeout, IdleConnTimeout: time.Second,
 	}}, url+link.Path)
 	if err != nil {
 		return nil, err

@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/skerry-edge/skerry/internal/server/servertest"
-	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
 	"github.com/skerry-edge/skerry/services/gateway"
 )
@@ -108,27 +108,64 @@ func TestOnlyAGatewaysTokenGetsTheConfigAndOnlyUntilItIsRevoked(t *testing.T) {
 }
 
 func TestAGatewayFollowsARestoredLogOnlyOnTheOperatorsWord(t *testing.T) {
-	f := newFleet(t)
-	g := start(t, f.siteConfig("harbour"))
-	f.awaitGateway("harbour/g", current)
-	taken, err := f.Backup(t.Context(), true)
-	require.NoError(t, err)
-	backup, err := io.ReadAll(taken)
-	require.NoError(t, err)
-	f.runDirect("web", saying(t, "hello"))
-	f.Put(route("web", "hosts: [web.test], backends: [{app: web}]"))
-	awaitPage(t, g.Info(), "http://web.test/", "200 hello")
+	for name, keep := range map[string]func(*fleet) (putBack func()){"a backup": backedUp, "a folder": copied} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			g := start(t, f.siteConfig("harbour"))
+			f.run("web", saying(t, "hello"))
+			putBack := keep(f)
+			f.Put(route("web", "hosts: [web.test, new.test], backends: [{app: web}]"))
+			awaitPage(t, g.Info(), "http://new.test/", "200 hello")
 
-	_, err = f.Restore(t.Context(), bytes.NewReader(backup))
-	require.NoError(t, err)
-	await.True(t, "the node says that it is ahead", func() (bool, []schemas.Node) {
-		nodes, _ := f.Nodes(t.Context(), "")
-		return len(nodes) == 1 && nodes[0].Resource.AheadOf != "", nodes
-	})
-	require.Equal(t, "200 hello", fetch(g.Info(), "http://web.test/"))
-	require.Equal(t, "200 hello", fetch(f.own(), "http://web.test/"))
-	_, err = f.Resume(t.Context())
-	require.NoError(t, err)
-	awaitPage(t, g.Info(), "http://web.test/", "404")
-	awaitPage(t, f.own(), "http://web.test/", "404")
+			putBack()
+			held := func(g schemas.Gateway) bool {
+				return g.Connected && strings.Contains(strings.Join(g.Troubles, ""), "skerry restore --resume")
+			}
+			f.awaitGateway("harbour/g", held)
+			for range 20 {
+				f.JoinToken("")
+			}
+			g.stop()
+			g = start(t, g.config)
+			awaitPage(t, g.Info(), "http://new.test/", "200 hello")
+			f.awaitGateway("harbour/g", held)
+
+			_, err := f.Resume(t.Context())
+			require.NoError(t, err)
+			awaitPage(t, g.Info(), "http://new.test/", "404")
+			awaitPage(t, f.own(), "http://new.test/", "404")
+			f.awaitGateway("harbour/g", func(g schemas.Gateway) bool { return current(g) && len(g.Troubles) == 0 })
+		})
+	}
+}
+
+const routeBefore = "hosts: [web.test], backends: [{app: web}]"
+
+func backedUp(f *fleet) (restore func()) {
+	f.Put(route("web", routeBefore))
+	taken, err := f.Backup(f.t.Context(), true)
+	require.NoError(f.t, err)
+	backup, err := io.ReadAll(taken)
+	require.NoError(f.t, err)
+	return func() {
+		_, err := f.Restore(f.t.Context(), bytes.NewReader(backup))
+		require.NoError(f.t, err)
+	}
+}
+
+// copied leaves a gateway ahead in a log of the same name, and no node.
+func copied(f *fleet) (putBack func()) {
+	f.Put(route("web", routeBefore))
+	f.Stop()
+	old := f.Config
+	old.DataDir = f.t.TempDir()
+	require.NoError(f.t, os.CopyFS(old.DataDir, os.DirFS(f.Config.DataDir)))
+	f.Centre = servertest.Start(f.t, f.Config)
+	for range 15 {
+		f.JoinToken("")
+	}
+	return func() {
+		f.Stop()
+		f.Centre = servertest.Start(f.t, old)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -159,4 +160,31 @@ func freePort(t *testing.T) int {
 	require.NoError(t, err)
 	defer func() { _ = listener.Close() }()
 	return listener.Addr().(*net.TCPAddr).Port
+}
+
+func TestATenantsRoutesAreBounded(t *testing.T) {
+	f := newFleet(t)
+	deployer := &fleet{Centre: f.As(schemas.RoleDeployer, "default"), t: t}
+	deployer.refuses(route("db", "protocol: UDP, port: 7400, backends: [{app: db}]"), "a deployer may take the ports from 10000 to 19999")
+	f.Put(route("db", "protocol: UDP, port: 9, backends: [{app: db}]"))
+	deployer.Put(route("db", "protocol: UDP, port: 9, backends: [{app: other}]"))
+
+	wide := func(name, backend string, rules int) string {
+		var spec strings.Builder
+		for rule := range rules {
+			spec.WriteString("{backends: [")
+			for port := range 16 {
+				fmt.Fprintf(&spec, "{%s, port: %d},", backend, 1+16*rule+port)
+			}
+			spec.WriteString("]},")
+		}
+		return route(name, "hosts: [web.test], rules: ["+spec.String()+"]") + "\n---\n"
+	}
+	f.refuses(wide("a", "app: a", 128)+wide("b", "app: a", 128)+wide("c", "app: a", 128)+wide("d", "app: a", 128), "to 8193 backends of Routes, and it may have 8000")
+	const unplaced = "{apiVersion: skerry/v1, kind: App, metadata: {name: big, labels: {a: b}}, spec: {image: x, nodeSelector: {no: where}, replicas: 1000}}"
+	deployer.Put(wide("a", "service: all", 12) + unplaced)
+	deployer.Put("{apiVersion: skerry/v1, kind: Service, metadata: {name: all}, spec: {selector: {a: b}}}")
+	deployer.refuses(wide("b", "app: big", 1), "to 208000 endpoints")
+	_, err := deployer.Scale(t.Context(), "default", "big", 1100)
+	servertest.Refused(t, err, "to 211200 endpoints")
 }

@@ -17,6 +17,7 @@ import (
 
 const (
 	maxRouteHosts    = 100
+	maxHostLabels    = 16
 	maxRouteRules    = 256
 	maxBackends      = 16
 	maxHeaderMatches = 16
@@ -104,6 +105,9 @@ func checkRouteHost(host string) error {
 	tooLong := func(label string) bool { return len(label) > schemas.MaxNameLength }
 	if len(host) > maxDomainBytes || validation.IsDNS1123Subdomain(strings.ToLower(plain)) != nil || slices.ContainsFunc(strings.Split(plain, "."), tooLong) {
 		return fmt.Errorf("%.80q is not a host name; write one such as www.example.com or *.example.com, with no scheme, port or path", host)
+	}
+	if labels := strings.Count(plain, ".") + 1; labels > maxHostLabels {
+		return fmt.Errorf("%.80q has %d labels; use at most %d", host, labels, maxHostLabels)
 	}
 	if strings.HasSuffix("."+strings.ToLower(plain), ".invalid") {
 		return fmt.Errorf("%.80q is under .invalid, which gateways keep for themselves; use .test or .localhost", host)

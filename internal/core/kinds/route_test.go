@@ -25,6 +25,7 @@ func TestMistakesInARouteNameTheirField(t *testing.T) {
 		hosts("*a.test"):                         "is not a host name",
 		hosts("a..test"):                         "is not a host name",
 		hosts(strings.Repeat("a", 64) + ".test"): "is not a host name",
+		hosts(strings.Repeat("a.", 16) + "test"): "has 17 labels",
 		hosts("192.0.2.1"):                       "is an address",
 		hosts("\u212aelvin.test"):                "write it in Punycode",
 		hosts("Skerry.Invalid"):                  "gateways keep for themselves",

@@ -20,6 +20,8 @@ type source struct {
 	protocol schemas.Protocol
 	// trouble says why it can have none, with a remedy.
 	trouble string
+	// key is the same for those that have the same endpoints.
+	key string
 }
 
 // sourceOf follows a backend to its apps. appsOf lists those of the tenant.
@@ -43,7 +45,7 @@ func sourceOf(s *state.State, route *Route, backend schemas.Backend, appsOf func
 		return from
 	}
 	for _, app := range appsOf() {
-		if selects(service, app) {
+		if Selects(service, app.Key.Name, app.Revision.Template.Labels) {
 			from.apps = append(from.apps, app.Key)
 		}
 	}
@@ -53,13 +55,14 @@ func sourceOf(s *state.State, route *Route, backend schemas.Backend, appsOf func
 	return from
 }
 
-func selects(service *schemas.ServiceSpec, app *state.App) bool {
+// Selects reports whether a Service leads to an app.
+func Selects(service *schemas.ServiceSpec, app string, labels map[string]string) bool {
 	for key, value := range service.Selector {
-		if own, has := app.Revision.Template.Labels[key]; !has || own != value {
+		if own, has := labels[key]; !has || own != value {
 			return false
 		}
 	}
-	return len(service.Selector) > 0 || service.App == app.Key.Name
+	return len(service.Selector) > 0 || service.App == app
 }
 
 // targetPort is where one of a Service's ports leads. One without any passes each on as it is.
@@ -131,7 +134,7 @@ func inTraffic(task *state.Task) bool {
 }
 
 func (from *source) endpoints(s *state.State) []Endpoint {
-	endpoints := []Endpoint{}
+	var endpoints []Endpoint
 	for _, key := range from.apps {
 		if app := s.Apps[key]; app != nil {
 			for _, task := range app.Tasks {

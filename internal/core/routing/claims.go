@@ -8,70 +8,79 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Claims has who holds each host name and port. A wildcard holds all the names that it covers.
-type Claims struct {
-	hosts map[string]state.ObjectKey
-	// under has, by wildcard and tenant, a Route with a host that the wildcard would cover.
-	under map[string]map[string]state.ObjectKey
-	ports map[portClaim]state.ObjectKey
+// Claim is a Route's to a Host or, without one, to a port.
+type Claim struct {
+	Route    state.ObjectKey
+	Host     string
+	Protocol schemas.RouteProtocol
+	Port     int
 }
 
-type portClaim struct {
-	protocol schemas.RouteProtocol
-	port     int
+// Claims has who holds each host name and port. A wildcard holds all the names that it covers.
+type Claims struct {
+	hosts map[string]Claim
+	// wildcards is by the domain that each is over. under has, by domain, the hosts beneath it of up to two tenants.
+	wildcards map[string]Claim
+	under     map[string][]Claim
+	ports     map[Claim]Claim
 }
 
 // NewClaims has none.
 func NewClaims() *Claims {
-	return &Claims{hosts: map[string]state.ObjectKey{}, under: map[string]map[string]state.ObjectKey{}, ports: map[portClaim]state.ObjectKey{}}
+	return &Claims{hosts: map[string]Claim{}, wildcards: map[string]Claim{}, under: map[string][]Claim{}, ports: map[Claim]Claim{}}
 }
 
-// wildcardsOver yields those that cover a host, from the longest.
-func wildcardsOver(host string) iter.Seq[string] {
+// domainsOver yields those that a host is beneath, from the longest.
+func domainsOver(host string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, rest, more := strings.Cut(host, "."); more && yield("*."+rest); {
+		for _, rest, more := strings.Cut(host, "."); more && yield(rest); {
 			_, rest, more = strings.Cut(rest, ".")
 		}
 	}
 }
 
-// Add notes those of an admitted Route.
+// Add notes those of an admitted Route, which must have no Clash.
 func (c *Claims) Add(route state.ObjectKey, spec *schemas.RouteSpec) {
 	for _, host := range spec.Hosts {
-		c.hosts[host] = route
-		for wildcard := range wildcardsOver(host) {
-			if c.under[wildcard] == nil {
-				c.under[wildcard] = map[string]state.ObjectKey{}
+		claim := Claim{Route: route, Host: host}
+		c.hosts[host] = claim
+		if domain, wild := strings.CutPrefix(host, "*."); wild {
+			c.wildcards[domain] = claim
+		}
+		for domain := range domainsOver(host) {
+			if known := c.under[domain]; len(known) == 0 || len(known) == 1 && known[0].Route.Tenant != route.Tenant {
+				c.under[domain] = append(known, claim)
 			}
-			c.under[wildcard][route.Tenant] = route
 		}
 	}
 	if spec.Port != 0 {
-		c.ports[portClaim{spec.Protocol, spec.Port}] = route
+		c.ports[Claim{Protocol: spec.Protocol, Port: spec.Port}] = Claim{Route: route, Protocol: spec.Protocol, Port: spec.Port}
 	}
 }
 
-// Host returns a Route of another tenant's that stands in the way of a host.
-func (c *Claims) Host(tenant, host string) (state.ObjectKey, bool) {
-	if holder, held := c.hosts[host]; held && holder.Tenant != tenant {
-		return holder, true
+// Clash returns a claim that has been added, and one of another Route's that it stands in the way of.
+func (c *Claims) Clash(route state.ObjectKey, spec *schemas.RouteSpec) (added, other Claim, clash bool) {
+	foreign := func(claim Claim) bool {
+		added = claim
+		return claim.Route.Tenant != "" && claim.Route.Tenant != route.Tenant
 	}
-	for wildcard := range wildcardsOver(host) {
-		if holder, held := c.hosts[wildcard]; held && holder.Tenant != tenant {
-			return holder, true
+	for _, host := range spec.Hosts {
+		if other = (Claim{Route: route, Host: host}); foreign(c.hosts[host]) {
+			return added, other, true
+		}
+		for domain := range domainsOver(host) {
+			if foreign(c.wildcards[domain]) {
+				return added, other, true
+			}
+		}
+		if domain, wild := strings.CutPrefix(host, "*."); wild {
+			for _, claim := range c.under[domain] {
+				if foreign(claim) {
+					return added, other, true
+				}
+			}
 		}
 	}
-	var first state.ObjectKey
-	for other, holder := range c.under[host] {
-		if other != tenant && (first.Tenant == "" || other < first.Tenant) {
-			first = holder
-		}
-	}
-	return first, first.Tenant != ""
-}
-
-// Port returns the Route that has the port which a spec asks for.
-func (c *Claims) Port(spec *schemas.RouteSpec) (state.ObjectKey, bool) {
-	holder, held := c.ports[portClaim{spec.Protocol, spec.Port}]
-	return holder, held
+	added, clash = c.ports[Claim{Protocol: spec.Protocol, Port: spec.Port}]
+	return added, Claim{Route: route, Protocol: spec.Protocol, Port: spec.Port}, clash
 }

@@ -1,11 +1,10 @@
 package routing
 
 import (
-	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -23,9 +22,11 @@ type Compiler struct {
 	users   map[state.AppKey]map[string]bool
 
 	// These have been touched since the last Compile.
-	everything, fleet, departed bool
-	tenants                     map[string]bool
-	apps                        map[state.AppKey]bool
+	everything, fleet, tables, departed bool
+	tenants                             map[string]bool
+	apps                                map[state.AppKey]bool
+	// filled has the endpoints that this Compile has worked out, for the pools with the same source to share.
+	filled map[string][]Endpoint
 }
 
 type compiled struct {
@@ -58,7 +59,7 @@ func (c *Compiler) Note(s *state.State, applied []state.Applied) bool {
 				c.touch(e.AppKey())
 			}
 		case "gateway", "token", "trafficmap", "dnszone":
-			c.fleet = true
+			c.fleet, c.tables = true, c.tables || e.Object != nil
 		case "fleet", "site":
 			c.everything = c.everything || e.Fleet != nil || e.Type == schemas.EventSiteLabelled
 		}
@@ -93,7 +94,7 @@ func (c *Compiler) Compile(s *state.State) *Config {
 	}
 	last, next := c.config, new(*c.config)
 	next.Log, next.Seq, next.Pools = s.Fleet.Log, s.Seq, maps.Clone(last.Pools)
-	if c.everything {
+	if c.filled = map[string][]Endpoint{}; c.everything {
 		for tenant := range s.Routes {
 			c.tenants[tenant] = true
 		}
@@ -118,7 +119,8 @@ func (c *Compiler) Compile(s *state.State) *Config {
 	if c.departed || next.Log != last.Log || next.Fleet != last.Fleet || !maps.Equal(next.Pools, last.Pools) || !maps.Equal(next.Routes, last.Routes) {
 		c.config = next
 	}
-	c.everything, c.fleet, c.departed, c.tenants, c.apps = false, false, false, map[string]bool{}, map[state.AppKey]bool{}
+	c.everything, c.fleet, c.tables, c.departed = false, false, false, false
+	c.tenants, c.apps, c.filled = map[string]bool{}, map[state.AppKey]bool{}, nil
 	return c.config
 }
 
@@ -227,56 +229,20 @@ func (c *Compiler) dropSource(id string) {
 }
 
 func (c *Compiler) fill(s *state.State, next *Config, id string) {
-	if endpoints := c.sources[id].endpoints(s); !slices.Equal(endpoints, next.Pools[id].Endpoints) {
+	from := c.sources[id]
+	if from.key == "" {
+		from.key = fmt.Sprintf("%s %s %s", from.port, from.protocol, from.apps)
+	}
+	endpoints, known := c.filled[from.key]
+	if !known {
+		endpoints = from.endpoints(s)
+		c.filled[from.key] = endpoints
+	}
+	if !slices.Equal(endpoints, next.Pools[id].Endpoints) {
 		next.Pools[id] = new(*next.Pools[id])
-		if next.Pools[id].Endpoints = endpoints; len(endpoints) == 0 {
-			next.Pools[id].Endpoints = nil
-		}
+		next.Pools[id].Endpoints = endpoints
 	}
 }
 
 // Trouble says why one of the last Config's pools can have no endpoints, or is "".
 func (c *Compiler) Trouble(s *state.State, pool string) string { return c.sources[pool].Trouble(s) }
-
-func (c *Compiler) fleetOf(s *state.State) *Fleet {
-	fleet := &Fleet{ProbeKey: c.probeKey, Capacity: map[string]int{}}
-	millis := map[string]int64{}
-	for _, id := range slices.Sorted(maps.Keys(s.Gateways)) {
-		if gateway, live := s.LiveGateway(id); live {
-			fleet.Gateways, millis[gateway.Site] = append(fleet.Gateways, gateway.GatewayInfo), 0
-		}
-	}
-	for id, node := range s.Nodes {
-		if _, wanted := millis[id.Site]; wanted && !node.Removed && node.Resource != nil {
-			millis[id.Site] += node.Resource.Capacity.CPUMillis
-		}
-	}
-	for site, sum := range millis {
-		cores, err := strconv.ParseUint(s.SiteLabels[site][schemas.LabelCapacity], 10, 24)
-		if err != nil {
-			cores = uint64(min(sum/1000, 1<<24))
-		}
-		fleet.Capacity[site] = max(int(cores), 1)
-	}
-	for _, m := range manifestsOf(s, schemas.KindTrafficMap) {
-		var spec schemas.TrafficMapSpec
-		_ = json.Unmarshal(m.Spec, &spec) // it was admitted
-		fleet.Clients = append(fleet.Clients, spec.Clients...)
-	}
-	for _, m := range manifestsOf(s, schemas.KindDNSZone) {
-		var spec schemas.DNSZoneSpec
-		_ = json.Unmarshal(m.Spec, &spec) // it was admitted
-		fleet.Zones = append(fleet.Zones, Zone{Domain: spec.Domain, Nameservers: spec.Nameservers, TTL: duration(spec.TTL, DefaultTTL)})
-	}
-	return fleet
-}
-
-func manifestsOf(s *state.State, kind string) (found []*schemas.Manifest) {
-	for key, object := range s.Objects {
-		if key.Kind == kind {
-			found = append(found, &object.Manifest)
-		}
-	}
-	slices.SortFunc(found, func(a, b *schemas.Manifest) int { return strings.Compare(a.Metadata.Name, b.Metadata.Name) })
-	return found
-}

@@ -64,6 +64,8 @@ type explainer struct {
 	request
 	*Steering
 	reports []Report
+	// tenant is that of the one who asks, if it has one.
+	tenant string
 	// gateway is the report of the one that the request comes to, or stands for that.
 	gateway Report
 }
@@ -74,7 +76,7 @@ func (s *Steering) Explain(reports []Report, q schemas.TrafficQuestion, tenant s
 	if err != nil {
 		return schemas.TrafficAnswer{}, err
 	}
-	e := &explainer{request: r, Steering: s, reports: slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return r.Type != schemas.GatewayBuiltIn })}
+	e := &explainer{request: r, Steering: s, tenant: tenant, reports: slices.DeleteFunc(slices.Clone(reports), func(r Report) bool { return r.Type != schemas.GatewayBuiltIn })}
 	host, route := e.find()
 	if route == nil || tenant != "" && route.Tenant != tenant {
 		what := "the host " + r.host

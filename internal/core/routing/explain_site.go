@@ -109,7 +109,10 @@ func (e *explainer) addDNS(choice Choice) (likeliest string) {
 			if site.Trip > 0 {
 				basis += ", " + site.Trip.Round(100*time.Microsecond).String()
 			}
-			row := schemas.SiteChoice{Site: site.Site, Why: fmt.Sprintf("%s (%s; capacity %d)", site.Why, basis, site.Capacity)}
+			if e.tenant == "" {
+				basis += fmt.Sprint("; capacity ", site.Capacity)
+			}
+			row := schemas.SiteChoice{Site: site.Site, Why: site.Why + " (" + basis + ")"}
 			if i := slices.IndexFunc(choice.Candidates, func(c Candidate) bool { return c.Site == site.Site }); i >= 0 {
 				row.Percent = 100 * float64(choice.Candidates[i].Weight) / float64(total)
 				for _, address := range choice.Candidates[i].Addresses {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 )
 
 // Update is what turns one Config into a later one. In its maps, nil stands for what is gone.
@@ -17,24 +18,54 @@ type Update struct {
 	Routes       map[string]*Route       `json:"routes,omitempty"`
 	Pools        map[string]*Pool        `json:"pools,omitempty"`
 	Certificates map[string]*Certificate `json:"certificates,omitempty"`
-	Fleet        *Fleet                  `json:"fleet,omitempty"`
-	Latency      *Latency                `json:"latency,omitempty"`
+	// With SameClients, Fleet lacks those, as they may be many.
+	Fleet       *Fleet `json:"fleet,omitempty"`
+	SameClients bool   `json:"sameClients,omitempty"`
+	// Latency has only the sites whose measurements differ.
+	Latency *Latency `json:"latency,omitempty"`
 }
 
 // Since returns the update from an earlier Config, which may be nil.
 func (c *Config) Since(old *Config) *Update {
 	u := &Update{Whole: old == nil, Log: c.Log, Seq: c.Seq}
 	if u.Whole {
-		old = &Config{}
+		old = &Config{Fleet: &Fleet{}, Latency: &Latency{}}
 	}
 	u.Routes, u.Pools, u.Certificates = changes(old.Routes, c.Routes), changes(old.Pools, c.Pools), changes(old.Certificates, c.Certificates)
 	if c.Fleet != old.Fleet {
-		u.Fleet = c.Fleet
+		u.Fleet = new(*c.Fleet)
+		if u.SameClients = len(old.Fleet.Clients) > 0 && reflect.DeepEqual(c.Fleet.Clients, old.Fleet.Clients); u.SameClients {
+			u.Fleet.Clients = nil
+		}
 	}
 	if c.Latency != old.Latency {
-		u.Latency = c.Latency
+		u.Latency = &Latency{Sites: changedTrips(old.Latency.Sites, c.Latency.Sites), Probes: changedTrips(old.Latency.Probes, c.Latency.Probes)}
 	}
 	return u
+}
+
+type tripTable = map[string]map[string]time.Duration
+
+func changedTrips(old, next tripTable) tripTable {
+	changed := tripTable{}
+	for _, table := range []tripTable{old, next} {
+		for site := range table {
+			if !maps.Equal(old[site], next[site]) {
+				changed[site] = next[site]
+			}
+		}
+	}
+	return changed
+}
+
+func withTrips(old, changed tripTable) tripTable {
+	next := tripTable{}
+	maps.Copy(next, old)
+	maps.Copy(next, changed)
+	if maps.DeleteFunc(next, func(_ string, trips map[string]time.Duration) bool { return len(trips) == 0 }); len(next) == 0 {
+		return nil
+	}
+	return next
 }
 
 func changes[T any](old, next map[string]*T) map[string]*T {
@@ -60,10 +91,12 @@ func (c *Config) After(u *Update) *Config {
 	next := &Config{Log: u.Log, Seq: u.Seq, Fleet: c.Fleet, Latency: c.Latency}
 	next.Routes, next.Pools, next.Certificates = changed(c.Routes, u.Routes), changed(c.Pools, u.Pools), changed(c.Certificates, u.Certificates)
 	if u.Fleet != nil {
-		next.Fleet = u.Fleet
+		if next.Fleet = new(*u.Fleet); u.SameClients {
+			next.Fleet.Clients = c.Fleet.Clients
+		}
 	}
 	if u.Latency != nil {
-		next.Latency = u.Latency
+		next.Latency = &Latency{Sites: withTrips(c.Latency.Sites, u.Latency.Sites), Probes: withTrips(c.Latency.Probes, u.Latency.Probes)}
 	}
 	return next
 }

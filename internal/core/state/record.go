@@ -93,6 +93,7 @@ type Event struct {
 	Through   uint64           `json:"through,omitempty"`   // log.archived
 
 	Gateway *schemas.GatewayInfo `json:"gateway,omitempty"` // gateway.joined
+	AheadOf string               `json:"aheadOf,omitempty"` // gateway.joined
 	Order   *Order               `json:"order,omitempty"`   // certificate.*, but for issued
 
 	// StopFor is the app that preempts a task, whichever tenant's it is.

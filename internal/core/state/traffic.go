@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -13,7 +14,15 @@ type Gateway struct {
 	// Token is the hash of the one that it joined with.
 	Token string    `json:"token"`
 	Since time.Time `json:"since,omitzero"`
+	// AheadOf is the log of the config that it had then, if that is one which this log lacks.
+	AheadOf string `json:"aheadOf,omitempty"`
 }
+
+// Supersedes reports whether the operator has had what came from another log give way to this one.
+func (f Fleet) Supersedes(log string) bool { return f.Resumed && slices.Contains(f.Former, log) }
+
+// Held reports whether a gateway is to keep the config that it has, as nodes keep the tasks that a restored log lacks.
+func (g *Gateway) Held(fleet Fleet) bool { return g.AheadOf != "" && !fleet.Supersedes(g.AheadOf) }
 
 // Departure is the time between a task's leaving traffic and its leaving its node's command.
 type Departure struct {
@@ -90,7 +99,7 @@ func (s *State) applyGateway(a *Applied) bool {
 		delete(s.Gateways, id)
 		return joined
 	}
-	s.Gateways[id] = Gateway{GatewayInfo: *e.Gateway, Token: e.TokenHash, Since: a.Time}
+	s.Gateways[id] = Gateway{GatewayInfo: *e.Gateway, Token: e.TokenHash, Since: a.Time, AheadOf: e.AheadOf}
 	return true
 }
 

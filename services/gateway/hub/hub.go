@@ -91,6 +91,7 @@ func New(config Config) (*Hub, error) {
 	probeKey, err := config.Authority.Derive("skerry: the probes of gateways")
 	h := &Hub{Config: config, name: rand.Text(), compiler: routing.NewCompiler(probeKey), work: wake.New(), release: wake.New(), order: wake.New(), xdsNews: wake.New()}
 	h.reports, h.strangers = newReports(h.release), rate.NewLimiter(strangersPerSecond, strangersPerSecond)
+	h.tunnels.byNode, h.tunnels.relayed = map[schemas.NodeID]*tunnel{}, map[string]int{}
 	h.envoys = xds.New(xds.Config{Admit: h.admitEnvoy, Changed: h.xdsNews.Send, Log: config.Log, Metrics: config.Metrics})
 	return h, err
 }

@@ -81,18 +81,7 @@ func (s *session) welcome(ctx context.Context) (context.Context, error) {
 	if s.hello.Version < routing.Version {
 		return nil, intent.Refuse(intent.Invalid, "the config has format %d, and this gateway reads %d; upgrade it", routing.Version, s.hello.Version)
 	}
-	if _, err := s.centre.Intents().JoinGateway(ctx, s.hello.Secret, info); err != nil {
-		return nil, err
-	}
-	if _, err := s.Current(ctx); err != nil {
-		return nil, err
-	}
-	// Until the operator's word, nodes keep the tasks that a restored log lacks. A gateway must then keep their endpoints.
-	s.View.Read(func(st *state.State) {
-		if held := s.hello.Held; held.Log != "" && !st.Fleet.Resumed && (held.Log != st.Fleet.Log || held.Revision > st.Seq) {
-			err = intent.Refuse(intent.Later, "this gateway has a config that the centre's log lacks, as after a restore; to have it follow that log, run skerry restore --resume")
-		}
-	})
+	_, err = s.centre.Intents().JoinGateway(ctx, s.hello.Secret, info, s.hello.Held)
 	return ctx, err
 }
 
@@ -117,7 +106,7 @@ func (s *session) serve(ctx context.Context, conn net.Conn) error {
 	group.Go(func() error { return s.passReports(ctx, reports) })
 	group.Go(func() error {
 		for wake.Sleep(ctx, reportGap) {
-			report, err := relay.Receive[routing.Report](control, link.MaxReportBytes)
+			report, err := relay.Receive[routing.Report](control, routing.MaxReportBytes)
 			if err != nil {
 				return fmt.Errorf("read its report: %w", err)
 			}
@@ -140,8 +129,18 @@ func (s *session) serve(ctx context.Context, conn net.Conn) error {
 	return group.Wait()
 }
 
-// push skips the editions that a slow link has no time for.
+// push skips the editions that a slow link has no time for. A gateway that is held gets none, and may use the relay all the same.
 func (s *session) push(ctx context.Context, control *yamux.Stream) error {
+	err := s.View.Until(ctx, func(st *state.State) bool {
+		known := st.Gateways[s.hello.Gateway.ID()]
+		return !known.Held(st.Fleet)
+	})
+	if err == nil {
+		_, err = s.Current(ctx)
+	}
+	if err != nil {
+		return err
+	}
 	for sent := (*routing.Config)(nil); ; {
 		latest := s.latest.Load()
 		push := relay.Encode(link.Push{Vantage: s.vantage(), Centres: latest.centres})

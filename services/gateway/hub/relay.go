@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,12 +21,38 @@ const (
 	dialTimeout = 10 * time.Second
 	// tunnelIdle is how long a node keeps a tunnel that carries nothing.
 	tunnelIdle = time.Minute
+	// A connection whose reader stalls holds up to 256 KiB of this process's in each direction.
+	maxRelayed, maxTenantRelayed = 4096, 2048
 )
 
 // tunnels has that of each node that gateways have lately asked for.
 type tunnels struct {
 	mu     sync.Mutex
 	byNode map[schemas.NodeID]*tunnel
+	// relayed counts the connections of each tenant, and under "" all.
+	relayed map[string]int
+}
+
+// take counts one more of a tenant's connections, unless there is no room.
+func (ts *tunnels) take(tenant string) (done func(), err error) {
+	count := func(change int) {
+		for _, key := range []string{"", tenant} {
+			if ts.relayed[key] += change; ts.relayed[key] == 0 {
+				delete(ts.relayed, key)
+			}
+		}
+	}
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if ts.relayed[""] >= maxRelayed || ts.relayed[tenant] >= maxTenantRelayed {
+		return nil, fmt.Errorf("a server relays up to %d connections, and %d of one tenant's", maxRelayed, maxTenantRelayed)
+	}
+	count(1)
+	return func() {
+		ts.mu.Lock()
+		defer ts.mu.Unlock()
+		count(-1)
+	}, nil
 }
 
 // tunnel has a session or an error once opened is closed.
@@ -48,7 +75,13 @@ func (h *Hub) relay(ctx context.Context, gateway *yamux.Stream) {
 		return
 	}
 	_ = gateway.SetReadDeadline(time.Time{})
-	node, err := h.open(ctx, dial)
+	tenant, _, _ := strings.Cut(dial.Pool, "/")
+	done, err := h.tunnels.take(tenant)
+	var node *yamux.Stream
+	if err == nil {
+		defer done()
+		node, err = h.open(ctx, dial)
+	}
 	if err != nil {
 		_ = relay.Send(gateway, relay.Verdict{Error: err.Error()})
 		return
@@ -92,9 +125,7 @@ func (h *Hub) tunnelTo(node schemas.NodeID) *tunnel {
 	defer h.tunnels.mu.Unlock()
 	t := h.tunnels.byNode[node]
 	if t == nil {
-		if t = (&tunnel{opened: make(chan struct{})}); h.tunnels.byNode == nil {
-			h.tunnels.byNode = map[schemas.NodeID]*tunnel{}
-		}
+		t = &tunnel{opened: make(chan struct{})}
 		h.tunnels.byNode[node] = t
 		go h.keepTunnel(node, t)
 	}

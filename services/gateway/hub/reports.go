@@ -39,7 +39,8 @@ type bulletin struct {
 
 func (h *Hub) announce(b bulletin) {
 	if r := b.Report; r != nil {
-		r.Current = r.Seq >= h.latest.Load().config.Seq
+		latest := h.latest.Load().config
+		r.Current = r.Log == latest.Log && r.Seq == latest.Seq
 		r.Troubles = slices.Clone(r.Troubles[:min(len(r.Troubles), maxTroubles)])
 		for i, trouble := range r.Troubles {
 			r.Troubles[i] = report.Text(trouble, report.MaxTextBytes)

@@ -16,6 +16,8 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+const heldTrouble = "it keeps a config that the centre's log lacks, as after a restore; to have it follow this log, run skerry restore --resume"
+
 // Gateways lists those that have joined, and the xDS clients that are connected.
 func (h *Hub) Gateways(s *state.State) []schemas.Gateway {
 	gateways, connected := []schemas.Gateway{}, map[string]bool{}
@@ -25,6 +27,9 @@ func (h *Hub) Gateways(s *state.State) []schemas.Gateway {
 				continue
 			}
 			connected[r.ID()] = true
+			if known := s.Gateways[r.ID()]; known.Held(s.Fleet) {
+				r.Current, r.Troubles = false, append([]string{heldTrouble}, r.Troubles...)
+			}
 		}
 		for _, route := range slices.Sorted(maps.Keys(r.Failing))[:min(len(r.Failing), maxTroubles)] {
 			r.Troubles = append(slices.Clip(r.Troubles), report.Text("route "+route+": "+r.Failing[route], report.MaxTextBytes))

@@ -22,9 +22,8 @@ const PingEvery = 2 * time.Second
 
 // The bounds of the messages.
 const (
-	MaxHelloBytes  = 32 << 10
-	MaxReportBytes = 768 << 10
-	MaxPushBytes   = 1 << 30
+	MaxHelloBytes = 32 << 10
+	MaxPushBytes  = 1 << 30
 )
 
 // Hello says who a gateway is.
