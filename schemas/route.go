@@ -3,7 +3,7 @@ package schemas
 // KindRoute is the kind whose spec is a RouteSpec.
 const KindRoute = "Route"
 
-// AnyHost, among a Route's hosts, stands for every name that no other Route has.
+// AnyHost stands, among a Route's hosts, for every name that no other Route has.
 const AnyHost = "*"
 
 // RouteProtocol is what a Route's clients speak.

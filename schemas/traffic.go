@@ -7,10 +7,10 @@ const (
 	KindCertificateIssuer = "CertificateIssuer"
 )
 
-// LabelCapacity, on a site, is its weight among sites that are equally near. The default is its nodes' CPU cores.
+// LabelCapacity is a site's weight among sites that are equally near. The default is its nodes' CPU cores.
 const LabelCapacity = "skerry/capacity"
 
-// LabelDirect, set to true on a site, says that its nodes' private addresses are those by which the centre's network knows them.
+// LabelDirect is true of a site whose nodes' private addresses are those by which the centre's network knows them.
 const LabelDirect = "skerry/direct"
 
 // TrafficMapSpec says where clients are. Of all the maps' ranges, the longest that has a client's address counts.

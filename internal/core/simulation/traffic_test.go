@@ -130,7 +130,7 @@ func (g *gateway) step() {
 	for len(g.waiting) > 0 && g.random.IntN(3) == 0 {
 		g.served, g.waiting = g.served.After(g.waiting[0]), g.waiting[1:]
 	}
-	if fresh := g.compiled(); len(g.waiting) == 0 && !(reflect.DeepEqual(fresh.Routes, g.served.Routes) && reflect.DeepEqual(fresh.Pools, g.served.Pools)) {
+	if fresh := g.compiled(); len(g.waiting) == 0 && (!reflect.DeepEqual(fresh.Routes, g.served.Routes) || !reflect.DeepEqual(fresh.Pools, g.served.Pools)) {
 		g.t.Fatalf("the updates come to the tasks %v, and a new compiler to %v", tasksIn(g.served), tasksIn(fresh))
 	}
 	if g.served == nil {
