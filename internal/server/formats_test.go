@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/schemas"
+	"github.com/skerry-edge/skerry/services/gateway"
 )
 
 var newFixture = flag.String("fixture", "", "first store what this build writes, as testdata/NAME.zip")
@@ -31,6 +33,28 @@ var storedNetwork = []string{
 	"{apiVersion: skerry/v1, kind: AddressPool, metadata: {name: p}, spec: {cidr: 172.24.0.0/20}}",
 	"{apiVersion: skerry/v1, kind: Service, metadata: {namespace: acme, name: www}, spec: {app: web, ports: [{port: 8080, targetPort: 80}]}}",
 	"{apiVersion: skerry/v1, kind: NetworkPolicy, metadata: {namespace: acme, name: web}, spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}}",
+}
+
+var storedTraffic = []string{
+	"{apiVersion: skerry/v1, kind: Route, metadata: {namespace: acme, name: www}, spec: {hosts: [www.test], backends: [{service: www}], failover: {primary: [harbour]}}}",
+	"{apiVersion: skerry/v1, kind: TrafficMap, metadata: {name: m}, spec: {clients: [{cidrs: [192.0.2.0/24], sites: [harbour]}]}}",
+	"{apiVersion: skerry/v1, kind: DNSZone, metadata: {name: z}, spec: {domain: test, nameservers: [{name: ns.example.net}]}}",
+}
+
+// openGateway has it find its config without the centre, if the fixture has one.
+func openGateway(t *testing.T, dataDir string) (stored bool) {
+	t.Helper()
+	token, err := os.ReadFile(filepath.Join(dataDir, "gateway-token"))
+	if err != nil {
+		return false
+	}
+	g, err := gateway.Open(gateway.Config{
+		Token: string(token), Site: schemas.CentreSite, Name: "g", DataDir: filepath.Join(dataDir, "gateway"), Listen: "127.0.0.1:0", Log: servertest.Logger(t),
+	})
+	must(t, err)
+	defer g.Close()
+	must(t, g.Ready(t.Context()))
+	return true
 }
 
 func answersOf(t *testing.T, c *servertest.Centre, token string) map[string]json.RawMessage {
@@ -70,12 +94,13 @@ func storeFixture(t *testing.T, name string) {
 	dir, ctx := t.TempDir(), t.Context()
 	config := servertest.Defaults(t)
 	config.DataDir, config.Postgres = filepath.Join(dir, "centre"), servertest.Postgres(t)
+	config.Gateway.Listen = "127.0.0.1:0"
 	c := servertest.Start(t, config)
 	n := c.NewNode("harbour/dock-1")
 	n.Config.DataDir = filepath.Join(dir, "agent")
 	n.Start(t)
 	c.Put("{apiVersion: skerry/v1, kind: Tenant, metadata: {name: acme}, spec: {quota: {tasks: 9}}}")
-	c.Put(strings.Join(storedNetwork, "\n---\n"))
+	c.Put(strings.Join(slices.Concat(storedNetwork, storedTraffic), "\n---\n"))
 	_, err := c.SetPolicy(ctx, []schemas.PolicyFile{{Name: "p.rego", Source: "package skerry.placement\ndeny contains 1 if input.node.site == \"x\""}})
 	must(t, err)
 	c.As(schemas.RoleDeployer, "acme").Deploy("acme/web", "replicas: 2, env: {A: b}, resources: {cpu: 100m}, ports: [{name: http, containerPort: 80}]")
@@ -144,6 +169,7 @@ func openFixture(t *testing.T, fixture string) {
 	must(t, err)
 	must(t, conn.Close(ctx))
 
+	routed := openGateway(t, config.DataDir)
 	c := servertest.Start(t, config)
 	archives, _ := filepath.Glob(filepath.Join(config.DataDir, "archive/*"))
 	backup := filepath.Join(dir, "backup")
@@ -164,6 +190,17 @@ func openFixture(t *testing.T, fixture string) {
 			if bytes.Contains(want["tasks"], []byte("172.24.0.")) && outcome(t, centre, object) != schemas.OutcomeUnchanged {
 				t.Errorf("it has lost %s", object)
 			}
+		}
+		if !routed {
+			continue
+		}
+		for _, object := range storedTraffic {
+			if outcome(t, centre, object) != schemas.OutcomeUnchanged {
+				t.Errorf("it has lost %s", object)
+			}
+		}
+		if _, gateways := centre.Plain(http.MethodGet, "/api/v1/gateways", c.Server.Admin.Token, ""); !strings.Contains(gateways, schemas.CentreSite) {
+			t.Errorf("it has lost its gateway: %s", gateways)
 		}
 	}
 	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
