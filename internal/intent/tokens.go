@@ -74,7 +74,7 @@ func (w *Writer) AddToken(ctx context.Context, actor, secret string, request sch
 		if all >= maxTokens || own >= maxSessions {
 			return nil, Refuse(Conflict, "a fleet takes %d tokens, and one person %d sign-ins at a time; revoke some, or let them expire", maxTokens, maxSessions)
 		}
-		return []state.Event{{Type: schemas.EventTokenCreated, Token: &token, EventData: schemas.EventData{
+		return []state.Event{{Type: schemas.EventTokenCreated, Token: new(token), EventData: schemas.EventData{
 			Site: token.Site, Name: token.ID, Until: token.Expires, Message: describeToken(token),
 		}}}, nil
 	})

@@ -32,8 +32,13 @@ type Target struct {
 // Verdict has why a stream is not served, or else whether it carries datagrams.
 type Verdict struct {
 	Error string `json:"error,omitempty"`
-	UDP   bool   `json:"udp,omitempty"`
+	// Full is set with an Error that says nothing of the task.
+	Full bool `json:"full,omitempty"`
+	UDP  bool `json:"udp,omitempty"`
 }
+
+// ErrFull is that of a Verdict with Full set.
+var ErrFull = errors.New("the centre relays as many connections as it may")
 
 // Conn is a connection on a stream. It is framed, so that it has datagrams, and can tell a half close from a whole one.
 type Conn struct {

@@ -60,6 +60,8 @@ func openRelay(ctx context.Context, mux *yamux.Session, dial link.Dial) (*relay.
 	}
 	if !stop() {
 		err = ctx.Err()
+	} else if err == nil && verdict.Full {
+		err = relay.ErrFull
 	} else if err == nil && verdict.Error != "" {
 		err = errors.New(verdict.Error)
 	}

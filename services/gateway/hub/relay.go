@@ -19,24 +19,29 @@ import (
 
 const (
 	dialTimeout = 10 * time.Second
+	// tunnelTimeout is short, as a node that was between links has missed the signal, and all who ask for it wait.
+	tunnelTimeout = 4 * time.Second
 	// tunnelIdle is how long a node keeps a tunnel that carries nothing.
 	tunnelIdle = time.Minute
 	// A connection whose reader stalls holds up to 256 KiB of this process's in each direction.
-	maxRelayed, maxTenantRelayed = 4096, 2048
+	maxRelayed, maxTenantRelayed, maxRouteRelayed = 8192, 2048, 1024
 )
 
 // tunnels has that of each node that gateways have lately asked for.
 type tunnels struct {
 	mu     sync.Mutex
 	byNode map[schemas.NodeID]*tunnel
-	// relayed counts the connections of each tenant, and under "" all.
+	// relayed counts the connections of each Route and tenant, and under "" all.
 	relayed map[string]int
 }
 
-// take counts one more of a tenant's connections, unless there is no room.
-func (ts *tunnels) take(tenant string) (done func(), err error) {
+// take counts one more connection of a pool's, unless there is no room.
+func (ts *tunnels) take(pool string) (done func(), err error) {
+	tenant, rest, _ := strings.Cut(pool, "/")
+	name, _, _ := strings.Cut(rest, "/")
+	route := tenant + "/" + name
 	count := func(change int) {
-		for _, key := range []string{"", tenant} {
+		for _, key := range []string{"", tenant, route} {
 			if ts.relayed[key] += change; ts.relayed[key] == 0 {
 				delete(ts.relayed, key)
 			}
@@ -44,8 +49,8 @@ func (ts *tunnels) take(tenant string) (done func(), err error) {
 	}
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	if ts.relayed[""] >= maxRelayed || ts.relayed[tenant] >= maxTenantRelayed {
-		return nil, fmt.Errorf("a server relays up to %d connections, and %d of one tenant's", maxRelayed, maxTenantRelayed)
+	if ts.relayed[""] >= maxRelayed || ts.relayed[tenant] >= maxTenantRelayed || ts.relayed[route] >= maxRouteRelayed {
+		return nil, relay.ErrFull
 	}
 	count(1)
 	return func() {
@@ -75,15 +80,14 @@ func (h *Hub) relay(ctx context.Context, gateway *yamux.Stream) {
 		return
 	}
 	_ = gateway.SetReadDeadline(time.Time{})
-	tenant, _, _ := strings.Cut(dial.Pool, "/")
-	done, err := h.tunnels.take(tenant)
+	done, err := h.tunnels.take(dial.Pool)
 	var node *yamux.Stream
 	if err == nil {
 		defer done()
 		node, err = h.open(ctx, dial)
 	}
 	if err != nil {
-		_ = relay.Send(gateway, relay.Verdict{Error: err.Error()})
+		_ = relay.Send(gateway, relay.Verdict{Error: err.Error(), Full: errors.Is(err, relay.ErrFull)})
 		return
 	}
 	relay.Join(gateway, node)
@@ -137,7 +141,9 @@ func (h *Hub) tunnelTo(node schemas.NodeID) *tunnel {
 func (h *Hub) keepTunnel(node schemas.NodeID, t *tunnel) {
 	ctx, cancel := context.WithCancel(*h.running.Load())
 	defer cancel()
+	late := time.AfterFunc(tunnelTimeout, cancel)
 	stream, err := h.centre.DialBack(ctx, node, schemas.OpenStream{Tunnel: true})
+	late.Stop()
 	if t.err = err; err != nil {
 		h.tunnels.drop(node, true)
 		close(t.opened)
