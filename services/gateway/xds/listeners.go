@@ -108,6 +108,7 @@ func httpFilters(stats string) []*listener.Filter {
 		NormalizePath:    wrapperspb.Bool(true), MergeSlashes: true, PathWithEscapedSlashesAction: manager.HttpConnectionManager_KEEP_UNCHANGED,
 		StripTrailingHostDot: true, RequestHeadersTimeout: durationpb.New(headerTimeout),
 		ServerHeaderTransformation: manager.HttpConnectionManager_PASS_THROUGH,
+		HttpProtocolOptions:        &core.Http1ProtocolOptions{AcceptHttp_10: true},
 		Http2ProtocolOptions:       &core.Http2ProtocolOptions{MaxConcurrentStreams: count(maxStreams)},
 		UpgradeConfigs:             []*manager.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
 		HttpFilters: []*manager.HttpFilter{

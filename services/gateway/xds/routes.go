@@ -33,7 +33,11 @@ func (w *world) newRoutes() *resource {
 			}
 		}
 	}
-	config := &route.RouteConfiguration{Name: routesName, IgnorePortInHostMatching: true}
+	config := &route.RouteConfiguration{
+		Name: routesName, IgnorePortInHostMatching: true,
+		// A task must not believe what a client says of itself.
+		RequestHeadersToRemove: []string{"forwarded", "x-real-ip", "x-forwarded-host"},
+	}
 	for _, name := range slices.Sorted(maps.Keys(w.table.Hosts)) {
 		entries := w.entries(w.table.Hosts[name])
 		host := &route.VirtualHost{Name: statName(name), Domains: []string{name}, Routes: challenges[name], TypedPerFilterConfig: rateLimits(entries)}
