@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -30,6 +31,7 @@ const (
 
 var (
 	headerNameForm = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+	claimForm      = regexp.MustCompile(`^(forwarded|x[-_]real[-_]ip|x[-_]forwarded[-_].*)$`)
 	methodForm     = regexp.MustCompile(`^[A-Z][-A-Z]{0,31}$`)
 	pathForm       = regexp.MustCompile(`^/([-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9A-Fa-f]{2})*$`)
 )
@@ -120,6 +122,9 @@ func admitRouteRule(path Path, rule *schemas.RouteRule, spec *schemas.RouteSpec,
 	checkTextMatch(path.Field("path"), rule.Path, errs)
 	checkMatchedPath(path.Field("path").Field("exact"), rule.Path.Exact, errs)
 	checkMatchedPath(path.Field("path").Field("prefix"), rule.Path.Prefix, errs)
+	if strings.ContainsFunc(rule.Path.Regex, func(r rune) bool { return r > unicode.MaxASCII }) {
+		errs.add(path.Field("path").Field("regex"), "is not in ASCII, and a path is matched in its escaped form", "write other characters as %XX in capitals, such as %C3%A9")
+	}
 	rule.Path.Prefix = strings.TrimRight(rule.Path.Prefix, "/")
 	eachOf(path.Field("methods"), rule.Methods, maxHeaderMatches, errs, func(path Path, method *string) {
 		if !methodForm.MatchString(*method) {
@@ -132,6 +137,8 @@ func admitRouteRule(path Path, rule *schemas.RouteRule, spec *schemas.RouteSpec,
 			errs.add(path.Field("name"), fmt.Sprintf("%.80q is not the name of a header", header.Name), "write one such as x-canary")
 		} else if header.Name = strings.ToLower(header.Name); header.Name == "host" {
 			errs.add(path.Field("name"), "the host is not matched as a header", "use the rule's hosts")
+		} else if claimForm.MatchString(header.Name) {
+			errs.add(path.Field("name"), "gateways remove "+header.Name+" before they match, as a client can forge it", "match another header")
 		}
 		checkTextMatch(path, header.Text(), errs)
 	})

@@ -53,6 +53,11 @@ func TestMistakesInARouteNameTheirField(t *testing.T) {
 		rule("path: {regex: 'a{999}'}"):               "and the limit is 200",
 		rule("methods: [get]"):                        "in capitals",
 		rule("headers: [{name: 'a b'}]"):              "spec.rules[0].headers[0].name: ",
+		rule("headers: [{name: Forwarded}]"):          "spec.rules[0].headers[0].name: gateways remove forwarded",
+		rule("headers: [{name: X-Real-IP}]"):          "gateways remove x-real-ip",
+		rule("headers: [{name: X-Forwarded-For}]"):    "gateways remove x-forwarded-for",
+		rule("headers: [{name: x_forwarded_host}]"):   "gateways remove x_forwarded_host",
+		rule("path: {regex: '/café/.*'}"):             "spec.rules[0].path.regex: is not in ASCII",
 		rule("headers: [{name: Host}]"):               "use the rule's hosts",
 		rule(`headers: [{name: a, exact: "b\r\nc"}]`): "holds a control character",
 

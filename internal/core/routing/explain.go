@@ -128,8 +128,13 @@ func (e *explainer) match(host *Host) (*Route, *Rule) {
 		e.Summary = "The host " + host.Name + " has no certificate, so the TLS handshake fails; see skerry get routes."
 		return nil, nil
 	}
+	var effort Effort
 	for _, entry := range host.Entries {
-		tried := schemas.RuleTried{Route: entry.Route.ID, Field: entry.Rule.Field, Match: entry.Rule.String(), Unmet: entry.Unmet(e.method, e.path, e.headers)}
+		tried := schemas.RuleTried{Route: entry.Route.ID, Field: entry.Rule.Field, Match: entry.Rule.String(), Unmet: entry.Unmet(e.method, e.path, e.headers, &effort)}
+		if effort.Exceeded() {
+			e.Summary = "The path or headers are too long to match against the rules for " + host.Name + ", so a gateway answers 431."
+			return nil, nil
+		}
 		if tried.Unmet != "" && tried.Unmet != "path" && tried.Unmet != "method" {
 			tried.Unmet = "header " + strings.ToLower(tried.Unmet)
 		}

@@ -30,6 +30,8 @@ func NewRoute(tenant, name string, spec *schemas.RouteSpec) (*Route, map[string]
 	backends := map[string]schemas.Backend{}
 	for i, given := range slices.Concat(spec.Rules, []schemas.RouteRule{{Backends: spec.Backends}}) {
 		rule := Rule{Field: fmt.Sprintf("rules[%d]", i), Hosts: given.Hosts, Path: given.Path, Methods: given.Methods, Headers: given.Headers}
+		// A rule's path is spelt as CleanPath does a request's.
+		rule.Path.Exact, rule.Path.Prefix = respell(rule.Path.Exact), respell(rule.Path.Prefix)
 		if i == len(spec.Rules) {
 			rule.Field = FieldBackends
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/textproto"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -37,40 +36,6 @@ type Entry struct {
 	rank []int
 }
 
-type matcher struct {
-	schemas.TextMatch
-	regex *regexp.Regexp
-}
-
-type headerMatcher struct {
-	matcher
-	key string
-}
-
-func newMatcher(match schemas.TextMatch) matcher {
-	m := matcher{TextMatch: match}
-	if match.Regex != "" {
-		m.regex, _ = regexp.Compile("^(?:" + match.Regex + ")$") // it was admitted
-	}
-	return m
-}
-
-// cleanMatch spells a rule's path as CleanPath does a request's.
-func cleanMatch(match schemas.TextMatch) schemas.TextMatch {
-	match.Exact, match.Prefix = respell(match.Exact), respell(match.Prefix)
-	return match
-}
-
-func (m *matcher) matches(text string) bool {
-	switch {
-	case m.Exact != "":
-		return text == m.Exact
-	case m.Regex != "":
-		return m.regex != nil && m.regex.MatchString(text)
-	}
-	return strings.HasPrefix(text, m.Prefix)
-}
-
 // NewTable merges the Routes for HTTP.
 func NewTable(routes map[string]*Route) *Table {
 	t := &Table{Hosts: map[string]*Host{}}
@@ -96,8 +61,7 @@ func (t *Table) add(route *Route) {
 	}
 	for i := range route.Rules {
 		rule := &route.Rules[i]
-		entry := &Entry{Route: route, Rule: rule, path: newMatcher(cleanMatch(rule.Path))}
-		entry.rank = rank(rule, entry.path.Prefix)
+		entry := &Entry{Route: route, Rule: rule, path: newMatcher(rule.Path), rank: rank(rule)}
 		for _, header := range rule.Headers {
 			entry.headers = append(entry.headers, headerMatcher{newMatcher(header.Text()), textproto.CanonicalMIMEHeaderKey(header.Name)})
 		}
@@ -111,9 +75,9 @@ func (t *Table) add(route *Route) {
 
 // rank orders by an exact path, a regex, a longer prefix, methods, and more headers.
 // A Route's own backends come after all rules, also those of other Routes.
-func rank(r *Rule, prefix string) []int {
+func rank(r *Rule) []int {
 	return []int{
-		min(len(r.Path.Exact), 1), min(len(r.Path.Regex), 1), len(prefix), min(len(r.Methods), 1), len(r.Headers), cmp.Compare(r.Field, FieldBackends),
+		min(len(r.Path.Exact), 1), min(len(r.Path.Regex), 1), len(r.Path.Prefix), min(len(r.Methods), 1), len(r.Headers), cmp.Compare(r.Field, FieldBackends),
 	}
 }
 
@@ -158,32 +122,6 @@ func (h *Host) Certificate(c *Config) string {
 	for _, key := range h.Certificates {
 		if c.Certificates[key] != nil {
 			return key
-		}
-	}
-	return ""
-}
-
-// Match returns the entry for a request, or nil. Its path is a CleanPath, and its headers have canonical keys.
-func (h *Host) Match(method, path string, headers map[string][]string) *Entry {
-	for _, entry := range h.Entries {
-		if entry.Unmet(method, path, headers) == "" {
-			return entry
-		}
-	}
-	return nil
-}
-
-// Unmet names what of a request the entry does not match: "path", "method" or a header. It is "" for a match.
-func (e *Entry) Unmet(method, path string, headers map[string][]string) string {
-	if prefix := e.path.Prefix; !e.path.matches(path) || prefix != "" && len(path) > len(prefix) && path[len(prefix)] != '/' {
-		return "path"
-	}
-	if len(e.Rule.Methods) > 0 && !slices.Contains(e.Rule.Methods, method) {
-		return "method"
-	}
-	for i := range e.headers {
-		if values := headers[e.headers[i].key]; len(values) == 0 || !e.headers[i].matches(strings.Join(values, ",")) {
-			return e.headers[i].key
 		}
 	}
 	return ""

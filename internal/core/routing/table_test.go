@@ -98,7 +98,8 @@ func TestOfEqualRulesTheFirstOfTheFirstRouteWins(t *testing.T) {
 	host := routing.NewTable(configOfRoutes(t, map[string]string{"acme/b": spec, "acme/a": spec}).Routes).Host("a.test")
 	entry := host.Match("GET", "/a", http.Header{"X-A": {""}, "X-B": {""}})
 	require.Equal(t, "acme/a/one", entry.Rule.Targets[0].Pool)
-	require.Equal(t, []string{"path", "method", "X-A"}, []string{entry.Unmet("PUT", "/b", nil), entry.Unmet("PUT", "/a", nil), entry.Unmet("GET", "/a", nil)})
+	unmet := func(method, path string) string { return entry.Unmet(method, path, nil, new(routing.Effort)) }
+	require.Equal(t, []string{"path", "method", "X-A"}, []string{unmet("PUT", "/b"), unmet("PUT", "/a"), unmet("GET", "/a")})
 	require.Nil(t, host.Match("GET", "/a", nil))
 }
 

@@ -7,11 +7,15 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/skerry-edge/skerry/services/gateway/proxy/upstream"
 )
 
 const (
 	// smallBody is the most of a request that is kept for another try, and of a response that is held back until it is whole.
 	smallBody = 64 << 10
+	// firstRoom is the most that a request gets for its body on the word of its headers. More follows as that is filled.
+	firstRoom = 4 << 10
 	// linger is how long the rest of a request is read after the response, so that closing does not take the response with it.
 	linger = 500 * time.Millisecond
 )
@@ -42,12 +46,20 @@ func (x *exchange) readBody() error {
 		x.body, x.unread = &body{source: r.Body, limit: smallBody}, false
 		return nil
 	}
+	reading := x.to.route.reading
+	defer reading.Add(-1)
+	if most := int64(x.to.route.Policy.MaxRequests); reading.Add(1) > most && most > 0 {
+		return upstream.ErrOverloaded
+	}
 	// The server lifts the deadline at the body's end.
 	_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(x.to.route.Policy.IdleTimeout))
-	x.whole = make([]byte, r.ContentLength)
-	n, err := io.ReadFull(r.Body, x.whole)
-	if x.entry.Received = int64(n); err != nil {
-		return fmt.Errorf("%w: %w", errClientBody, err)
+	for length := int(r.ContentLength); len(x.whole) < length; {
+		grown := make([]byte, min(length, max(firstRoom, 4*len(x.whole))))
+		n, err := io.ReadFull(r.Body, grown[copy(grown, x.whole):])
+		if x.entry.Received += int64(n); err != nil {
+			return fmt.Errorf("%w: %w", errClientBody, err)
+		}
+		x.whole = grown
 	}
 	x.complete, x.unread = time.Now(), false
 	return nil
@@ -85,6 +97,13 @@ func (b *body) failure() error {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", errClientBody, b.err)
+}
+
+// intact reports whether all that was read is kept.
+func (b *body) intact() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.size == int64(len(b.kept))
 }
 
 // rewind reports whether the body can be sent again, and if so puts an end to the last reader.

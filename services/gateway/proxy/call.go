@@ -16,6 +16,8 @@ type call struct {
 	try *upstream.Try
 	// sent is set once some of the request may have gone out, and stale if it seems to have met a connection that the task was closing.
 	sent, stale bool
+	// spare is set if its method and the Route's attempts allow another try after this one.
+	spare bool
 
 	status int
 	// length is that of the response's body, or -1.
@@ -34,7 +36,7 @@ type call struct {
 // send returns once it has the head of a response.
 func (c *call) send(fresh bool) (err error) {
 	if c.body == nil {
-		c.try.Await(c.patience(&c.to.route.Policy))
+		c.try.Await(c.patience(&c.to.route.Policy), c.spare)
 	}
 	if c.grpc || c.try.WantsHTTP2() && c.upgrade == "" {
 		err = c.sendHTTP2()
@@ -53,11 +55,16 @@ func (c *call) bodyReader() io.Reader {
 	return c.body.reader(func(err error) {
 		switch c.try.Moved(); {
 		case errors.Is(err, io.EOF):
-			c.try.Await(c.patience(policy))
+			c.try.Await(c.patience(policy), c.spare && c.body.intact())
 		case err != nil && !errors.Is(err, errTryOver):
 			c.try.Abort(fmt.Errorf("%w: %w", errClientBody, err))
 		}
 	})
+}
+
+// judgeStatus does not hold 501 and 505 against a task, as any client can ask for what it does not implement.
+func (c *call) judgeStatus() {
+	c.try.Judge(c.status < http.StatusInternalServerError || c.status == http.StatusNotImplemented || c.status == http.StatusHTTPVersionNotSupported)
 }
 
 // explain finds the reason behind an error.

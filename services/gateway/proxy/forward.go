@@ -50,7 +50,7 @@ func (x *exchange) forward() {
 	try, err := x.next(&tries)
 	for fresh := false; try != nil; {
 		x.to.route.begun(&x.entry, try)
-		c := &call{exchange: x, try: try}
+		c := &call{exchange: x, try: try, spare: x.repeatable() && tries.counted < x.to.route.Policy.Retries}
 		if err = c.send(fresh); err == nil {
 			if try, fresh = x.afterStatus(&tries, c), false; try != nil {
 				continue
@@ -67,7 +67,10 @@ func (x *exchange) forward() {
 }
 
 func (x *exchange) next(tries *attempts) (*upstream.Try, error) {
-	return x.proxy.next(x.r.Context(), &tries.search, &x.to, func(v *view) target { return x.match(v, v.table.Host(x.entry.Host)) })
+	return x.proxy.next(x.r.Context(), &tries.search, &x.to, func(v *view) target {
+		to, _ := x.match(v, v.table.Host(x.entry.Host))
+		return to
+	})
 }
 
 // repeatable reports whether the request may be sent again though it has arrived.
@@ -94,7 +97,7 @@ func (x *exchange) afterStatus(tries *attempts, c *call) *upstream.Try {
 		try.End(false)
 		return nil
 	}
-	c.try.Judge(c.status < http.StatusInternalServerError)
+	c.judgeStatus()
 	c.end(c.discard())
 	clear(x.w.Header())
 	return try
@@ -106,10 +109,12 @@ func (x *exchange) afterFailure(tries *attempts, c *call, err error) (next *upst
 	if errors.Is(err, errClientBody) || x.r.Context().Err() != nil || errors.Is(err, upstream.ErrStopped) || errors.Is(err, upstream.ErrIdle) {
 		return nil, false
 	}
-	timeout, silent := errors.Is(err, upstream.ErrTimeout), errors.Is(err, upstream.ErrSilent)
+	timeout, dead := errors.Is(err, upstream.ErrTimeout), errors.Is(err, upstream.ErrSilent) || errors.Is(err, upstream.ErrFailing)
 	// A task that closes an idle connection just as it is used is not at fault.
-	arrived, stale := c.sent && !errors.Is(err, upstream.ErrNotSent), c.stale && !timeout && !silent
-	if arrived && !stale {
+	arrived, stale := c.sent && !errors.Is(err, upstream.ErrNotSent), c.stale && !timeout && !dead
+	// Nor is one that may not speak HTTP/2, which any client can have it sent by calling its request gRPC.
+	foreign := c.grpc && !c.try.WantsHTTP2() && c.status == 0
+	if arrived && !stale && !foreign {
 		c.try.Judge(false)
 	}
 	switch {
@@ -120,7 +125,7 @@ func (x *exchange) afterFailure(tries *attempts, c *call, err error) (next *upst
 	case !tries.again(r, c.try, err):
 		return nil, false
 	// The budget is there to spare tasks that are struggling. It does not hold back the requests of one that is dead.
-	case arrived && !silent && !r.budget.spend() && (timeout || !c.try.Dead(x.r.Context())):
+	case arrived && !dead && !r.budget.spend() && (timeout || !c.try.Dead(x.r.Context())):
 		return nil, false
 	}
 	clear(x.w.Header())

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -14,6 +15,10 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/routing"
 	"github.com/skerry-edge/skerry/services/gateway/proxy/accesslog"
 )
+
+// halfClosedFor is how long the last request of a connection goes on after the client has closed its side. A script may do that and
+// still read, and until something is written to it, it looks like a client that has gone.
+const halfClosedFor = 10 * time.Second
 
 // exchange is one HTTP request, over all of its tries.
 type exchange struct {
@@ -45,6 +50,11 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		p.config.Own.ServeHTTP(w, r)
 		return
 	}
+	if r.Close && r.ProtoMajor == 1 {
+		ctx, release := outlast(r.Context(), halfClosedFor)
+		defer release()
+		r = r.WithContext(ctx)
+	}
 	client, _ := netip.ParseAddrPort(r.RemoteAddr)
 	x := &exchange{proxy: p, w: w, r: r, unread: r.ContentLength != 0, grpc: isGRPC(r), entry: accesslog.Entry{
 		Start: time.Now(), Client: client.Addr().Unmap(), Protocol: r.Proto, Method: r.Method, Host: name, Path: cleanPath(r),
@@ -53,6 +63,22 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	p.record(x.to.route, &x.entry)
 	if x.broken {
 		panic(http.ErrAbortHandler)
+	}
+}
+
+// outlast returns a context that ends some time after ctx, or when it is released.
+func outlast(ctx context.Context, by time.Duration) (later context.Context, release func()) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(by):
+			cancel()
+		case <-later.Done():
+		}
+	})
+	return later, func() {
+		stop()
+		cancel()
 	}
 }
 
@@ -92,9 +118,10 @@ func (x *exchange) serve() {
 			return
 		}
 	}
-	switch x.to = x.match(v, host); {
+	var why refusal
+	switch x.to, why = x.match(v, host); {
 	case x.to.rule == nil:
-		x.refuse(noRoute, nil)
+		x.refuse(why, nil)
 	case r.TLS == nil && x.to.route.HTTPSRedirect && x.proxy.config.HTTPSPort != 0 && host.Certificate(v.config) != "" &&
 		!strings.HasPrefix(x.entry.Path, routing.ChallengePath):
 		x.redirect()
@@ -106,13 +133,19 @@ func (x *exchange) serve() {
 	}
 }
 
-func (x *exchange) match(v *view, host *routing.Host) target {
-	if host != nil {
-		if entry := host.Match(x.r.Method, x.entry.Path, x.r.Header); entry != nil {
-			return target{v, v.routes[entry.Route.ID], entry.Rule}
-		}
+// match returns a target, or one without a rule and why.
+func (x *exchange) match(v *view, host *routing.Host) (target, refusal) {
+	if host == nil {
+		return target{}, noRoute
 	}
-	return target{}
+	switch entry := host.Match(x.r.Method, x.entry.Path, x.r.Header); entry {
+	case nil:
+		return target{}, noRoute
+	case routing.TooCostly:
+		return target{}, tooLong
+	default:
+		return target{v, v.routes[entry.Route.ID], entry.Rule}, 0
+	}
 }
 
 // answerChallenge leaves a token that it does not know to the Route, as an app may get certificates of its own.

@@ -137,7 +137,7 @@ func (p *Proxy) connect(ctx context.Context, at port, to *target, entry *accessl
 			return try, conn
 		}
 		err = try.Explain(err)
-		if try.End(false); !errors.Is(err, upstream.ErrUnreachable) || !tries.again(to.route, try, err) {
+		if try.End(false); !upstream.Unconnected(err) || !tries.again(to.route, try, err) {
 			break
 		}
 		try, _ = p.next(ctx, &tries.search, to, at.target)

@@ -33,7 +33,7 @@ type Config struct {
 	// HTTPSPort is where redirects lead. It is 0 if there is no listener for HTTPS.
 	HTTPSPort int
 	// Relay connects through the centre and the node's own connection there. What it returns outlives ctx, and has CloseWrite.
-	// For a UDP Route each Write and Read is one datagram.
+	// For a UDP Route each Write and Read is one datagram. An error that is relay.ErrFull is not held against the task.
 	Relay func(ctx context.Context, pool *routing.Pool, e routing.Endpoint) (net.Conn, error)
 	// Own gets the requests for OwnHost, which are not logged or counted.
 	Own       http.Handler

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/services/gateway/proxy/upstream"
 )
 
@@ -16,8 +17,10 @@ const (
 	badRequest refusal = iota
 	noRoute
 	misdirected
+	tooLong
 	rateLimited
 	overloaded
+	relayFull
 	noTask
 	unreachable
 	brokenAnswer
@@ -47,8 +50,10 @@ var refusals = [refusalCount]struct {
 	badRequest:   {"bad_request", http.StatusBadRequest, grpcInternal, "the request is malformed or incomplete, or asks for a tunnel"},
 	noRoute:      {"no_route", http.StatusNotFound, grpcUnimplemented, "no route matches this host and path"},
 	misdirected:  {"misdirected", http.StatusMisdirectedRequest, grpcUnavailable, "this connection was made for another host; make a new one"},
+	tooLong:      {"too_long", http.StatusRequestHeaderFieldsTooLarge, grpcResourceExhausted, "the path or headers are too long to match against the rules of this host"},
 	rateLimited:  {"rate_limit", http.StatusTooManyRequests, grpcResourceExhausted, "too many requests; try again later"},
 	overloaded:   {"circuit_breaker", http.StatusServiceUnavailable, grpcUnavailable, "the app has too many requests under way; try again later"},
+	relayFull:    {"relay_full", http.StatusServiceUnavailable, grpcUnavailable, "the way to the app has too many connections; try again later"},
 	noTask:       {"no_task", http.StatusServiceUnavailable, grpcUnavailable, "the app has no ready task"},
 	unreachable:  {"unreachable", http.StatusBadGateway, grpcUnavailable, "the app cannot be reached"},
 	brokenAnswer: {"broken", http.StatusBadGateway, grpcUnavailable, "the app's answer broke off, or was not HTTP"},
@@ -65,11 +70,13 @@ func refusalFor(err error) refusal {
 		return noTask
 	case errors.Is(err, upstream.ErrOverloaded):
 		return overloaded
+	case errors.Is(err, relay.ErrFull):
+		return relayFull
 	case errors.Is(err, upstream.ErrStopped):
 		return stopping
 	case errors.Is(err, upstream.ErrTimeout), errors.Is(err, upstream.ErrIdle):
 		return timedOut
-	case errors.Is(err, upstream.ErrUnreachable), errors.Is(err, upstream.ErrSilent):
+	case errors.Is(err, upstream.ErrUnreachable), errors.Is(err, upstream.ErrSilent), errors.Is(err, upstream.ErrFailing):
 		return unreachable
 	}
 	return brokenAnswer

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	centre "github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/services/gateway/proxy"
 )
@@ -24,6 +25,8 @@ type relay struct {
 	away  atomic.Bool
 	cut   atomic.Value
 	dials atomic.Int64
+	// While full is set it has no room.
+	full atomic.Bool
 }
 
 type relayedConn struct {
@@ -45,6 +48,9 @@ func (r *relay) dial(ctx context.Context, _ *routing.Pool, e routing.Endpoint) (
 	lost := func() bool { return r.cut.Load() == e.Site }
 	if r.away.Load() {
 		return nil, errors.New("the centre is away")
+	}
+	if r.full.Load() {
+		return nil, fmt.Errorf("relay: %w", centre.ErrFull)
 	}
 	if lost() {
 		<-ctx.Done()

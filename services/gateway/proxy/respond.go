@@ -132,7 +132,7 @@ func (c *call) write(p []byte, flush bool) (err error) {
 // finish ends a response whose body ended with err.
 func (c *call) finish(err error) {
 	if errors.Is(err, io.EOF) {
-		c.try.Judge(c.status < http.StatusInternalServerError)
+		c.judgeStatus()
 		c.writeTrailer()
 		c.end(true)
 		c.limitWrites()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
 	"github.com/skerry-edge/skerry/schemas"
@@ -34,6 +35,8 @@ type route struct {
 	limiter  *limiter
 	budget   *budget
 	counters *counters
+	// reading counts the requests whose small body is still to come, which no circuit breaker knows of yet.
+	reading *atomic.Int64
 }
 
 type challenge struct{ host, token string }
@@ -79,7 +82,7 @@ func (v *view) setRoutes(old map[string]*route) {
 // after returns the state of a Route's next version. r is nil for its first.
 func (r *route) after(spec *routing.Route) *route {
 	if r == nil {
-		return &route{Route: spec, limiter: newLimiter(spec.Policy.RateLimit), budget: newBudget(), counters: &counters{}}
+		return &route{Route: spec, limiter: newLimiter(spec.Policy.RateLimit), budget: newBudget(), counters: &counters{}, reading: new(atomic.Int64)}
 	}
 	next := *r
 	if next.Route = spec; spec.Policy.RateLimit != r.Policy.RateLimit {

@@ -61,11 +61,20 @@ func TestADoubtfulResponseIsAnError(t *testing.T) {
 	for _, response := range []string{
 		"SSH-2.0\r\n\r\n", "\r\n", "HTTP/1.1 20 OK\r\n\r\n", "HTTP/1.1 +20 OK\r\n\r\n", ok + "Content-Length: +2\r\n\r\nhi", ok + "Content-Length: 2, 2\r\n\r\nhi",
 		ok + "Content-Length: 2\r\nContent-Length: 1\r\n\r\nhi", ok + "Content-Length : 2\r\n\r\nhi", ok + "Transfer-Encoding: gzip, chunked\r\n\r\n",
-		ok + "A: 1\r\n folded: 2\r\n\r\n", ok + "A: 1\rB: 2\r\n\r\n", ok + strings.Repeat("A: 1\r\n", 20_000) + "\r\n",
+		ok + " A: 1\r\n\r\n", ok + "Content-Length:\r\n 2\r\n\r\nhi", ok + "transfer-encoding\t: chunked\r\n\r\n", ok + "Transfer-Encoding:\r\n chunked\r\n\r\n",
+		ok + "A: 1\r\n 2\r3\r\n\r\n", ok + "A: 1\rB: 2\r\n\r\n", ok + strings.Repeat("A: 1\r\n", 20_000) + "\r\n",
 	} {
 		_, _, err := read("GET", response)
 		require.ErrorIs(t, err, ErrMalformed, "%.100q", response)
 	}
+}
+
+func TestASpaceBeforeAColonAndAFoldAreMended(t *testing.T) {
+	c, header := NewConn(text{Reader: strings.NewReader(ok + "X : a\r\nY: b\r\n\tc\r\n Content-Length: 1\r\nZ:\r\n d\r\n\r\n")}), http.Header{}
+	_, length, err := c.ReadHead(header)
+	require.NoError(t, err)
+	require.Equal(t, http.Header{"X": {"a"}, "Y": {"b c Content-Length: 1"}, "Z": {"d"}}, header)
+	require.EqualValues(t, -1, length)
 }
 
 func TestNoPartOfAResponseIsTakenForTheWhole(t *testing.T) {

@@ -96,9 +96,19 @@ func (c *Conn) readBlock() (block string, lines int, err error) {
 
 func parseFields(block string, lines int, header http.Header) error {
 	values := make([]string, 0, lines)
-	for line := range strings.Lines(block) {
+	for block != "" {
+		var line string
+		line, block, _ = strings.Cut(block, "\n")
 		name, value, found := strings.Cut(line, ":")
 		value = textproto.TrimString(value)
+		// RFC 9112 has a proxy mend these two forms. Where the body ends must not depend on that.
+		if bare := strings.TrimRight(name, " \t"); len(bare) < len(name) || folded(block) {
+			if strings.EqualFold(bare, "Content-Length") || strings.EqualFold(bare, "Transfer-Encoding") {
+				return fmt.Errorf("%w: the %s is folded, or has a space before its colon", ErrMalformed, bare)
+			}
+			name = bare
+			value, block = unfold(value, block)
+		}
 		if !found || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
 			return fmt.Errorf("%w: %.40q is not a header", ErrMalformed, name)
 		}
@@ -111,6 +121,18 @@ func parseFields(block string, lines int, header http.Header) error {
 		header[name] = values[len(values)-1 : len(values) : len(values)]
 	}
 	return nil
+}
+
+func folded(rest string) bool { return rest != "" && (rest[0] == ' ' || rest[0] == '\t') }
+
+// unfold adds the lines that continue a value, and returns what follows them.
+func unfold(value, rest string) (whole, after string) {
+	parts := []string{value}
+	for folded(rest) {
+		value, rest, _ = strings.Cut(rest, "\n")
+		parts = append(parts, textproto.TrimString(value))
+	}
+	return textproto.TrimString(strings.Join(parts, " ")), rest
 }
 
 func unexpected(err error) error {

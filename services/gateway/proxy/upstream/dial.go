@@ -7,6 +7,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/skerry-edge/skerry/internal/relay"
 )
 
 const (
@@ -28,6 +30,11 @@ var (
 
 // Unanswered reports whether err says that a task's machine, and so maybe its whole site, does not answer.
 func Unanswered(err error) bool { return errors.Is(err, errUnanswered) || errors.Is(err, ErrSilent) }
+
+// Unconnected reports whether err says that a try got no connection, be it for the task or for a full relay.
+func Unconnected(err error) bool {
+	return errors.Is(err, ErrUnreachable) || errors.Is(err, relay.ErrFull)
+}
 
 // way is how an endpoint is reached.
 type way int
@@ -140,7 +147,7 @@ func (e *endpoint) race(timeout time.Duration, first way) (*link, error) {
 	start()
 	second := time.NewTimer(min(headStart, timeout/4))
 	defer second.Stop()
-	var failure error
+	var failure, full error
 	for failed := 0; failed < len(ways); {
 		select {
 		case <-second.C:
@@ -148,11 +155,17 @@ func (e *endpoint) race(timeout time.Duration, first way) (*link, error) {
 			if d.err == nil {
 				return d.link, nil
 			}
-			if failed++; failure == nil || Unanswered(d.err) {
+			if failed++; errors.Is(d.err, relay.ErrFull) {
+				full = d.err
+			} else if failure == nil || Unanswered(d.err) {
 				failure = d.err
 			}
 		}
 		start()
+	}
+	// Without the relay's word, the direct way speaks for the task only where no NAT is in it.
+	if full != nil && (failure == nil || !e.home && e.memory.worked.get() == 0) {
+		return nil, full
 	}
 	return nil, failure
 }
@@ -166,8 +179,8 @@ func (e *endpoint) dial(w way, deadline time.Time) (*link, error) {
 	var err error
 	if w == direct {
 		conn, err = (&net.Dialer{KeepAliveConfig: relaxed}).DialContext(ctx, "tcp", e.address.String())
-	} else {
-		conn, err = e.relay(ctx)
+	} else if conn, err = e.relay(ctx); errors.Is(err, relay.ErrFull) {
+		return nil, err
 	}
 	now, state := clock(), &e.ways[w]
 	if err == nil {
@@ -201,10 +214,4 @@ func (e *endpoint) dial(w way, deadline time.Time) (*link, error) {
 		return nil, fmt.Errorf("%w: %w", errUnanswered, err)
 	}
 	return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-}
-
-func (e *endpoint) relay(ctx context.Context) (net.Conn, error) {
-	spec := e.spec
-	spec.Doubtful = e.doubtful.Load()
-	return e.pool.set.config.Relay(ctx, e.pool.terms.Load().pool, spec)
 }

@@ -3,9 +3,11 @@ package upstream
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/relay"
 )
 
 // health is the reasons for which an endpoint may be out of traffic. Tenants read them, so they name no address.
@@ -72,9 +74,9 @@ func unreachableFor(err error) string {
 	return "it cannot be connected to"
 }
 
-// reached takes the outcome of connecting.
+// reached takes the outcome of connecting. A full relay says nothing of the task.
 func (e *endpoint) reached(err error) {
-	if e.unreachable.Load() == (err != nil) {
+	if e.unreachable.Load() == (err != nil) || errors.Is(err, relay.ErrFull) {
 		return
 	}
 	e.change(func(h *health) {
@@ -116,19 +118,32 @@ func (t *Try) Judge(good bool) {
 		return
 	}
 	e.change(func(h *health) {
-		ejected, serving := 1, 0
-		for _, other := range e.pool.members {
+		ejected, peers := 1, e.peers()
+		for _, other := range peers {
 			if other.health.ejectedUntil != 0 {
 				ejected++
 			}
-			if other.role != unused {
-				serving++
-			}
 		}
-		if h.ejectedUntil == 0 && 100*ejected <= policy.MaxEjectedPercent*serving {
+		if h.ejectedUntil == 0 && 100*ejected <= policy.MaxEjectedPercent*len(peers) {
 			h.ejectedUntil = clock() + policy.EjectFor
 		}
 	})
+}
+
+// peers has the pool's primary endpoints if it is one of them, and else the standby ones. It needs the Set's lock.
+func (e *endpoint) peers() []*endpoint {
+	var primary, standby []*endpoint
+	for _, t := range e.pool.tiers {
+		if t.standby {
+			standby = append(standby, t.members...)
+		} else {
+			primary = append(primary, t.members...)
+		}
+	}
+	if slices.Contains(primary, e) {
+		return primary
+	}
+	return standby
 }
 
 // checked takes what a health check found wrong, if anything.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/services/gateway/proxy/http1"
 )
 
@@ -20,6 +21,8 @@ const (
 	// With many of a kind the interval grows, so that each has at least this much of it.
 	oftenApart  = 2 * time.Millisecond
 	seldomApart = 5 * time.Millisecond
+	// mostChecks is how many a second a tenant's pools in use get. Beyond it all their intervals grow alike.
+	mostChecks = 500
 	// leastProbeTime is how long a probe waits at least, whatever the Route's connect timeout.
 	leastProbeTime = 2 * time.Second
 	// inUseFor is how long after its last try a pool counts as having traffic.
@@ -37,8 +40,13 @@ type probes struct {
 	urgent            bool
 }
 
-// crowd counts the endpoints that are probed often, and those that are probed or checked though nothing seems amiss or in use.
-type crowd struct{ often, seldom int }
+// crowd is what one tenant's endpoints ask for.
+type crowd struct {
+	// often counts those that are probed so, and seldom those that are probed or checked though nothing seems amiss or in use.
+	often, seldom int
+	// checks is how many a second the pools in use would have at their own intervals.
+	checks float64
+}
 
 func (p *probes) due(last, interval, now time.Duration) bool {
 	if last == 0 {
@@ -47,12 +55,13 @@ func (p *probes) due(last, interval, now time.Duration) bool {
 	return now-last >= interval-sweepEvery/2
 }
 
-// schedule starts the probe and the check that are due. It needs the Set's lock.
-func (e *endpoint) schedule(now time.Duration, count *crowd) {
+// schedule starts the probe and the check that are due, at the pace that the last sweep's crowd allows, and adds to this one's count.
+// It needs the Set's lock.
+func (e *endpoint) schedule(now time.Duration, crowd crowd, count *crowd) {
 	if e.role == unused {
 		return
 	}
-	p, crowd, check := &e.probes, e.pool.set.crowd, &e.policy().Check
+	p, check := &e.probes, &e.policy().Check
 	last, interval := max(p.probed, e.ways[direct].heard.get(), e.ways[relayed].heard.get()), time.Duration(0)
 	switch {
 	case e.unreachable.Load():
@@ -76,13 +85,16 @@ func (e *endpoint) schedule(now time.Duration, count *crowd) {
 	if interval = check.Interval; now-e.pool.used.get() > inUseFor {
 		count.seldom++
 		interval = max(interval, time.Duration(crowd.seldom)*seldomApart)
+	} else {
+		count.checks += 1 / interval.Seconds()
+		interval = time.Duration(float64(interval) * max(1, crowd.checks/mostChecks))
 	}
 	if !p.checking && p.due(p.checked, interval, now) {
 		p.checking, p.checked = true, now
 		go func() {
-			fault := e.check(check)
+			fault, made := e.check(check)
 			e.change(func(h *health) {
-				if p.checking = false; e.policy().Check.Interval != 0 {
+				if p.checking = false; made && e.policy().Check.Interval != 0 {
 					h.checked(check, fault)
 				}
 			})
@@ -113,18 +125,22 @@ func (e *endpoint) probe(first way) {
 	}
 }
 
-// check returns what is wrong, or "".
-func (e *endpoint) check(check *routing.Check) string {
+// check returns what is wrong, or "". It is not made if the relay has no room for it.
+func (e *endpoint) check(check *routing.Check) (fault string, made bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), check.Timeout)
 	defer cancel()
 	l, err := e.race(check.Timeout, e.firstWay())
 	if err != nil {
-		return unreachableFor(err)
+		return unreachableFor(err), !errors.Is(err, relay.ErrFull)
 	}
 	defer func() { _ = l.Close() }()
 	if check.Path == "" {
-		return ""
+		return "", true
 	}
+	return e.checkPath(ctx, l, check), true
+}
+
+func (e *endpoint) checkPath(ctx context.Context, l *link, check *routing.Check) (fault string) {
 	defer context.AfterFunc(ctx, func() { _ = l.Close() })()
 	switch status, err := e.get(ctx, l, check.Path); {
 	case err != nil && ctx.Err() != nil:

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/relay"
 )
 
 // Why a Search has no Try.
@@ -33,10 +34,10 @@ func (s *Search) Failed(t *Try, err error) {
 	if Unanswered(err) || errors.Is(err, ErrTimeout) {
 		s.shunned = append(s.shunned, t.endpoint.spec.Site)
 	}
-	if errors.Is(err, ErrUnreachable) {
+	if Unconnected(err) {
 		s.unreached = append(s.unreached, t.endpoint)
 	}
-	s.crossing = s.crossing || err != nil && !errors.Is(err, ErrTimeout)
+	s.crossing = s.crossing || err != nil && !errors.Is(err, ErrTimeout) && !errors.Is(err, relay.ErrFull)
 }
 
 // Next begins a Try at one of the targets, which the caller must End. It is aborted soon after ctx ends.

@@ -31,6 +31,8 @@ type Pools map[string]*Pool
 type Set struct {
 	config Config
 	closed atomic.Bool
+	// warned is when the log was last told that the relay is full.
+	warned moment
 
 	mu      sync.Mutex
 	served  *routing.Config
@@ -40,8 +42,8 @@ type Set struct {
 	nodes   map[nodeID]*node
 	// tasks counts the endpoints that each has in the pools.
 	tasks map[string]int
-	// crowd is what the last sweep counted.
-	crowd crowd
+	// crowds is what the last sweep counted, by tenant.
+	crowds map[string]crowd
 }
 
 // NewSet returns one without pools.

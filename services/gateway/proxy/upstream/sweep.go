@@ -39,23 +39,26 @@ func (s *Set) Run(ctx context.Context) {
 func (s *Set) sweep(tidy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, count := clock(), crowd{}
+	now, crowds := clock(), make(map[string]crowd, len(s.crowds))
 	for _, p := range s.pools {
+		tenant := p.terms.Load().route.Tenant
+		last, count := s.crowds[tenant], crowds[tenant]
 		changed := !p.again.IsZero() && !time.Now().Before(p.again)
 		for _, e := range p.members {
 			changed = e.readmit(now) || changed
 			e.inspect(now)
-			e.schedule(now, &count)
+			e.schedule(now, last, &count)
 			if tidy && e.pooled.Load() {
 				go e.closeUnused(func(*link) bool { return false })
 			}
 		}
+		crowds[tenant] = count
 		if changed {
 			p.choose()
 			s.config.Changed()
 		}
 	}
-	s.crowd = count
+	s.crowds = crowds
 	for e := range s.leaving {
 		if e.inspect(now); e.active.Load() == 0 {
 			delete(s.leaving, e)
@@ -103,6 +106,8 @@ func (t *Try) verdict(now time.Duration) error {
 		return ErrTimeout
 	case t.link.Load() == nil:
 		return nil
+	case phase == waiting && e.health.failing != "" && t.repeatable.Load() && e.pool.Healthy() > 0:
+		return ErrFailing
 	case phase != waiting && idle != 0 && quiet >= idle:
 		return ErrIdle
 	case e.datagrams():

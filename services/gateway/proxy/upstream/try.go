@@ -15,6 +15,7 @@ var (
 	ErrTimeout = errors.New("the task did not answer in time")
 	ErrIdle    = errors.New("nothing was sent for too long")
 	ErrSilent  = errors.New("the task's machine has gone silent")
+	ErrFailing = errors.New("the task fails its health check")
 	ErrStopped = errors.New("the gateway is stopping")
 )
 
@@ -49,6 +50,8 @@ type Try struct {
 	moved, due moment
 	link       atomic.Pointer[link]
 	aborted    atomic.Bool
+	// repeatable is set if another try would follow an Abort while it waits.
+	repeatable atomic.Bool
 
 	// These are under the endpoint's lock. inspected is when the sweep last asked the kernel about its link.
 	next, previous *Try
@@ -104,7 +107,9 @@ func (t *Try) Heard() {
 }
 
 // Await notes that the request is complete, and gives the task so long to answer. 0 is no limit.
-func (t *Try) Await(limit time.Duration) {
+// If it is repeatable, it is given up when the task fails its health check and another is healthy.
+func (t *Try) Await(limit time.Duration, repeatable bool) {
+	t.repeatable.Store(repeatable)
 	if !t.phase.CompareAndSwap(sending, waiting) || limit == 0 {
 		return
 	}
@@ -132,11 +137,11 @@ func (t *Try) Stream(client Client) {
 	}
 }
 
-// Abort makes all that it is doing fail, unless it has ended. ErrTimeout does so only while it waits.
+// Abort makes all that it is doing fail, unless it has ended. ErrTimeout and ErrFailing do so only while it waits.
 func (t *Try) Abort(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ended || t.cause != nil || errors.Is(cause, ErrTimeout) && t.phase.Load() != waiting {
+	if t.ended || t.cause != nil || (errors.Is(cause, ErrTimeout) || errors.Is(cause, ErrFailing)) && t.phase.Load() != waiting {
 		return
 	}
 	t.cause = cause

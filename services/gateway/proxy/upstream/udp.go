@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -31,8 +32,8 @@ func (t *Try) DialUDP() (net.Conn, error) {
 		var conn net.Conn
 		if w == direct {
 			conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(e.address))
-		} else {
-			conn, err = e.relay(ctx)
+		} else if conn, err = e.relay(ctx); errors.Is(err, relay.ErrFull) {
+			return nil, err
 		}
 		if err == nil {
 			t.attach(&link{Conn: conn, way: w, born: clock()})
