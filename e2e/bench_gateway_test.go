@@ -25,7 +25,7 @@ import (
 
 const (
 	benchRoutes, tasksPerRoute = 1000, 10
-	wrkRounds, changeRounds    = 5, 25
+	wrkRounds, changeRounds    = 15, 25
 	backendAddress             = "127.0.0.1:18000"
 )
 
@@ -144,7 +144,7 @@ func (b *bench) requests(peers ...proxyPeer) {
 			i := (round + turn) % len(peers)
 			awaitServed(b, peers[i].address, "web.test", "hello")
 			before, _ := peers[i].cost(b)
-			output := testhost.Run(b, exec.Command("wrk", "-t1", "-c64", "-d8s", "--latency", "-H", "Host: web.test", "http://"+peers[i].address+"/"))
+			output := testhost.Run(b, exec.Command("wrk", "-t1", "-c64", "-d3s", "--latency", "-H", "Host: web.test", "http://"+peers[i].address+"/"))
 			after, _ := peers[i].cost(b)
 			found := wrkFigures.FindStringSubmatch(output)
 			if found == nil || strings.Contains(output, "Non-2xx") || strings.Contains(output, "Socket errors") {
@@ -160,9 +160,14 @@ func (b *bench) requests(peers ...proxyPeer) {
 	b.row("", "requests a second (least to most)", "p99", "CPU a request", "resident", "Skerry's rate is", "target")
 	for i, peer := range peers {
 		_, resident := peer.cost(b)
+		// The machine's speed drifts, so a share is taken within each round.
+		shares := slices.Clone(all[0].rates)
+		for round := range shares {
+			shares[round] /= all[i].rates[round]
+		}
 		b.row(peer.name, fmt.Sprintf("%.0f (%.0f to %.0f)", middle(all[i].rates), slices.Min(all[i].rates), slices.Max(all[i].rates)),
 			fmt.Sprintf("%.1f ms", 1e3*middle(all[i].slow)), fmt.Sprintf("%.0f µs", 1e6*middle(all[i].cpu)), fmt.Sprintf("%d MiB", resident>>20),
-			fmt.Sprintf("%.2f times", middle(all[0].rates)/middle(all[i].rates)), []string{"", "0.5", "over 1"}[i])
+			fmt.Sprintf("%.2f (%.2f to %.2f)", middle(shares), slices.Min(shares), slices.Max(shares)), []string{"", "0.5", "over 1"}[i])
 	}
 }
 

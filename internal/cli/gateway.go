@@ -154,6 +154,7 @@ func (o *gatewayOptions) run(ctx context.Context) error {
 		return fmt.Errorf("--health-listen: %w", err)
 	}
 	defer stop()
+	go gateway.CollectSeldom(ctx)
 	info := g.Info()
 	o.config.Log.Info("listening", "gateway", info.ID(), "address", addressesOf(info), "ports", portsOf(info))
 	if err := g.Run(ctx); ctx.Err() == nil {
