@@ -58,11 +58,12 @@ func openRelay(ctx context.Context, mux *yamux.Session, dial link.Dial) (*relay.
 	if err = relay.Send(stream, dial); err == nil {
 		verdict, err = relay.Receive[relay.Verdict](stream, relay.MaxRequestBytes)
 	}
-	if !stop() {
+	switch {
+	case !stop():
 		err = ctx.Err()
-	} else if err == nil && verdict.Full {
+	case err == nil && verdict.Full:
 		err = relay.ErrFull
-	} else if err == nil && verdict.Error != "" {
+	case err == nil && verdict.Error != "":
 		err = errors.New(verdict.Error)
 	}
 	if err != nil {
