@@ -33,10 +33,11 @@ image: ## Make the image skerry:local for docker-compose.yml, without a registry
 	GOOS=linux GOARCH=$$(docker version --format '{{.Server.Arch}}') go build -o bin/image/usr/local/bin/ ./cmd/...
 	tar -C bin/image -c usr | docker import - skerry:local
 
-fuzz: ## Fuzz the readers of manifests, reports and tokens, for a minute each
+fuzz: ## Fuzz the readers of manifests, reports, tokens and requests, for a minute each
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/manifest
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/core/report
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/identity
+	go test -run '^$$' -fuzz . -fuzztime 1m ./services/gateway/proxy/front
 
 simulate: ## Run 10,000 seeded storms over the core (12 minutes)
 	go test -count=1 -timeout 30m -run Storm ./internal/core/simulation -seeds 10000

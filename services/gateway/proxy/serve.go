@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/skerry-edge/skerry/services/gateway/proxy/front"
 )
 
 const (
@@ -39,11 +41,12 @@ func (p *Proxy) Serve(ctx context.Context, plain, secure net.Listener) error {
 		}
 	}()
 
-	var servers []*http.Server
+	var servers []stoppable
 	failed := make(chan error, 2)
 	if plain != nil {
-		server := p.newServer()
-		server.Protocols.SetUnencryptedHTTP2(true)
+		behind := p.newServer()
+		behind.Protocols.SetUnencryptedHTTP2(true)
+		server := front.New(behind)
 		servers = append(servers, server)
 		running.Go(func() { failed <- server.Serve(plain) })
 	}
@@ -105,7 +108,12 @@ func (p *Proxy) keepListening(ctx context.Context, failed <-chan error) error {
 	}
 }
 
-func (p *Proxy) drain(servers []*http.Server) {
+type stoppable interface {
+	Shutdown(context.Context) error
+	Close() error
+}
+
+func (p *Proxy) drain(servers []stoppable) {
 	ctx, cancel := context.WithTimeout(context.Background(), grace)
 	defer cancel()
 	var stopping sync.WaitGroup
