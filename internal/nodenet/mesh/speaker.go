@@ -3,7 +3,6 @@ package mesh
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"time"
 
@@ -44,7 +43,7 @@ type session struct {
 
 func (m *Mesh) newSpeaker(listens bool) (*speaker, error) {
 	s := &speaker{announced: map[netip.Prefix]bool{}}
-	s.bgp = server.NewBgpServer(server.LoggerOption(slog.New(&bgpLog{next: m.config.Log.Handler(), failed: m.failedBy(s)}), nil))
+	s.bgp = server.NewBgpServer(server.LoggerOption(BGPLogger(m.config.Log, failureIn, m.failedBy(s)), nil))
 	go s.bgp.Serve()
 
 	// Of the nodes at one address, each needs an identifier of its own, and only one has the usual port.

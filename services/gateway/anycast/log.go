@@ -1,9 +1,7 @@
 package anycast
 
 import (
-	"context"
 	"log/slog"
-	"net/netip"
 	"strings"
 
 	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
@@ -18,25 +16,7 @@ const (
 	silent    = "it does not answer; check the way to it, and that it has the same password"
 )
 
-// bgpLog passes on what GoBGP logs at the debug level, and picks out why a session failed, which GoBGP tells in no other way.
-type bgpLog struct {
-	next   slog.Handler
-	router netip.Addr
-	failed func(router netip.Addr, why string)
-}
-
-func (h *bgpLog) Enabled(context.Context, slog.Level) bool { return true }
-
-func (h *bgpLog) Handle(ctx context.Context, record slog.Record) error {
-	if why := failureIn(record); why != "" {
-		h.failed(h.router, why)
-	}
-	if record.Level = slog.LevelDebug; !h.next.Enabled(ctx, record.Level) {
-		return nil
-	}
-	return h.next.Handle(ctx, record)
-}
-
+// failureIn says why a session failed, if that is what GoBGP has logged.
 func failureIn(record slog.Record) string {
 	var cause string
 	var code, subcode uint8
@@ -68,18 +48,4 @@ func failureIn(record slog.Record) string {
 		return "one side has sent too many prefixes; have it export none to this machine, and accept the anycast addresses"
 	}
 	return ""
-}
-
-func (h *bgpLog) WithAttrs(attrs []slog.Attr) slog.Handler {
-	with := &bgpLog{h.next.WithAttrs(attrs), h.router, h.failed}
-	for _, a := range attrs {
-		if a.Key == "Key" {
-			with.router, _ = netip.ParseAddr(a.Value.String()) // any other key names no router
-		}
-	}
-	return with
-}
-
-func (h *bgpLog) WithGroup(name string) slog.Handler {
-	return &bgpLog{h.next.WithGroup(name), h.router, h.failed}
 }

@@ -3,7 +3,6 @@ package anycast
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -29,7 +28,7 @@ const (
 type speaker struct{ bgp *server.BgpServer }
 
 func (a *Announcer) newSpeaker() (*speaker, error) {
-	s := &speaker{server.NewBgpServer(server.LoggerOption(slog.New(&bgpLog{next: a.config.Log.Handler(), failed: a.noteFailure}), nil))}
+	s := &speaker{server.NewBgpServer(server.LoggerOption(mesh.BGPLogger(a.config.Log, failureIn, a.noteFailure), nil))}
 	go s.bgp.Serve()
 	err := s.start(a.config)
 	if err != nil {
