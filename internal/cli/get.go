@@ -35,17 +35,23 @@ func (c *cli) tenantColumn(cells ...string) []string {
 	return cells[1:]
 }
 
+// allOrNamed fetches the tenant's objects, or the one that args names.
+func allOrNamed[T any](ctx context.Context, c *cli, args []string,
+	all func(ctx context.Context, tenant string) ([]T, error), named func(ctx context.Context, tenant, name string) (T, error),
+) ([]T, error) {
+	if len(args) == 0 {
+		return all(ctx, c.tenant())
+	}
+	tenant, name := c.appNamed(args[0])
+	one, err := named(ctx, tenant, name)
+	return []T{one}, err
+}
+
 func (c *cli) getApps() *cobra.Command {
 	return c.listing(c.brief(&cobra.Command{
 		Use: "apps [APP]", Aliases: []string{"app"}, Short: "List apps", Args: arguments(0, 1),
-	}, func(ctx context.Context, centre *client.Client, args []string) (err error) {
-		apps := make([]schemas.App, 1)
-		if len(args) == 0 {
-			apps, err = centre.Apps(ctx, c.tenant())
-		} else {
-			tenant, name := c.appNamed(args[0])
-			apps[0], err = centre.App(ctx, tenant, name)
-		}
+	}, func(ctx context.Context, centre *client.Client, args []string) error {
+		apps, err := allOrNamed(ctx, c, args, centre.Apps, centre.App)
 		if err != nil {
 			return err
 		}

@@ -51,14 +51,8 @@ func zoneCells(spec *schemas.DNSZoneSpec) []string {
 func (c *cli) getRoutes() *cobra.Command {
 	return c.listing(c.brief(&cobra.Command{
 		Use: "routes [NAME]", Aliases: []string{"route", "ingress", "ingresses"}, Short: "List Routes", Args: arguments(0, 1),
-	}, func(ctx context.Context, centre *client.Client, args []string) (err error) {
-		routes := make([]schemas.Route, 1)
-		if len(args) == 0 {
-			routes, err = centre.Routes(ctx, c.tenant())
-		} else {
-			tenant, name := c.appNamed(args[0])
-			routes[0], err = centre.Route(ctx, tenant, name)
-		}
+	}, func(ctx context.Context, centre *client.Client, args []string) error {
+		routes, err := allOrNamed(ctx, c, args, centre.Routes, centre.Route)
 		if err != nil {
 			return err
 		}
