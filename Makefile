@@ -16,7 +16,7 @@ demo: ## Start a fleet, deploy an app, fail a node and watch its tasks move
 
 test: ## Install what the tests need, and run them all
 	@scripts/test-needs
-	PATH="$$PATH:/usr/sbin:/sbin" go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	PATH="$$PATH:/usr/sbin:/sbin" scripts/with-kubernetes go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 test-quick: ## Run the tests of the core, which need nothing installed
 	go test ./internal/core/... ./internal/manifest ./internal/eventlog ./internal/door

@@ -22,6 +22,8 @@ type TokenRequest struct {
 	// Site and Uses limit a join token to one site, and to so many joins.
 	Site string `json:"site,omitempty"`
 	Uses int    `json:"uses,omitempty"`
+	// Cluster is the one whose agents it admits. It is made if there is none of that name.
+	Cluster string `json:"cluster,omitempty"`
 	// ExpiresInSeconds is 0 for a token that lasts until it is revoked.
 	ExpiresInSeconds int64 `json:"expiresInSeconds,omitempty"`
 }
@@ -33,6 +35,7 @@ type Token struct {
 	Tenant  string    `json:"tenant,omitempty"`
 	Name    string    `json:"name,omitempty"`
 	Site    string    `json:"site,omitempty"`
+	Cluster string    `json:"cluster,omitempty"`
 	Uses    int       `json:"uses,omitempty"`
 	Used    int       `json:"used,omitempty"`
 	Created time.Time `json:"created"`

@@ -96,7 +96,7 @@ const (
 	EventMetricChecked  EventType = "metriclabel.checked" // its Reason is a MetricState
 )
 
-// EventLeaderElected says that a process took over placement, the reconciler or the labeller.
+// EventLeaderElected says that a process took over one of the services that have a leader.
 const EventLeaderElected EventType = "leader.elected"
 
 // Why a task is placed or stopped: the Reason of those events.
@@ -158,22 +158,27 @@ func ParsePosition(s string) (Position, error) {
 // EventData is the public part of an event: who did it, what it is about, and
 // the details that its type calls for.
 type EventData struct {
-	Actor  string `json:"actor"`
-	Tenant string `json:"tenant,omitempty"`
-	App    string `json:"app,omitempty"`
-	Site   string `json:"site,omitempty"`
-	Node   string `json:"node,omitempty"`
-	Task   string `json:"task,omitempty"`
+	Actor   string `json:"actor"`
+	Tenant  string `json:"tenant,omitempty"`
+	App     string `json:"app,omitempty"`
+	Site    string `json:"site,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Task    string `json:"task,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	// Commit is set for what came from a GitSource.
+	Commit *Commit `json:"commit,omitempty"`
 	// Reason is a stable word for programs, and Message a sentence for people.
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 
-	Revision  int    `json:"revision,omitempty"`  // app.applied, task.placed
-	Image     string `json:"image,omitempty"`     // app.applied, image.*
-	RuntimeID string `json:"runtimeId,omitempty"` // zombie.*
-	Desired   *int   `json:"desired,omitempty"`   // app.counted
-	Name      string `json:"name,omitempty"`      // the kinds other than App; token.*; server.joined
-	Version   string `json:"version,omitempty"`   // policy.applied
+	Revision  int     `json:"revision,omitempty"`  // app.applied, task.placed
+	Image     string  `json:"image,omitempty"`     // app.applied, image.*
+	RuntimeID string  `json:"runtimeId,omitempty"` // zombie.*
+	Desired   *int    `json:"desired,omitempty"`   // app.counted
+	Name      string  `json:"name,omitempty"`      // the kinds other than App; token.*; server.joined
+	Version   string  `json:"version,omitempty"`   // policy.applied
+	UID       string  `json:"uid,omitempty"`       // cluster.bound, cluster.switched
+	Shares    []Share `json:"shares,omitempty"`    // app.divided
 	// For is the app, as TENANT/APP, that a task is preempted for, unless that is another tenant's.
 	For   string    `json:"for,omitempty"`
 	Until time.Time `json:"until,omitzero"` // site.held, token.created

@@ -89,6 +89,7 @@ func (c *cli) root() *cobra.Command {
 		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.diff(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
 		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.network(), c.route(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
 		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
+		{"Clusters and Git:", append(c.clustering(), c.git())},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})

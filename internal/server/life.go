@@ -27,6 +27,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/services/api"
 	"github.com/skerry-edge/skerry/services/gateway/hub"
+	"github.com/skerry-edge/skerry/services/gitops"
 	"github.com/skerry-edge/skerry/services/ingest"
 	"github.com/skerry-edge/skerry/services/labeller"
 	"github.com/skerry-edge/skerry/services/placement"
@@ -56,6 +57,7 @@ type life struct {
 	view    *eventlog.View
 	api     *api.Server
 	hub     *hub.Hub
+	git     *gitops.Service
 	metrics *prometheus.Registry
 	group   *errgroup.Group
 	running context.Context
@@ -136,6 +138,7 @@ func (l *life) open(ctx context.Context, gatewayMetrics prometheus.Gatherer, rea
 		}
 		mux.Handle("/", l.api)
 		l.hub.Register(mux)
+		l.git.Register(mux)
 	}
 	return func() {
 		l.group.Go(func() error {
@@ -203,6 +206,7 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
+	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: keys, Authority: l.authority, Dir: l.path("git"), Log: l.Log})
 	config := api.Config{
 		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, RequestsPerSecond: l.RequestsPerSecond,
 		Keys: keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
@@ -252,6 +256,7 @@ func (l *life) runServices(ctx context.Context, database string) error {
 			l.group.Go(func() error { return l.bus.Mend(ctx, l.view.Sync) })
 			l.group.Go(func() error { return l.boundLog(ctx) })
 			l.group.Go(func() error { return l.hub.Run(ctx, l.api) })
+			l.group.Go(func() error { return l.git.Run(ctx, l.api) })
 			return l.api.Run(ctx)
 		},
 		Placement: func() error {

@@ -29,6 +29,10 @@ var registry = []Kind{
 	define(Kind{Name: schemas.KindMetricLabel, Plural: "metriclabels"}, admitMetricLabel),
 	define(Kind{Name: schemas.KindTenant, Plural: "tenants", Grants: true}, admitTenant),
 	define(Kind{Name: schemas.KindIdentityProvider, Plural: "identityproviders", Grants: true}, admitProvider),
+	define(Kind{Name: schemas.KindCluster, Plural: "clusters", Grants: true}, admitCluster),
+	define(Kind{Name: schemas.KindClusterGrant, Plural: "clustergrants", Grants: true}, admitClusterGrant),
+	define(Kind{Name: schemas.KindPropagation, Plural: "propagations", Grants: true}, admitPropagation),
+	define(Kind{Name: schemas.KindGitSource, Plural: "gitsources", Tenanted: true}, admitGitSource),
 }
 
 // Kind describes one kind of manifest.

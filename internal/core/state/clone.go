@@ -23,6 +23,7 @@ func (s *State) Clone() *State {
 	for tenant, routes := range s.Routes {
 		c.Routes[tenant] = maps.Clone(routes)
 	}
+	c.Clusters, c.Grants, c.Deliveries, c.Exports, c.Git = maps.Clone(s.Clusters), maps.Clone(s.Grants), s.Deliveries.clone(), s.Exports.clone(), s.Git.clone()
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -127,32 +126,6 @@ func (s *State) applyObject(a *Applied) bool {
 		s.Objects[change.Key] = &Object{Manifest: *change.Manifest, Created: a.Time}
 	default:
 		object.Manifest = *change.Manifest
-	}
-	return true
-}
-
-func (s *State) applyKind(a *Applied) bool {
-	switch change := a.Event.Object; change.Key.Kind {
-	case schemas.KindApp:
-		return s.applyApp(a)
-	case schemas.KindMetricLabel:
-		return s.applyMetric(a)
-	case schemas.KindSecret:
-		s.applySecret(change)
-	case schemas.KindNetworkPolicy, schemas.KindService:
-		s.setRule(change.Key, change.Manifest)
-		s.rerule(change.Key.Tenant)
-	case schemas.KindRoute:
-		s.applyRoute(change)
-	case schemas.KindAddressPool:
-		s.applyPool(change)
-	case schemas.KindTenant:
-		s.rerule(change.Key.Name)
-		if delete(s.Tenants, change.Key.Name); change.Manifest != nil {
-			s.Tenants[change.Key.Name], _ = kinds.ResolveTenant(*change.Manifest) // it was admitted
-		}
-	case schemas.KindIdentityProvider:
-		s.endSessions(change.Key.Name)
 	}
 	return true
 }

@@ -19,6 +19,8 @@ const (
 	Placement  Writer = "placement"
 	Reconciler Writer = "reconciler"
 	Labeller   Writer = "labeller"
+	Clusters   Writer = "clusters"
+	GitOps     Writer = "gitops"
 )
 
 // Record is a batch of events, stored as one message. A change too large for
@@ -95,6 +97,11 @@ type Event struct {
 	Gateway *schemas.GatewayInfo `json:"gateway,omitempty"` // gateway.joined
 	AheadOf string               `json:"aheadOf,omitempty"` // gateway.joined
 	Order   *Order               `json:"order,omitempty"`   // certificate.*, but for issued
+
+	Synced    *Synced    `json:"synced,omitempty"`    // gitsource.*, but for applied and deleted
+	Delivered *Delivered `json:"delivered,omitempty"` // propagation.*, likewise
+	Divided   *Divided   `json:"divided,omitempty"`   // what is decided or found of an app on clusters
+	Exported  *Exported  `json:"exported,omitempty"`  // what a cluster offers to gateways
 
 	// StopFor is the app that preempts a task, whichever tenant's it is.
 	StopFor string `json:"stopFor,omitempty"`

@@ -18,8 +18,8 @@ import (
 )
 
 // SnapshotVersion is the stored format of a Snapshot.
-// Earlier ones are read too: 2 had no gateways, and 1 had no addresses and did not say which tasks had started.
-const SnapshotVersion = 3
+// Earlier ones are read too: 3 had no clusters or GitSources, 2 no gateways, and 1 had no addresses and did not say which tasks had started.
+const SnapshotVersion = 4
 
 // Snapshot is a state laid flat, without what can be worked out. It is stored as lines of JSON:
 // the head, and then so many objects, revisions, nodes, apps and tasks. It never changes, and
@@ -69,6 +69,10 @@ type storedHead struct {
 	Readdressed  uint64                          `json:"readdressed"`
 	Gateways     map[string]Gateway              `json:"gateways"`
 	Orders       map[string]Order                `json:"orders"`
+	Clusters     map[string]*Cluster             `json:"clusters"`
+	Deliveries   Deliveries                      `json:"deliveries"`
+	Exports      Exports                         `json:"exports"`
+	Git          Git                             `json:"git"`
 }
 
 type storedPull struct {
@@ -167,6 +171,7 @@ func (s *State) Snapshot() *Snapshot {
 	p.head.SiteSettings, p.head.Secrets = maps.Clone(s.SiteSettings), maps.Clone(s.secrets)
 	p.head.Retired, p.head.Networks, p.head.Readdressed = maps.Clone(s.Retired), maps.Clone(s.Networks), s.Readdressed
 	p.head.Gateways, p.head.Orders = maps.Clone(s.Gateways), maps.Clone(s.Orders)
+	p.head.Clusters, p.head.Deliveries, p.head.Exports, p.head.Git = maps.Clone(s.Clusters), s.Deliveries.clone(), s.Exports.clone(), s.Git.clone()
 	for _, nodes := range s.Volumes {
 		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
 	}
@@ -345,7 +350,8 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.Networks, h.Networks)
 	maps.Copy(s.Gateways, h.Gateways)
 	maps.Copy(s.Orders, h.Orders)
-	s.Readdressed = h.Readdressed
+	maps.Copy(s.Clusters, h.Clusters)
+	s.Readdressed, s.Deliveries, s.Exports, s.Git = h.Readdressed, h.Deliveries.clone(), h.Exports.clone(), h.Git.clone()
 	for _, volume := range h.Volumes {
 		s.setVolume(volume)
 	}
@@ -363,6 +369,8 @@ func (p *Snapshot) State() *State {
 			s.setRule(key, &object.Manifest)
 		case schemas.KindRoute:
 			s.setRoute(key, &object.Manifest)
+		case schemas.KindClusterGrant:
+			s.setGrant(key.Name, &object.Manifest)
 		case schemas.KindAddressPool:
 			s.setPool(key.Name, &object.Manifest)
 		case schemas.KindMetricLabel:

@@ -88,6 +88,14 @@ type State struct {
 	Orders    map[string]Order
 	Departing map[string]bool
 
+	// Clusters and Grants are by name. Their values are replaced, never changed.
+	Clusters map[string]*Cluster
+	Grants   map[string]*schemas.ClusterGrantSpec
+	// Deliveries has how Propagations stand, Exports what clusters offer to gateways, and Git how GitSources stand.
+	Deliveries Deliveries
+	Exports    Exports
+	Git        Git
+
 	// secrets is by version.
 	secrets        map[string]secretVersion
 	secretReplaced bool
@@ -100,6 +108,11 @@ type State struct {
 // New returns the state of an empty log.
 func New() *State {
 	return &State{
+		Clusters:     map[string]*Cluster{},
+		Grants:       map[string]*schemas.ClusterGrantSpec{},
+		Deliveries:   Deliveries{}.clone(),
+		Exports:      Exports{}.clone(),
+		Git:          Git{}.clone(),
 		Routes:       map[string]map[string]*schemas.RouteSpec{},
 		Gateways:     map[string]Gateway{},
 		Orders:       map[string]Order{},
@@ -183,6 +196,14 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 	switch {
 	case e.Object != nil:
 		return s.applyObject(a)
+	case e.Exported != nil:
+		return s.applyExported(a)
+	case e.Delivered != nil:
+		return s.applyDelivered(a)
+	case e.Synced != nil:
+		return s.applySynced(a)
+	case e.Divided != nil:
+		return s.applyDivided(a)
 	case e.Type == schemas.EventTaskPlaced:
 		return s.placeTask(a)
 	case e.Type == schemas.EventTaskStopping:
@@ -198,6 +219,8 @@ func (s *State) apply(writer Writer, a *Applied) bool {
 	case e.Type == schemas.EventTaskDrained:
 		a.Task = s.Tasks[e.Task]
 		return s.endDeparture(a.Task)
+	case strings.HasPrefix(string(e.Type), "cluster."):
+		return s.followCluster(a)
 	case strings.HasPrefix(string(e.Type), "gateway."):
 		return s.applyGateway(a)
 	case strings.HasPrefix(string(e.Type), "certificate."):

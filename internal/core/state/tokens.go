@@ -18,6 +18,8 @@ type Token struct {
 	Tenant string `json:"tenant,omitempty"`
 	Name   string `json:"name,omitempty"`
 	Site   string `json:"site,omitempty"`
+	// Cluster is the one whose agents it admits.
+	Cluster string `json:"cluster,omitempty"`
 	// Uses is 0 for any number.
 	Uses    int       `json:"uses,omitempty"`
 	Used    int       `json:"used,omitempty"`
@@ -42,7 +44,7 @@ func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.
 // View is the token as users see it.
 func (t Token) View() schemas.Token {
 	return schemas.Token{
-		ID: t.ID, Role: t.Role, Tenant: t.Tenant, Name: t.Name, Site: t.Site,
+		ID: t.ID, Role: t.Role, Tenant: t.Tenant, Name: t.Name, Site: t.Site, Cluster: t.Cluster,
 		Uses: t.Uses, Used: t.Used, Created: t.Created, Expires: t.Expires, Revoked: t.Revoked,
 	}
 }
@@ -69,9 +71,9 @@ func (s *State) useToken(hash string) {
 	}
 }
 
-func (s *State) endSessions(provider string) {
+func (s *State) revokeTokens(which func(Token) bool) {
 	for hash, token := range s.Tokens {
-		if token.Provider == provider {
+		if which(token) {
 			s.revokeToken(hash)
 		}
 	}

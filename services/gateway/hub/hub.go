@@ -56,6 +56,7 @@ type Config struct {
 	View      *eventlog.View
 	Keys      *keyring.Ring
 	Authority *identity.Authority
+	Clusters  relay.Clusters
 	Log       *slog.Logger
 	Metrics   prometheus.Registerer
 }

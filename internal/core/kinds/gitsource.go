@@ -1,0 +1,5 @@
+package kinds
+
+import "github.com/skerry-edge/skerry/schemas"
+
+func admitGitSource(_ string, _ *schemas.GitSourceSpec, _ *FieldErrors) {}
