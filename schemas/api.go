@@ -32,6 +32,8 @@ type App struct {
 	Run *Run `json:"run,omitempty"`
 	// Moving is set while a drain or a rebalance has work left that it can do.
 	Moving bool `json:"moving,omitempty"`
+	// Division is set for an app on clusters, whose Pods then count as its tasks do.
+	Division *Division `json:"division,omitempty"`
 }
 
 // Task is one replica of an app on one node.

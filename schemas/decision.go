@@ -80,6 +80,8 @@ type Explanation struct {
 	Nearest *Candidate `json:"nearest,omitempty"`
 	// Node is the verdict on the node that was asked about, for one more replica.
 	Node *Candidate `json:"node,omitempty"`
+	// Division is set for an app on clusters. The rest is then about the share of the sites.
+	Division *Division `json:"division,omitempty"`
 }
 
 // PlacedTask is the decision that started one task.
@@ -112,7 +114,7 @@ type PlanRequest struct {
 	Manifests []Manifest `json:"manifests,omitempty"`
 	// Policy takes the place of the one in force.
 	Policy *Policy `json:"policy,omitempty"`
-	// Without has what is taken as lost: site/SITE or node/SITE/HOST.
+	// Without has what is taken as lost: site/SITE, node/SITE/HOST or cluster/NAME.
 	Without []string `json:"without,omitempty"`
 	// Explain asks for the Candidates of the apps in Manifests.
 	Explain bool `json:"explain,omitempty"`
@@ -145,6 +147,9 @@ type PlannedApp struct {
 	Note string `json:"note,omitempty"`
 	// Candidates has every node's verdict for the app's first replica.
 	Candidates []Candidate `json:"candidates,omitzero"`
+	// Division is what an app on clusters would come to, and SharesBefore what it has now.
+	Division     *Division `json:"division,omitempty"`
+	SharesBefore []Share   `json:"sharesBefore,omitempty"`
 }
 
 // PlannedTask is a task that would start, stop or be stranded. One that would start has no ID yet.

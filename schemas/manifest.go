@@ -51,6 +51,8 @@ type AppSpec struct {
 	Spread       []SpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 	// Tiers are filled in order, and then all other sites.
 	Tiers []Tier `json:"tiers,omitempty"`
+	// Clusters, if set, has Replicas divided among attached clusters and the sites.
+	Clusters *AppClusters `json:"clusters,omitempty"`
 	// An app of higher Priority is placed first and, unless its PreemptionPolicy is Never, may evict lower ones.
 	Priority         int    `json:"priority,omitempty"`
 	PreemptionPolicy string `json:"preemptionPolicy,omitempty"`

@@ -99,7 +99,7 @@ type Rollout struct {
 	Failure *Failure `json:"failure,omitempty"`
 }
 
-// SiteRollout is how far one site is. Waves count from 1.
+// SiteRollout is how far one site is or, under the name cluster/NAME, one cluster. Waves count from 1.
 type SiteRollout struct {
 	Site    string       `json:"site"`
 	Wave    int          `json:"wave"`

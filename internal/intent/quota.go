@@ -90,7 +90,7 @@ func withinQuota(s *state.State, by state.Token, changes []state.Event) error {
 				"leave that out, or ask an admin to give the tenant crossTenantAffinity", e.AppKey())
 		}
 		if old != nil {
-			app.Tasks = old.Tasks
+			app.Succeed(old)
 		}
 		changed[e.Tenant][e.AppKey()] = app
 	}
@@ -122,8 +122,11 @@ func grows(old, app *state.App) bool {
 	// A count for the fleet, one for each site and one for each node cannot be compared.
 	alike := (old.Spec.Replicas == nil) == (app.Spec.Replicas == nil) && old.Spec.EveryNode == app.Spec.EveryNode
 	most := func(a *state.App, site string) int {
-		if a.Spec.Autoscale != nil {
+		switch {
+		case a.Spec.Autoscale != nil:
 			return a.Spec.Autoscale.MaxReplicas
+		case a.Spec.Clusters != nil:
+			return a.Whole()
 		}
 		return a.Wants(site)
 	}

@@ -27,7 +27,7 @@ const (
 // agentVariables are set for every task, beside one for each port.
 var agentVariables = []string{"SKERRY_SITE", "SKERRY_NODE", "SKERRY_PUBLIC_IP", "SKERRY_ADDRESS", "SKERRY_TASK", "SKERRY_REPLICA"}
 
-func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
+func admitApp(name string, spec *schemas.AppSpec, errs *FieldErrors) {
 	errs.check("spec.image", CheckImage(spec.Image))
 	admitScale(spec, errs)
 	checkCommand("spec", spec.Command, spec.Args, errs)
@@ -46,6 +46,7 @@ func admitApp(_ string, spec *schemas.AppSpec, errs *FieldErrors) {
 	admitAutoscale(spec, errs)
 	admitJob(spec, errs)
 	admitOverrides(spec, errs)
+	admitAppClusters(name, spec, errs)
 }
 
 func admitScale(spec *schemas.AppSpec, errs *FieldErrors) {

@@ -34,7 +34,7 @@ func (p *pass) rollback(app *state.App) (state.Event, bool) {
 			break
 		}
 		restored := event.Object.App()
-		restored.Tasks = app.Tasks
+		restored.Succeed(app)
 		// It may have been applied with rights that whoever changed the number lacks.
 		if keepCount && len(kinds.Beyond(restored.Spec, p.State.Tenants[app.Key.Tenant].Allow)) > 0 {
 			continue

@@ -59,6 +59,11 @@ func inputsOr(inputs *kinds.Inputs) kinds.Inputs {
 // App is the app that a change from Put would make, without its tasks.
 func (c *ObjectChange) App() *App { return &App{Spec: c.spec, Revision: c.revision, Scale: c.scale} }
 
+// Succeed gives an app from ObjectChange.App what the one that it replaces still runs, which its Demand counts.
+func (a *App) Succeed(old *App) {
+	a.Tasks, a.Division, a.History = old.Tasks, old.Division, old.History
+}
+
 func objectEvent(key ObjectKey, verb string) Event {
 	event := Event{Type: schemas.EventType(strings.ToLower(key.Kind) + "." + verb), Object: &ObjectChange{Key: key}}
 	if event.Tenant = key.Tenant; key.Kind == schemas.KindApp {

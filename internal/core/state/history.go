@@ -93,14 +93,17 @@ func (a *App) Current(task *Task) bool {
 	return !task.Orphan && task.Revision.Hash == a.Revision.At(task.Node.ID.Site).Hash
 }
 
-// Restored is an earlier version as the app would go back to it. It keeps the app's annotations
-// and, if keepCount is set and both count their tasks in the same way, the number of those.
+// Restored is an earlier version as the app would go back to it. It keeps the app's annotations, and its
+// clusters if it can run there. If keepCount is set and both count their tasks in the same way, it keeps the number of those.
 func (a *App) Restored(v Version, keepCount bool) Version {
 	var spec schemas.AppSpec
 	m := *v.Manifest
 	_ = json.Unmarshal(m.Spec, &spec) // it was admitted
 	if keepCount && (spec.Replicas == nil) == (a.Spec.Replicas == nil) && spec.EveryNode == a.Spec.EveryNode {
 		spec.Replicas, spec.PerSite = a.Spec.Replicas, a.Spec.PerSite
+	}
+	if spec.Clusters = a.Spec.Clusters; spec.Clusters != nil && len(kinds.SitesOnly(&spec)) > 0 {
+		spec.Clusters = nil
 	}
 	m.Spec, _ = json.Marshal(spec) // it was decoded from JSON
 	m.Metadata.Annotations = a.Version().Manifest.Metadata.Annotations
@@ -122,6 +125,12 @@ func (a *App) worked(now time.Time) bool {
 		}
 		proved = proved || a.Rollout.Began.IsZero() && !task.ReadySince.IsZero() && task.Troubled.IsZero() && a.Current(task)
 	}
+	for _, share := range a.Division.OnClusters() {
+		pods := a.Division.Found[share.Cluster].Against(a.Revision)
+		if own += pods.Updated; a.Rollout.Active() {
+			others += pods.Ready - pods.Updated
+		}
+	}
 	return (proved || own > others) && !a.Halted()
 }
 
@@ -140,6 +149,9 @@ func (s *State) revise(app *App, a *Applied) {
 	app.Revision, app.Failed = next.Revision, nil
 
 	needed := map[int]bool{app.Rollout.Stable: true}
+	for _, number := range app.Division.Revisions() {
+		needed[number] = true
+	}
 	for _, task := range app.Tasks {
 		// A task whose template stays the same is kept, and so is what its tags stand for.
 		if old := app.Numbered(task.Revision.Number); app.Current(task) {
@@ -173,7 +185,7 @@ func (s *State) beginRollout(app *App, a *Applied, back bool) {
 	}
 	if old.Revision.Template.Job || a.Event.Object.revision.Template.Job {
 		next.Stable = 0
-	} else if len(app.Tasks) > 0 {
+	} else if len(app.Tasks)+len(app.Division.OnClusters()) > 0 {
 		next.Began = a.Time
 	}
 	app.Rollout = next
@@ -254,6 +266,7 @@ func (s *State) steer(a *Applied) bool {
 		app.Scale.Auto = with(app.Scale.Auto, e.Site, *e.Desired)
 	case schemas.EventAppRebalancing, schemas.EventAppRebalanced:
 		s.setRebalancing(app, e.Type == schemas.EventAppRebalancing)
+		askRebalance(app, e)
 	default:
 		return s.applyRun(app, a)
 	}

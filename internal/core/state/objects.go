@@ -66,7 +66,10 @@ type App struct {
 	// Kept is set if a node may keep one of its tasks.
 	Kept bool `json:"kept,omitzero"`
 
-	// Desired is how many tasks should run, and Pending those of them that fit nowhere.
+	// Division is set for an app on clusters.
+	Division *Division `json:"division,omitzero"`
+
+	// Desired is how many tasks should run on the sites, and Pending those of them that fit nowhere.
 	Desired int             `json:"desired,omitzero"`
 	Pending schemas.Pending `json:"pending,omitzero"`
 	// Counted is the generation for which Desired is known. Placement works it
@@ -86,8 +89,11 @@ type Scale struct {
 	Auto map[string]int `json:"auto,omitzero"`
 }
 
-// Wants is the app's replicas: in the fleet, in a site, or on a node.
+// Wants is the app's replicas: in the fleet, in a site, or on a node. It leaves out the shares of clusters.
 func (a *App) Wants(site string) int {
+	if a.Spec.Clusters != nil {
+		return min(a.Division.Share("").Runs(), *a.Spec.Replicas)
+	}
 	count := 1
 	if a.Spec.Replicas != nil {
 		count, site = *a.Spec.Replicas, ""
@@ -151,6 +157,7 @@ func (s *State) applyApp(a *Applied) bool {
 		s.commandAll(a, app)
 	}
 	followJob(app, change, a.Time)
+	followClusters(app, change)
 	if app.Revision == nil || app.Revision.Number != e.Revision {
 		s.revise(app, a)
 	} else if app.RolledBack() {
@@ -172,7 +179,7 @@ func (s *State) applyApp(a *Applied) bool {
 
 func (s *State) deleteApp(app *App, a *Applied) {
 	app.Deleted, app.Generation, app.Desired, app.Pending, app.Vacated, app.Run = true, s.Seq, 0, schemas.Pending{}, nil, nil
-	app.History = app.History[len(app.History)-1:]
+	app.History, app.Division = app.History[len(app.History)-1:], nil
 	delete(s.Pending, app.Key)
 	s.setRebalancing(app, false)
 	s.release(a, app)

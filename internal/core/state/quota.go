@@ -9,7 +9,7 @@ import (
 
 // Demand is what an app counts for in its tenant's quota. One whose number follows the fleet counts the replicas that it has,
 // as placement gives it no more than the quota allows, and one that scales by itself the most that it may have.
-// A replica counts for no less than the task that it still runs.
+// A replica counts for no less than the task or Pod that it still runs.
 func (a *App) Demand() kinds.Amounts {
 	// Each slot has the revision that it should have, and one that it still runs.
 	slots, sizes := map[int][2]*Revision{}, map[[2]*Revision]int{}
@@ -27,6 +27,12 @@ func (a *App) Demand() kinds.Amounts {
 	for _, slot := range slices.Sorted(maps.Keys(slots)) {
 		if pair := slots[slot]; replicas > 0 && (pair[0].Hash != pair[1].Hash || a.Spec.Replicas == nil) {
 			sizes[pair], replicas = sizes[pair]+1, replicas-1
+		}
+	}
+	for _, share := range a.Division.OnClusters() {
+		if runs, count := a.Numbered(share.Revision), min(share.Runs(), replicas); runs != nil && runs.Revision.Hash != a.Revision.Hash {
+			sizes[[2]*Revision{a.Revision, runs.Revision}] += count
+			replicas -= count
 		}
 	}
 	for pair, count := range sizes {

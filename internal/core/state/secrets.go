@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -45,7 +46,7 @@ func (s *State) forgetSecrets() {
 	}
 }
 
-// SecretVersions has those that are in use: each Secret's own, those of tasks, and those that an app could go back to.
+// SecretVersions has those that are in use: each Secret's own, those of tasks and Pods, and those that an app could go back to.
 func (s *State) SecretVersions() map[string]bool {
 	versions, seen := map[string]bool{}, map[*Revision]bool{}
 	for version, secret := range s.secrets {
@@ -54,8 +55,9 @@ func (s *State) SecretVersions() map[string]bool {
 		}
 	}
 	for key, app := range s.Apps {
+		onClusters := app.Division.Revisions()
 		for _, v := range app.History {
-			needed := v.Revision == app.Revision || v.Revision.Number == app.Rollout.Stable && app.Rollout.Active()
+			needed := v.Revision == app.Revision || slices.Contains(onClusters, v.Revision.Number) || v.Revision.Number == app.Rollout.Stable && app.Rollout.Active()
 			for name, sealed := range inputsOr(v.Inputs).Secrets {
 				secret := s.Objects[ObjectKey{Kind: schemas.KindSecret, Tenant: key.Tenant, Name: name}]
 				if !app.Deleted && (needed || secret != nil && !secret.Created.After(v.Created)) {
