@@ -26,6 +26,12 @@ type Bundle struct {
 	Objects []json.RawMessage `json:"objects"`
 	// Secrets become further objects as the bundle is sent, so that no value is in the fold.
 	Secrets []Secret `json:"-"`
+	// MayDelete has those of Namespace and CustomResourceDefinition that are deleted like any other kind. Otherwise they stay.
+	MayDelete []string `json:"mayDelete,omitempty"`
+	// Revokes has what left it deleted even while the rest fails. Otherwise that waits until all of it is applied.
+	Revokes bool `json:"revokes,omitempty"`
+	// Withheld says why it could not be made. What the owner has in the cluster then stays as it is, and this is the Error of its Status.
+	Withheld string `json:"withheld,omitempty"`
 }
 
 // Secret is a Kubernetes Secret with the values of one version of a Skerry Secret.
@@ -38,6 +44,7 @@ type Secret struct {
 // Status is how a bundle stands in a cluster.
 type Status struct {
 	// Version is the latest that the agent has tried, and Error is empty if all of it was applied.
+	// It is empty until the agent has tried any, and for an owner whose objects are being deleted.
 	Version string `json:"version"`
 	Error   string `json:"error,omitempty"`
 	// Deployments has those among its objects.
