@@ -20,6 +20,9 @@ const AnyTenant = "*"
 // PathClusters, a cluster's name and a path of the Kubernetes API make a request to that cluster.
 const PathClusters = "/clusters/"
 
+// ClusterDomain follows a cluster's name in a TLS server name, with which a request needs no PathClusters.
+const ClusterDomain = ".cluster.skerry.invalid"
+
 // What becomes of an attached cluster.
 const (
 	EventClusterBound    EventType = "cluster.bound"    // its first agent has connected
@@ -90,6 +93,9 @@ type Cluster struct {
 	Load *ClusterLoad `json:"load,omitempty"`
 	// Refused has the agents of other clusters that have lately asked for its name.
 	Refused []ClusterAgent `json:"refused,omitempty"`
+	// Granted is set if the caller may use its Kubernetes API.
+	Granted  bool      `json:"granted"`
+	Manifest *Manifest `json:"manifest,omitempty"`
 }
 
 // ClusterAgent is one that is connected.
@@ -130,7 +136,7 @@ type ClusterLoad struct {
 
 // ClusterAccess is what a kubeconfig for a cluster is made of.
 type ClusterAccess struct {
-	// Authority is the centre's certificate, in PEM, and ServerName a name that every server's bears.
+	// Authority is the centre's certificate, in PEM, and ServerName the cluster's name with ClusterDomain.
 	Authority  string `json:"authority"`
 	ServerName string `json:"serverName"`
 	// User and Groups are who the cluster takes the caller for.

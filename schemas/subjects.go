@@ -9,6 +9,7 @@ const (
 	StreamLatest   = "LATEST"
 	StreamOffers   = "OFFERS"
 	StreamUsage    = "USAGE"
+	StreamAudit    = "AUDIT"
 	StreamCommands = "COMMANDS"
 	StreamFeed     = "FEED"
 )

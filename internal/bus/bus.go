@@ -35,6 +35,9 @@ const (
 	SubjectKey = "skerry.key"
 	// SubjectGateways is where each server passes on what its gateways report.
 	SubjectGateways = "skerry.gateways"
+	// SubjectTunnels is where each server says which agents of clusters it has, and SubjectAudit where it stores the requests made to those.
+	SubjectTunnels = "skerry.tunnels"
+	SubjectAudit   = "skerry.audit"
 	// SubjectRebuild asks ingest to rebuild the projection.
 	SubjectRebuild = "skerry.control.rebuild"
 )

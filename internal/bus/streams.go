@@ -15,6 +15,7 @@ import (
 // Bounds on the streams.
 const (
 	usageAge     = 14 * 24 * time.Hour
+	auditAge     = 14 * 24 * time.Hour
 	reportsAge   = 24 * time.Hour
 	reportsBytes = 512 << 20
 	FeedAge      = 7 * 24 * time.Hour
@@ -63,6 +64,10 @@ func singleConfigs() []jetstream.StreamConfig {
 		Name: schemas.StreamUsage, Subjects: []string{schemas.SubjectUsage + ".*.*"},
 		Description: "What tasks and lines have used, by period; it cannot be made again",
 		Storage:     jetstream.FileStorage, MaxAge: usageAge,
+	}, {
+		Name: schemas.StreamAudit, Subjects: []string{SubjectAudit},
+		Description: "The requests made to attached clusters; it cannot be made again",
+		Storage:     jetstream.FileStorage, MaxAge: auditAge,
 	}, {
 		Name: StreamFences, Subjects: []string{SubjectFence + ".>"},
 		Description: "Which leaders and servers have a quorum",

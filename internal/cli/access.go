@@ -50,7 +50,7 @@ func (c *cli) token() *cobra.Command {
 		Example: "  skerry token create --role node --site harbour --uses 5 --expires 2h\n  skerry token create --role deployer --tenant acme --name ci --expires 90d",
 	}, func(ctx context.Context, centre *client.Client, _ []string) error {
 		if request.Role == "" {
-			return errors.New("--role is missing; use node, server or gateway for --join, or admin, operator, deployer or viewer for skerry login")
+			return errors.New("--role is missing; use node, server, gateway or cluster for --join, or admin, operator, deployer or viewer for skerry login")
 		}
 		request.ExpiresInSeconds = int64(life.Seconds())
 		token, err := centre.CreateToken(ctx, request)
@@ -60,10 +60,11 @@ func (c *cli) token() *cobra.Command {
 		return show(c, token, func(p *page) { p.row(token.Token) })
 	})
 	flags := create.Flags()
-	flags.StringVar(&request.Role, "role", "", "admin, operator, deployer or viewer; or node, server or gateway, to join with")
+	flags.StringVar(&request.Role, "role", "", "admin, operator, deployer or viewer; or node, server, gateway or cluster, to join with")
 	flags.StringVar(&request.Tenant, "tenant", "", "the tenant of a deployer or viewer")
 	flags.StringVar(&request.Name, "name", "", "who holds it, for the audit trail")
 	flags.StringVar(&request.Site, "site", "", "the only site that a node's token admits")
+	flags.StringVar(&request.Cluster, "cluster", "", "the cluster whose agents it admits")
 	flags.IntVar(&request.Uses, "uses", 0, "how many may join with it (default: any number)")
 	flags.Var((*span)(&life), "expires", "how long it lasts, such as 2h or 90d (default: until it is revoked)")
 
@@ -77,7 +78,7 @@ func (c *cli) token() *cobra.Command {
 			if t.Role == schemas.RoleNode || t.Role == schemas.RoleServer {
 				joins = strings.TrimSuffix(fmt.Sprintf("%d/%d", t.Used, t.Uses), "/0")
 			}
-			return []string{t.ID, t.Role, orDash(t.Tenant + t.Site), orDash(t.Name), age(t.Created), joins, tokenState(t)}
+			return []string{t.ID, t.Role, orDash(t.Tenant + t.Site + t.Cluster), orDash(t.Name), age(t.Created), joins, tokenState(t)}
 		})
 	})
 	revoke := c.brief(&cobra.Command{

@@ -111,7 +111,7 @@ func eventCells(event schemas.CloudEvent) []string {
 	case d.Node != "":
 		about = node
 	default:
-		about = cmp.Or(d.Site, d.Name, "fleet")
+		about = cmp.Or(d.Site, d.Name, d.Cluster, "fleet")
 	}
 	return []string{event.Time.Local().Format(time.DateTime), strings.TrimPrefix(event.Type, schemas.CloudEventPrefix), about, cmp.Or(d.Message, d.Reason)}
 }

@@ -105,20 +105,28 @@ func (c *cli) gateway() *cobra.Command {
 
 const gatewayHealth = "127.0.0.1:7403"
 
+// joinToken is that of --join or --join-file. flags are those that make one.
+func joinToken(token, file, flags string) (string, error) {
+	if file != "" && token == "" {
+		read, err := os.ReadFile(file)
+		if err != nil {
+			return "", fmt.Errorf("--join-file: %w", err)
+		}
+		token = string(read)
+	}
+	if token == "" {
+		return "", errors.New("--join is missing; give it a token from skerry token create " + flags)
+	}
+	return token, nil
+}
+
 func (o *gatewayOptions) complete() (err error) {
 	config := &o.config
 	if config.Log, err = o.logging.Logger(); err != nil {
 		return err
 	}
-	if o.joinFile != "" && config.Token == "" {
-		token, err := os.ReadFile(o.joinFile)
-		if err != nil {
-			return fmt.Errorf("--join-file: %w", err)
-		}
-		config.Token = string(token)
-	}
-	if config.Token == "" {
-		return errors.New("--join is missing; give it a token from skerry token create --role gateway --site SITE")
+	if config.Token, err = joinToken(config.Token, o.joinFile, "--role gateway --site SITE"); err != nil {
+		return err
 	}
 	if config.Name == "" {
 		host, _ := os.Hostname() // the lack of a name is refused with a remedy

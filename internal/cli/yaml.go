@@ -39,6 +39,13 @@ func manifestsOf[T any](data T) (manifests []schemas.Manifest, declared bool) {
 		for _, metric := range objects {
 			manifests = append(manifests, metric.Manifest)
 		}
+	case []schemas.Cluster:
+		for _, cluster := range objects {
+			if cluster.Manifest == nil {
+				return nil, false
+			}
+			manifests = append(manifests, *cluster.Manifest)
+		}
 	case []schemas.Config:
 		for _, config := range objects {
 			if config.Manifest == nil {

@@ -57,8 +57,12 @@ func OpenAuthority(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w; restore it from a backup, as every token and agent relies on it", path, err)
 	}
-	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.pair.Leaf.Raw})
-	return a, atomicfile.Write(filepath.Join(dir, "ca.crt"), public)
+	return a, atomicfile.Write(filepath.Join(dir, "ca.crt"), a.Certificate())
+}
+
+// Certificate is the authority's, in PEM.
+func (a *Authority) Certificate() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.pair.Leaf.Raw})
 }
 
 // TransientAuthority is one that lives in memory only, for a process that serves no tokens.

@@ -30,16 +30,22 @@ func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 // AddToken makes a secret valid, unless it is known already. provider names the IdentityProvider that vouched for its holder, if any.
 func (w *Writer) AddToken(ctx context.Context, actor, secret string, request schemas.TokenRequest, provider *schemas.Manifest) (state.Token, error) {
 	token := state.Token{
-		ID: NewID(), Hash: identity.Hash(secret), Role: request.Role, Tenant: request.Tenant, Name: request.Name, Site: request.Site, Uses: request.Uses,
+		ID: NewID(), Hash: identity.Hash(secret), Role: request.Role, Tenant: request.Tenant, Name: request.Name, Site: request.Site, Cluster: request.Cluster, Uses: request.Uses,
 	}
 	joins := token.Role == schemas.RoleNode || token.Role == schemas.RoleServer
-	switch field, err := kinds.CheckRole(token.Role, token.Tenant, append(slices.Clone(kinds.People), schemas.RoleNode, schemas.RoleServer, schemas.RoleGateway)); {
+	switch field, err := kinds.CheckRole(token.Role, token.Tenant, append(slices.Clone(kinds.People), schemas.RoleNode, schemas.RoleServer, schemas.RoleGateway, schemas.RoleCluster)); {
 	case err != nil:
 		return token, Refuse(Invalid, "%s: %v", field, err)
 	case token.Site != "" && token.Role != schemas.RoleNode && token.Role != schemas.RoleGateway:
 		return token, Refuse(Invalid, "site: only a node's or gateway's token is limited to a site; leave it out")
 	case token.Site != "" && schemas.CheckName(token.Site) != nil:
 		return token, Refuse(Invalid, "site: %v", schemas.CheckName(token.Site))
+	case token.Role != schemas.RoleCluster && token.Cluster != "":
+		return token, Refuse(Invalid, "cluster: only the token of a cluster's agents names one; to let someone use a cluster, apply a ClusterGrant")
+	case token.Role == schemas.RoleCluster && token.Cluster == "":
+		return token, Refuse(Invalid, "cluster: is required for the role cluster; give the name that it is to have")
+	case token.Cluster != "" && schemas.CheckName(token.Cluster) != nil:
+		return token, Refuse(Invalid, "cluster: %v", schemas.CheckName(token.Cluster))
 	case token.Uses < 0 || token.Uses > 0 && !joins:
 		return token, Refuse(Invalid, "uses: this is the number of joins that a node's or server's token allows; give one from 1 up, or leave it out")
 	case request.ExpiresInSeconds < 0 || request.ExpiresInSeconds > maxLifetime:
@@ -53,6 +59,9 @@ func (w *Writer) AddToken(ctx context.Context, actor, secret string, request sch
 	}
 	if provider != nil {
 		token.Provider, actor, touches = provider.Metadata.Name, token.Actor(), append(touches, touchOf(state.KeyOf(*provider)))
+	}
+	if token.Cluster != "" {
+		touches = append(touches, touchCluster(token.Cluster))
 	}
 	err := w.submit(ctx, actor, touches, func(s *state.State) ([]state.Event, error) {
 		if _, known := s.Tokens[token.Hash]; known {
@@ -74,9 +83,10 @@ func (w *Writer) AddToken(ctx context.Context, actor, secret string, request sch
 		if all >= maxTokens || own >= maxSessions {
 			return nil, Refuse(Conflict, "a fleet takes %d tokens, and one person %d sign-ins at a time; revoke some, or let them expire", maxTokens, maxSessions)
 		}
-		return []state.Event{{Type: schemas.EventTokenCreated, Token: new(token), EventData: schemas.EventData{
-			Site: token.Site, Name: token.ID, Until: token.Expires, Message: describeToken(token),
-		}}}, nil
+		events, err := clusterFor(s, token)
+		return append(events, state.Event{Type: schemas.EventTokenCreated, Token: new(token), EventData: schemas.EventData{
+			Site: token.Site, Cluster: token.Cluster, Name: token.ID, Until: token.Expires, Message: describeToken(token),
+		}}), err
 	})
 	w.view.Read(func(s *state.State) { token = s.Tokens[token.Hash] })
 	return token, err
@@ -86,6 +96,9 @@ func describeToken(token state.Token) string {
 	text := token.Role + " token " + token.ID
 	if token.Tenant != "" {
 		text += " of the tenant " + token.Tenant
+	}
+	if token.Cluster != "" {
+		text += " of " + token.Cluster
 	}
 	if token.Name != "" {
 		text += ", for " + token.Name

@@ -40,6 +40,9 @@ func Open(kubeconfig string) (*Client, error) {
 		return nil, err
 	}
 	config.QPS, config.Burst, config.UserAgent, config.WarningHandler = requestsPerSecond, requestsPerSecond, "skerry-cluster-agent/"+version.String(), rest.NoWarnings{}
+	if config.Proxy == nil { // HTTPS_PROXY is for the way to the centre
+		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
+	}
 	c := &Client{Config: config}
 	if c.URL, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, err

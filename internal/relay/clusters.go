@@ -25,21 +25,3 @@ type Clusters interface {
 	// Dial asks any healthy agent for a path, which must answer by Hijack, and returns the stream. That outlives ctx.
 	Dial(ctx context.Context, cluster, path string) (net.Conn, error)
 }
-
-// Upgrade is the protocol of a request that turns into a plain stream of bytes.
-const Upgrade = "skerry-stream"
-
-// Hijack answers the request of a Dial, and returns its stream. Closing that ends both ways, so what needs a half close must frame its bytes.
-func Hijack(w http.ResponseWriter) (net.Conn, error) {
-	conn, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return nil, err
-	}
-	// The other end sends nothing until it has read this, so nothing is left in the buffer.
-	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + Upgrade + "\r\n\r\n")
-	if err := buffered.Flush(); err != nil {
-		_ = conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}

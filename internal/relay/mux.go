@@ -19,15 +19,37 @@ const (
 
 // Mux carries many streams on one connection. Both ends must ping equally often, and just one sets opens.
 func Mux(conn io.ReadWriteCloser, opens bool, pingEvery time.Duration) *yamux.Session {
+	return NewLink(conn, opens, Tuning{PingEvery: pingEvery, Patience: missedPings}).Session
+}
+
+// Tuning is that of a Link.
+type Tuning struct {
+	PingEvery time.Duration
+	// Patience is how many pings in a row may be missed.
+	Patience int32
+	// Window is how much of a stream may be on its way, or wait for its reader. It is at least 256 KiB.
+	Window uint32
+}
+
+// Link is a Mux that can say how long it has been silent.
+type Link struct {
+	*yamux.Session
+	heard *listened
+	every time.Duration
+}
+
+// NewLink starts one.
+func NewLink(conn io.ReadWriteCloser, opens bool, tuning Tuning) *Link {
 	config := yamux.DefaultConfig()
 	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.AcceptBacklog, config.LogOutput = false, writeTimeout, acceptBacklog, io.Discard
+	config.MaxStreamWindowSize = max(config.MaxStreamWindowSize, tuning.Window)
 	start, heard := yamux.Server, &listened{ReadWriteCloser: conn}
 	if opens {
 		start = yamux.Client
 	}
 	session, _ := start(heard, config) // only a config can be at fault
 	go func() {
-		ticker := time.NewTicker(pingEvery)
+		ticker := time.NewTicker(tuning.PingEvery)
 		defer ticker.Stop()
 		for {
 			select {
@@ -35,7 +57,7 @@ func Mux(conn io.ReadWriteCloser, opens bool, pingEvery time.Duration) *yamux.Se
 				return
 			case <-ticker.C:
 			}
-			if heard.missed.Add(1) > missedPings {
+			if heard.missed.Add(1) > tuning.Patience {
 				// Closing waits for the Read that is under way, and that for a goodbye which will not come.
 				if timed, ok := conn.(net.Conn); ok {
 					_ = timed.SetReadDeadline(time.Unix(1, 0))
@@ -45,7 +67,12 @@ func Mux(conn io.ReadWriteCloser, opens bool, pingEvery time.Duration) *yamux.Se
 			go func() { _, _ = session.Ping() }() // its answer may wait behind data
 		}
 	}()
-	return session
+	return &Link{Session: session, heard: heard, every: tuning.PingEvery}
+}
+
+// Silent is the least time for which nothing has come. It counts pings, so a pause of this process adds nothing.
+func (l *Link) Silent() time.Duration {
+	return time.Duration(max(l.heard.missed.Load()-1, 0)) * l.every
 }
 
 type listened struct {

@@ -25,6 +25,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/postgres"
 	"github.com/skerry-edge/skerry/internal/registry"
 	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/schemas"
 	"github.com/skerry-edge/skerry/services/api"
 	"github.com/skerry-edge/skerry/services/gateway/hub"
 	"github.com/skerry-edge/skerry/services/gitops"
@@ -32,6 +33,7 @@ import (
 	"github.com/skerry-edge/skerry/services/labeller"
 	"github.com/skerry-edge/skerry/services/placement"
 	"github.com/skerry-edge/skerry/services/reconciler"
+	"github.com/skerry-edge/skerry/services/tunnel"
 )
 
 const natsRetry = 250 * time.Millisecond
@@ -58,6 +60,8 @@ type life struct {
 	api     *api.Server
 	hub     *hub.Hub
 	git     *gitops.Service
+	tunnels *tunnel.Hub
+	keys    *keyring.Ring
 	metrics *prometheus.Registry
 	group   *errgroup.Group
 	running context.Context
@@ -113,7 +117,7 @@ func (l *life) open(ctx context.Context, gatewayMetrics prometheus.Gatherer, rea
 	if err != nil {
 		return nil, err
 	}
-	certificate, err := l.authority.ServerCertificate(hostsOf(append([]string{l.url, "https://localhost"}, l.urls...)))
+	certificate, err := l.authority.ServerCertificate(append(hostsOf(append([]string{l.url, "https://localhost"}, l.urls...)), "*"+schemas.ClusterDomain))
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +135,7 @@ func (l *life) open(ctx context.Context, gatewayMetrics prometheus.Gatherer, rea
 
 	mux := http.NewServeMux()
 	health.Register(mux, l.metrics, ready)
-	agents := newGate()
+	agents, handler := newGate(), l.showingLocally(gatewayMetrics, mux)
 	if l.runs(API) {
 		if err := l.openAPI(database, agents); err != nil {
 			return nil, err
@@ -139,10 +143,11 @@ func (l *life) open(ctx context.Context, gatewayMetrics prometheus.Gatherer, rea
 		mux.Handle("/", l.api)
 		l.hub.Register(mux)
 		l.git.Register(mux)
+		handler = l.tunnels.Before(handler)
 	}
 	return func() {
 		l.group.Go(func() error {
-			return serve(ctx, listener, certificate, agents, l.showingLocally(gatewayMetrics, mux), l.Log)
+			return serve(ctx, listener, certificate, agents, handler, l.Log)
 		})
 		if l.runs(API) {
 			l.group.Go(func() error { return agents.run(ctx, l.api.Serving()) })
@@ -198,18 +203,21 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
-	keys, err := keyring.New(l.bus, l.authority)
+	if l.keys, err = keyring.New(l.bus, l.authority); err != nil {
+		return err
+	}
+	l.tunnels, err = tunnel.New(tunnel.Config{Bus: l.bus, View: l.view, Authority: l.authority, URLs: l.urls, Log: l.Log, Metrics: l.metrics})
 	if err != nil {
 		return err
 	}
-	l.hub, err = hub.New(hub.Config{Bus: l.bus, View: l.view, Keys: keys, Authority: l.authority, Log: l.Log, Metrics: l.metrics})
+	l.hub, err = hub.New(hub.Config{Bus: l.bus, View: l.view, Keys: l.keys, Authority: l.authority, Clusters: l.tunnels, Log: l.Log, Metrics: l.metrics})
 	if err != nil {
 		return err
 	}
-	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: keys, Authority: l.authority, Dir: l.path("git"), Log: l.Log})
+	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Authority: l.authority, Dir: l.path("git"), Log: l.Log})
 	config := api.Config{
-		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, RequestsPerSecond: l.RequestsPerSecond,
-		Keys: keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
+		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, Tunnels: l.tunnels, RequestsPerSecond: l.RequestsPerSecond,
+		Keys: l.keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
 	}
 	if database != "" {
 		if config.SQL, err = postgres.NewReader(database); err != nil {
@@ -257,6 +265,8 @@ func (l *life) runServices(ctx context.Context, database string) error {
 			l.group.Go(func() error { return l.boundLog(ctx) })
 			l.group.Go(func() error { return l.hub.Run(ctx, l.api) })
 			l.group.Go(func() error { return l.git.Run(ctx, l.api) })
+			l.group.Go(func() error { return l.tunnels.Run(ctx, l.api) })
+			l.group.Go(func() error { return l.keepClusters(ctx) })
 			return l.api.Run(ctx)
 		},
 		Placement: func() error {

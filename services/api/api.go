@@ -57,6 +57,7 @@ type Config struct {
 	// Keeper has what needs the server's disk.
 	Keeper  Keeper
 	Traffic Traffic
+	Tunnels Tunnels
 	// RequestsPerSecond bounds those of each token.
 	RequestsPerSecond int
 	// Backlogged is as in door.Config.

@@ -135,7 +135,8 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	logDone, logErr := db.checkpoint(ctx, schemas.StreamEvents)
 	reportsDone, reportsErr := db.checkpoint(ctx, schemas.StreamReports)
 	usageDone, usageErr := db.checkpoint(ctx, schemas.StreamUsage)
-	if err := errors.Join(logErr, reportsErr, usageErr); err != nil {
+	auditDone, auditErr := db.checkpoint(ctx, schemas.StreamAudit)
+	if err := errors.Join(logErr, reportsErr, usageErr, auditErr); err != nil {
 		return nil, err
 	}
 	p.projected.Store(0)
@@ -154,6 +155,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus, p.Bus.Follow)
 	})
 	group.Go(func() error { return (&usageProjection{projector: p, done: usageDone, write: write}).follow(reading) })
+	group.Go(func() error { return p.followAudit(reading, auditDone, write) })
 	group.Go(func() error { return (&offerProjection{write: write}).follow(reading, p.Bus) })
 	group.Go(func() error {
 		for {
@@ -173,7 +175,7 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	return asked, err
 }
 
-// rebuild replaces every row but those of usage in one transaction, so readers see the old rows until the new are whole.
+// rebuild replaces every row but those of usage and of requests to clusters in one transaction, so readers see the old rows until the new are whole.
 func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Rebuilt, err error) {
 	reportsLife, err := p.Bus.Life(ctx, schemas.StreamReports)
 	if err != nil {

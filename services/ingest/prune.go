@@ -19,6 +19,7 @@ const (
 // prunings are tables, and which of their rows go.
 var prunings = []struct{ table, where string }{
 	{"events", "time < @audit OR time < @before AND NOT projection.audited(actor)"},
+	{"cluster_requests", "time < @audit"},
 	{"tasks", "ended_at < @before"},
 	{"updates", "received_at < @before"},
 	{"task_usage", "period_end < @before"},

@@ -28,12 +28,12 @@ SET synchronous_commit = off; SET tcp_keepalives_idle = 10; SET tcp_keepalives_i
 
 const takeLock = `SELECT pg_try_advisory_lock(hashtext('skerry ingest'))`
 
-// DELETE, unlike TRUNCATE, leaves the rows in view of other transactions. Usage stays, and is read again afterwards.
+// DELETE, unlike TRUNCATE, leaves the rows in view of other transactions. Usage and requests to clusters stay, and are read again afterwards.
 const deleteAll = `
 DELETE FROM projection.events WHERE record > %[1]d; DELETE FROM projection.apps; DELETE FROM projection.nodes;
 DELETE FROM projection.tasks WHERE (ended_at <= (SELECT max(time) FROM projection.events)) IS NOT TRUE;
 DELETE FROM projection.offers; DELETE FROM projection.updates; DELETE FROM projection.lists;
-DELETE FROM projection.checkpoints WHERE stream <> 'USAGE'; UPDATE projection.checkpoints SET position = 0`
+DELETE FROM projection.checkpoints WHERE stream NOT IN ('USAGE', 'AUDIT'); UPDATE projection.checkpoints SET position = 0`
 
 // store is the one connection that writes to a database. It holds the lock that keeps other writers out.
 type store struct {

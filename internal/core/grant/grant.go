@@ -2,6 +2,7 @@
 package grant
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -25,6 +26,15 @@ type Access struct {
 	// Whole is set for the whole cluster. Otherwise it reaches Namespaces, which are sorted.
 	Whole      bool
 	Namespaces []string
+	rights     []right
+}
+
+// right is a grant's in one namespace, or in all.
+type right struct{ grant, role, namespace string }
+
+// Keeps reports whether nothing of an earlier access has been taken away.
+func (a Access) Keeps(earlier Access) bool {
+	return !slices.ContainsFunc(earlier.rights, func(r right) bool { return !slices.Contains(a.rights, r) })
 }
 
 // Of is a token's access. The cluster may be nil.
@@ -43,8 +53,11 @@ func Of(s *state.State, token state.Token, cluster *state.Cluster) (access Acces
 	for name, grant := range s.Grants {
 		if slices.ContainsFunc(grant.Subjects, func(subject schemas.Subject) bool { return is(token, subject) }) && cluster.Meets(grant.Clusters) {
 			access.Groups, access.Whole = append(access.Groups, Group(name)), access.Whole || len(grant.Namespaces) == 0
+			if len(grant.Namespaces) == 0 {
+				access.rights = append(access.rights, right{name, grant.ClusterRole, ""})
+			}
 			for _, namespace := range grant.Namespaces {
-				namespaces[namespace] = true
+				namespaces[namespace], access.rights = true, append(access.rights, right{name, grant.ClusterRole, namespace})
 			}
 		}
 	}
@@ -57,4 +70,12 @@ func Of(s *state.State, token state.Token, cluster *state.Cluster) (access Acces
 func is(token state.Token, subject schemas.Subject) bool {
 	fits := func(wanted, has string) bool { return wanted == "" || wanted == has }
 	return fits(subject.User, token.Name) && fits(subject.Token, token.ID) && fits(subject.Tenant, token.Tenant) && fits(subject.Role, token.Role)
+}
+
+// Refusal is what someone without access is told. It is the same whether or not there is such a cluster.
+func Refusal(token state.Token, cluster string) string {
+	if token.Role == schemas.RoleAdmin {
+		return fmt.Sprintf("cluster %.80q not found; see skerry get clusters", cluster)
+	}
+	return fmt.Sprintf("forbidden: the %s token %s is granted no cluster %.80q; ask an admin for a ClusterGrant", token.Role, token.ID, cluster)
 }

@@ -1,0 +1,36 @@
+package agent
+
+import (
+	_ "embed"
+	"encoding/json"
+	"io"
+	"text/template"
+)
+
+// Namespace is where an agent runs, and keeps its own objects.
+const Namespace = "skerry-system"
+
+//go:embed manifest.yaml.tmpl
+var manifestText string
+
+var manifestTemplate = template.Must(template.New("").Funcs(template.FuncMap{"quote": func(text string) (string, error) {
+	quoted, err := json.Marshal(text)
+	return string(quoted), err
+}}).Parse(manifestText))
+
+// Manifest describes the Kubernetes objects that run a cluster's agents.
+type Manifest struct {
+	// Cluster is a valid name. TokenID makes the Pods anew when Token is replaced.
+	Cluster, Token, TokenID string
+	Image                   string
+	// Proxy is the URL of an HTTP proxy, or empty.
+	Proxy      string
+	Replicas   int
+	TunnelOnly bool
+}
+
+// Namespace is that of its objects.
+func (Manifest) Namespace() string { return Namespace }
+
+// Write writes them as YAML.
+func (m Manifest) Write(w io.Writer) error { return manifestTemplate.Execute(w, m) }

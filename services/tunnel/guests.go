@@ -1,0 +1,129 @@
+package tunnel
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+// The bounds on one holder of tokens, at one server. An admin has only the first.
+const (
+	maxOpen           = 10_000
+	maxUserOpen       = 2000
+	requestsPerSecond = 500
+)
+
+// guest is a request or a link that lasts only while its token, and what let it in, do.
+type guest struct {
+	token state.Token
+	// still says why it may not stay.
+	still func(*state.State) error
+	end   context.CancelCauseFunc
+}
+
+type holder struct {
+	limit  *rate.Limiter
+	guests map[*guest]bool
+}
+
+// guests is by holder. A person's sign-ins count as one.
+type guests struct {
+	mu       sync.Mutex
+	byHolder map[string]*holder
+}
+
+func (gs *guests) holderOf(token state.Token) *holder {
+	name := token.Hash
+	if token.Provider != "" {
+		name = token.Provider + " " + token.Name
+	}
+	if gs.byHolder[name] == nil {
+		maps.DeleteFunc(gs.byHolder, func(_ string, idle *holder) bool { return len(idle.guests) == 0 && idle.limit.Tokens() >= maxUserOpen })
+		gs.byHolder[name] = &holder{limit: rate.NewLimiter(requestsPerSecond, maxUserOpen), guests: map[*guest]bool{}}
+	}
+	return gs.byHolder[name]
+}
+
+// spend counts a request that is refused, and reports whether it was within the holder's rate.
+func (gs *guests) spend(token state.Token) bool {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	return gs.holderOf(token).limit.Allow()
+}
+
+// enter returns a context that ends when the guest must go. The caller holds the view's lock,
+// so that a revocation either comes before this or finds the guest.
+func (gs *guests) enter(ctx context.Context, token state.Token, still func(*state.State) error) (_ context.Context, leave func(), _ error) {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	who, admin := gs.holderOf(token), token.Role == schemas.RoleAdmin
+	if len(who.guests) >= maxOpen || !admin && (len(who.guests) >= maxUserOpen || !who.limit.Allow()) {
+		return nil, nil, &refusal{http.StatusTooManyRequests, fmt.Sprintf(
+			"too many requests: a user may make %d a second and have %d under way, and an admin %d; slow down", requestsPerSecond, maxUserOpen, maxOpen)}
+	}
+	g := &guest{token: token, still: still}
+	ctx, g.end = context.WithCancelCause(ctx)
+	who.guests[g] = true
+	stop := func() bool { return false }
+	if !token.Expires.IsZero() {
+		stop = time.AfterFunc(time.Until(token.Expires), func() { g.end(ended{intent.Unusable(token, true, token.Expires)}) }).Stop
+	}
+	return ctx, func() {
+		stop()
+		g.end(nil)
+		gs.mu.Lock()
+		defer gs.mu.Unlock()
+		delete(who.guests, g)
+	}, nil
+}
+
+// ended is why the centre has sent a guest away.
+type ended struct{ error }
+
+var aboutAccess = []string{schemas.KindIdentityProvider, schemas.KindCluster, schemas.KindClusterGrant}
+
+// review watches the view.
+func (gs *guests) review(s *state.State, applied []state.Applied) {
+	if !slices.ContainsFunc(applied, func(a state.Applied) bool {
+		e := a.Event
+		return e.Type == schemas.EventTokenRevoked || e.Type == schemas.EventClusterSwitched || e.Object != nil && slices.Contains(aboutAccess, e.Object.Key.Kind)
+	}) {
+		return
+	}
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for _, who := range gs.byHolder {
+		for g := range who.guests {
+			token, known := s.Tokens[g.token.Hash]
+			err := intent.Unusable(token, known, time.Now())
+			if err == nil {
+				err = g.still(s)
+			}
+			if err != nil {
+				g.end(ended{err})
+			}
+		}
+	}
+}
+
+// gone reports whether all have left.
+func (gs *guests) gone() bool {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	for _, who := range gs.byHolder {
+		if len(who.guests) > 0 {
+			return false
+		}
+	}
+	return true
+}
