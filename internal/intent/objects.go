@@ -45,10 +45,24 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 			touches = append(touches, touchRoutes)
 		}
 	}
+	actor, weigh, judged := by.Actor(), Weigh, batch.Manifests
+	if batch.Sync != nil {
+		actor, weigh, touches = batch.Sync.Source.Actor(), weighSync, append(touches, touchesOfSync(batch.Sync.Source)...)
+	}
+	// Manifests that come with a policy are judged by that, and not by the one that it replaces.
+	if batch.Policy != nil {
+		if err := admitUnder(ctx, by, *batch.Policy, batch.Manifests); err != nil {
+			return nil, err
+		}
+		judged, touches = nil, append(touches, touchPolicy)
+	}
 	touches = slices.Compact(slices.Sorted(slices.Values(touches)))
-	asked := func(*state.State) []schemas.Manifest { return batch.Manifests }
+	asked := func(*state.State) []schemas.Manifest { return judged }
 	err = w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, by.Actor(), touches, func(s *state.State) (events []state.Event, err error) {
+		return w.submit(ctx, actor, touches, func(s *state.State) (events []state.Event, err error) {
+			if batch.Sync != nil && s.Overtaken(batch.Sync) {
+				return nil, ErrOvertaken
+			}
 			if err := stillAdmitted(s); err != nil {
 				return nil, err
 			}
@@ -57,7 +71,7 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 					return nil, err
 				}
 			}
-			if events, changes, err = Weigh(s, by, batch); batch.DryRun {
+			if events, changes, err = weigh(s, by, batch); batch.DryRun {
 				events = nil
 			}
 			return events, err
@@ -68,6 +82,7 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 
 // Weigh is what a batch comes to, or the refusal that it meets apart from the policy's.
 func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schemas.Change, error) {
+	batch.ByAdmin = by.Role == schemas.RoleAdmin
 	events, changes, err := s.PutAll(batch)
 	if _, inUse := errors.AsType[*state.InUseError](err); inUse {
 		return nil, nil, Refuse(Conflict, "%v", err)
@@ -82,7 +97,7 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 			}
 		}
 	}
-	if err := cmp.Or(withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
+	if err := cmp.Or(withinSourceRights(s, by, events), withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
 		return events, changes, err
 	}
 	return events, changes, withinRouteClaims(s, by, events)

@@ -23,21 +23,40 @@ func (w *Writer) SetPolicy(ctx context.Context, actor string, files []schemas.Po
 }
 
 func (w *Writer) setPolicy(ctx context.Context, actor string, files []schemas.PolicyFile, remark string) (schemas.Policy, error) {
+	next, err := CompilePolicy(ctx, files)
+	if err != nil {
+		return next, err
+	}
+	return next, w.submit(ctx, actor, []string{touchPolicy}, func(s *state.State) ([]state.Event, error) { return policyEvents(s, &next, remark), nil })
+}
+
+// CompilePolicy returns an operator's files as they are stored, if they compile.
+func CompilePolicy(ctx context.Context, files []schemas.PolicyFile) (schemas.Policy, error) {
 	files = slices.DeleteFunc(append([]schemas.PolicyFile{}, files...), func(f schemas.PolicyFile) bool { return policy.IsTest(f.Name) })
 	slices.SortFunc(files, func(a, b schemas.PolicyFile) int { return cmp.Compare(a.Name, b.Name) })
 	compiled, err := policy.Compile(ctx, files)
 	if err != nil {
 		return schemas.Policy{}, Refuse(Invalid, "%v\nthe policy was refused, and the last good one stays in force", err)
 	}
-	next := schemas.Policy{Version: compiled.Version(), Files: files}
-	return next, w.submit(ctx, actor, []string{touchPolicy}, func(s *state.State) ([]state.Event, error) {
-		if slices.Equal(s.Policy.Files, files) {
-			return nil, nil
-		}
-		return []state.Event{{Type: schemas.EventPolicyApplied, Policy: &next, EventData: schemas.EventData{
-			Version: next.Version, Message: "version " + next.Version + ", " + units.Count(len(files), "file") + remark,
-		}}}, nil
-	})
+	return schemas.Policy{Version: compiled.Version(), Files: files}, nil
+}
+
+// policyEvents has none for the policy that is in force.
+func policyEvents(s *state.State, next *schemas.Policy, remark string) []state.Event {
+	if slices.Equal(s.Policy.Files, next.Files) {
+		return nil
+	}
+	return []state.Event{{Type: schemas.EventPolicyApplied, Policy: next, EventData: schemas.EventData{
+		Version: next.Version, Message: "version " + next.Version + ", " + units.Count(len(next.Files), "file") + remark,
+	}}}
+}
+
+// admitUnder judges manifests by a policy that is to be applied with them.
+func admitUnder(ctx context.Context, by state.Token, next schemas.Policy, manifests []schemas.Manifest) error {
+	if by.Tenant != "" {
+		return Refuse(Forbidden, "forbidden: the policy belongs to the whole fleet")
+	}
+	return new(gate).admit(ctx, next, 0, manifests)
 }
 
 // History lists the revisions of the policy that the state remembers, oldest first. The first is the built-in one.

@@ -17,9 +17,12 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// Extensions are those of the files that are read under a folder.
+func Extensions() []string { return []string{".yaml", ".yml", ".json"} }
+
 // ReadPath adds a file, or the .yaml, .yml and .json files in and under a folder.
 func (s *Set) ReadPath(path string) {
-	files, err := filesAt(path, ".yaml", ".yml", ".json")
+	files, err := filesAt(path, Extensions()...)
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 	}
@@ -58,15 +61,15 @@ func ReadPolicy(path string) ([]schemas.PolicyFile, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !isManifest(source) {
+		if !IsManifest(source) {
 			files = append(files, schemas.PolicyFile{Name: filepath.ToSlash(relative), Source: string(source)})
 		}
 	}
 	return files, nil
 }
 
-// isManifest tells a file of apps that lies beside a policy from the policy's data.
-func isManifest(source []byte) bool {
+// IsManifest tells a file of apps that lies beside a policy from the policy's data.
+func IsManifest(source []byte) bool {
 	for root, err := range yamltext.Documents("", source) {
 		if err == nil && slices.ContainsFunc(objectsIn(root), func(object *yaml.Node) bool {
 			apiVersion, _ := member(object, "apiVersion")

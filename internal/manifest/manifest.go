@@ -68,10 +68,16 @@ func (s *Set) Manifests() ([]schemas.Manifest, error) {
 		return []schemas.Manifest{}, nil
 	}
 	if len(s.manifests) == 0 {
-		return nil, errors.New("there are no manifests to apply; write one that starts with apiVersion: " + schemas.APIVersion)
+		return nil, ErrNone
 	}
 	return s.manifests, nil
 }
+
+// ErrNone says that what was read has neither manifests nor mistakes.
+var ErrNone = errors.New("there are no manifests to apply; write one that starts with apiVersion: " + schemas.APIVersion)
+
+// Places has the FILE:LINE at which each of Manifests is declared.
+func (s *Set) Places() map[state.ObjectKey]string { return s.declared }
 
 func (s *Set) err() error {
 	switch {

@@ -30,6 +30,11 @@ type Batch struct {
 	DryRun, Lenient bool
 	// Provided, if set, is asked first. Its error is the apply's.
 	Provided func(*State) error
+	// ByAdmin is set if an admin applies it, and so vouches for its GitSources.
+	ByAdmin bool
+	// Sync is set if it comes from a GitSource. Only then may it have a Policy, which has compiled.
+	Sync   *Sync
+	Policy *schemas.Policy
 }
 
 func isConfig(kind string) bool { return kind == schemas.KindConfigMap || kind == schemas.KindSecret }
@@ -116,13 +121,16 @@ func (b *batch) pruned() (keys []ObjectKey) {
 			keys = append(keys, key)
 		}
 	}
-	slices.SortFunc(keys, func(a, b ObjectKey) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(keys, CompareKeys)
 	return keys
 }
 
 func (b *batch) add(event Event, change schemas.Change) {
+	if b.vouch(&event) {
+		change.Outcome, event.Reason = schemas.OutcomeConfigured, string(schemas.OutcomeConfigured)
+		b.changes, b.events = append(b.changes, change), append(b.events, event)
+		return
+	}
 	// Applying what was rolled back to settles the failure.
 	app := b.LiveApp(event.AppKey())
 	if b.changes = append(b.changes, change); change.Outcome == schemas.OutcomeUnchanged && (app == nil || !app.RolledBack()) {
