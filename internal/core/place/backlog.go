@@ -14,6 +14,8 @@ type Backlog struct {
 	// room stands for the apps with pending replicas. Fleet stands for those too, and
 	// for the apps whose count depends on the nodes or their load. All stands for every app.
 	room, Fleet, All bool
+	// divided stands for the apps on clusters.
+	divided bool
 }
 
 // Mark adds one app.
@@ -27,7 +29,9 @@ func (b *Backlog) Mark(key state.AppKey) {
 // Note adds what some events bear on.
 func (b *Backlog) Note(s *state.State, applied []state.Applied) {
 	for _, a := range applied {
-		switch e := a.Event; {
+		e := a.Event
+		b.divided = b.divided || e.App == "" && (e.Cluster != "" || e.Object != nil && e.Object.Key.Kind == schemas.KindCluster)
+		switch {
 		case e.Type == schemas.EventTaskPulling, e.Type == schemas.EventAppPending, e.Type == schemas.EventNodeRenewed:
 		case e.App != "":
 			b.Mark(e.AppKey())
@@ -48,7 +52,9 @@ func (b *Backlog) Note(s *state.State, applied []state.Applied) {
 }
 
 // Empty reports whether nothing has been noted.
-func (b *Backlog) Empty() bool { return len(b.apps) == 0 && !b.room && !b.Fleet && !b.All }
+func (b *Backlog) Empty() bool {
+	return len(b.apps) == 0 && !b.room && !b.Fleet && !b.All && !b.divided
+}
 
 // Take returns the apps, and empties the backlog.
 func (b *Backlog) Take(s *state.State) []state.AppKey {
@@ -60,6 +66,13 @@ func (b *Backlog) Take(s *state.State) []state.AppKey {
 	if b.Fleet || b.All {
 		for key, app := range s.Apps {
 			if b.All || app.Spec.Replicas == nil || app.Spec.Autoscale != nil {
+				b.Mark(key)
+			}
+		}
+	}
+	if b.divided {
+		for key, app := range s.Apps {
+			if app.Division != nil {
 				b.Mark(key)
 			}
 		}

@@ -37,6 +37,9 @@ func Progress(app *state.App, object *state.Object) schemas.App {
 	}
 	nowhere := view.Desired == 0 && app.Spec.Replicas == nil && len(view.Reasons) > 0
 	view.Converged = app.Counted == app.Generation && view.Updated == view.Desired && reachable == view.Desired && !nowhere
+	if app.Division != nil {
+		addClusters(&view, app)
+	}
 	if view.Failure = app.Rollout.Failure; app.Run != nil {
 		view.Run = new(app.Run.Run)
 		view.Converged = !app.Run.Due && reachable == 0 && (view.Run.State == schemas.RunSucceeded || view.Run.State != schemas.RunActive && app.Spec.Job.Schedule != "")
@@ -56,7 +59,7 @@ func Describe(s *state.State, app *state.App, now time.Time) schemas.App {
 	if view.Rollout = schemas.RolloutComplete; !view.Converged || app.Rollout != (state.Rollout{}) {
 		view.Rollout = rollout(s, app, now, &view).State
 	}
-	if view.Moving = app.Rebalancing; view.Run != nil {
+	if view.Moving = app.Rebalancing || shifting(app); view.Run != nil {
 		view.Run.Next = NextRun(app, now)
 	}
 	p := planner{World: World{State: s}, app: app}

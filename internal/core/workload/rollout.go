@@ -30,6 +30,7 @@ func rollout(s *state.State, app *state.App, now time.Time, progress *schemas.Ap
 			going[task.Node.ID.Site] = true
 		}
 	}
+	p.clustersGoing(going)
 	var deferred []schemas.SiteRollout
 	for _, site := range p.sites.ordered() {
 		one := site.view(going[site.name], now)
@@ -40,7 +41,7 @@ func rollout(s *state.State, app *state.App, now time.Time, progress *schemas.Ap
 		}
 	}
 	// A pull that has failed everywhere is about to fail the revision.
-	undecided := app.Counted != app.Generation || app.Rollout.Active() && p.pulledNowhere(tasks)
+	undecided := app.Counted != app.Generation || app.Undivided() || app.Rollout.Active() && p.pulledNowhere(tasks)
 
 	switch {
 	case app.Halted():
@@ -77,7 +78,7 @@ func (s *site) view(going bool, now time.Time) schemas.SiteRollout {
 	view := schemas.SiteRollout{Site: s.name, Wave: s.wave + 1, State: schemas.RolloutDeferred, Updated: s.updated, Outdated: s.outdated, Pulling: s.pulling}
 	switch {
 	case going || s.busy > 0:
-		view.State = schemas.RolloutProgressing
+		view.State, view.Message = schemas.RolloutProgressing, s.trouble
 	case s.outdated == 0 && s.soaked.After(now):
 		view.State, view.Message = schemas.RolloutProgressing, "soaking until "+s.soaked.UTC().Format(time.RFC3339)
 	case s.outdated == 0:

@@ -26,6 +26,8 @@ type site struct {
 	// soaked is when its fresh tasks will have been ready for as long as its wave asks.
 	soaked    time.Time
 	pullError string
+	// trouble is that of a cluster.
+	trouble string
 	// closed is set outside its update window, until opens. It is waiting until its turn has come.
 	closed, waiting bool
 	opens           time.Time
@@ -108,6 +110,7 @@ func (p *planner) survey(tasks []*state.Task) sites {
 	for _, task := range p.emptied(tasks) {
 		all[task.Node.ID.Site].busy++
 	}
+	p.surveyClusters(all)
 	p.takeTurns(all)
 	return all
 }

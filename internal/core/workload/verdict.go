@@ -104,7 +104,7 @@ func (p *planner) failure(tasks []*state.Task) *schemas.Failure {
 	if !active {
 		return nil
 	}
-	return cmp.Or(p.unpullable(tasks), p.unplaceable(tasks))
+	return cmp.Or(p.unpullable(tasks), p.unplaceable(tasks), p.stalled())
 }
 
 // unpullable finds a template whose images no node has got, of all that have tried.
