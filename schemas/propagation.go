@@ -85,6 +85,8 @@ const (
 // Propagation is how one stands.
 type Propagation struct {
 	Name string `json:"name"`
+	// Manifest is nil if Deleted is set.
+	Manifest *Manifest `json:"manifest,omitempty"`
 	// Objects counts its Secrets too.
 	Objects int `json:"objects"`
 	// Deleted is set for one that is gone from the centre, but not yet from every cluster.

@@ -34,6 +34,8 @@ type converter struct {
 	limit, spent int
 	// secret keeps values out of the errors.
 	secret bool
+	// propagation is set for one, in whose spec raw JSON is of any form.
+	propagation bool
 	// kubernetes is set for its types, which are read as kubectl reads them. lax passes over unknown fields.
 	kubernetes, lax bool
 }
@@ -60,7 +62,7 @@ func (c *converter) afford(path kinds.Path, node *yaml.Node) bool {
 		return false
 	}
 	if c.spent += nodeCost + len(node.Value); c.tooLarge() {
-		c.fail(path, "the manifest is too large", fmt.Sprintf("keep it within %d KiB, and put large data in the image", c.limit>>10))
+		c.fail(path, "the manifest is too large", kinds.SizeRemedy(c.propagation, c.limit))
 	}
 	return !c.tooLarge()
 }
@@ -79,6 +81,9 @@ func (c *converter) convert(path kinds.Path, node *yaml.Node, t reflect.Type) js
 		return null
 	}
 	if t == reflect.TypeFor[json.RawMessage]() {
+		if c.propagation && path != "spec" {
+			return c.freeForm(path, node, 0)
+		}
 		t = c.spec
 	}
 	if c.kubernetes {

@@ -84,7 +84,8 @@ func (c *converter) identify(object *yaml.Node) (apiVersion, kind string) {
 // expect readies the converter for an object of a kind.
 func (c *converter) expect(kind string, object *yaml.Node) {
 	_, spec := member(resolve(object), "spec")
-	if c.secret = kind == schemas.KindSecret; c.secret || kind == schemas.KindConfigMap {
+	c.secret, c.propagation = kind == schemas.KindSecret, kind == schemas.KindPropagation
+	if c.secret || c.propagation || kind == schemas.KindConfigMap {
 		c.limit = kinds.MaxConfigBytes
 	} else if overrides, _ := member(spec, "overrides"); overrides != nil {
 		c.limit = kinds.MaxOverriddenBytes

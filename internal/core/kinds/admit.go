@@ -17,7 +17,7 @@ import (
 const (
 	MaxObjectBytes     = 64 << 10
 	MaxOverriddenBytes = 256 << 10 // an App with overrides
-	MaxConfigBytes     = 512 << 10 // a ConfigMap, Secret or TrafficMap
+	MaxConfigBytes     = 512 << 10 // a ConfigMap, Secret, TrafficMap or Propagation
 )
 
 const (
@@ -144,15 +144,22 @@ func checkSize(m schemas.Manifest, errs *FieldErrors) {
 	}
 	encoded, _ := json.Marshal(m) // its spec has just been encoded
 	most := MaxObjectBytes
-	if holdsConfig(m.Kind) || m.Kind == schemas.KindTrafficMap {
+	if holdsConfig(m.Kind) || m.Kind == schemas.KindTrafficMap || m.Kind == schemas.KindPropagation {
 		most = MaxConfigBytes
 	} else if app := new(schemas.AppSpec); m.Kind == schemas.KindApp && json.Unmarshal(m.Spec, app) == nil && len(app.Overrides) > 0 {
 		most = MaxOverriddenBytes
 	}
 	if len(encoded) > most {
-		errs.add("spec", fmt.Sprintf("the %s comes to %d bytes as JSON", m.Kind, len(encoded)),
-			fmt.Sprintf("keep it within %d KiB, and put large data in the image", most>>10))
+		errs.add("spec", fmt.Sprintf("the %s comes to %d bytes as JSON", m.Kind, len(encoded)), SizeRemedy(m.Kind == schemas.KindPropagation, most))
 	}
+}
+
+// SizeRemedy is that for a manifest over its limit. Some can be split into several.
+func SizeRemedy(splits bool, limit int) string {
+	if splits {
+		return fmt.Sprintf("split it into several, each within %d KiB", limit>>10)
+	}
+	return fmt.Sprintf("keep it within %d KiB, and put large data in the image", limit>>10)
 }
 
 // sortedKeys makes the order of errors the same on every run.

@@ -4,6 +4,7 @@ package kubeobject
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -31,6 +32,12 @@ func Decode(object json.RawMessage) (fields Fields) {
 func Encode(fields Fields) json.RawMessage {
 	object, _ := json.Marshal(fields) // what came from JSON always encodes
 	return object
+}
+
+// Canonical is the same for a value of any type.
+func Canonical(value json.RawMessage) json.RawMessage {
+	encoded, _ := json.Marshal(Decode(fmt.Appendf(nil, `{"":%s}`, value))[""]) // what came from JSON always encodes
+	return encoded
 }
 
 // Ref names an object, whichever version of its API it is read by.

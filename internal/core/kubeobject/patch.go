@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4" //nolint:depguard // it is pure
 
@@ -75,9 +74,4 @@ func Merge(a, b Fields) (merged Fields, conflict string) {
 		}
 	}
 	return merged, ""
-}
-
-// Touches reports whether a step of a JSON patch is at or under a field of the object itself.
-func Touches(operation schemas.PatchOperation, field string) bool {
-	return strings.HasPrefix(operation.Path+"/", "/"+field+"/")
 }
