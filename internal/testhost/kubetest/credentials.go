@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -58,6 +59,7 @@ func (c *Cluster) writeCredentials(t testing.TB) {
 	must(t, err)
 
 	token := rand.Text()
+	c.remember(token)
 	must(t, os.WriteFile(c.path("tokens.csv"), []byte(token+",admin,1,system:masters\n"), 0o600))
 	c.Kubeconfig = c.writeKubeconfig(t, token)
 	c.HTTP = &http.Client{Transport: bearer{token, &http.Transport{
@@ -79,7 +81,6 @@ func (c *Cluster) newKey(t testing.TB, name string) *ecdsa.PrivateKey {
 
 func (c *Cluster) writeKubeconfig(t testing.TB, token string) string {
 	t.Helper()
-	c.remember(token)
 	path := c.path("kubeconfig-" + rand.Text())
 	must(t, os.WriteFile(path, fmt.Appendf(nil, `apiVersion: v1
 kind: Config
@@ -94,9 +95,26 @@ users: [{name: test, user: {token: %q}}]
 // AccountKubeconfig returns the path of a kubeconfig with a new token of a ServiceAccount, which must exist.
 func (c *Cluster) AccountKubeconfig(t testing.TB, namespace, name string) string {
 	t.Helper()
+	return c.writeKubeconfig(t, c.accountToken(t, namespace, name))
+}
+
+// AccountVolume returns a folder with what a Pod of that ServiceAccount has mounted.
+func (c *Cluster) AccountVolume(t testing.TB, namespace, name string) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(c.dir, "account")
+	must(t, err)
+	for file, text := range map[string]string{"token": c.accountToken(t, namespace, name), "ca.crt": string(c.keys.authority), "namespace": namespace} {
+		must(t, os.WriteFile(filepath.Join(dir, file), []byte(text), 0o600))
+	}
+	return dir
+}
+
+func (c *Cluster) accountToken(t testing.TB, namespace, name string) string {
+	t.Helper()
 	request := authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(validity.Seconds()))}}
 	must(t, c.call(context.Background(), http.MethodPost, "/api/v1/namespaces/"+namespace+"/serviceaccounts/"+name+"/token", request, &request))
-	return c.writeKubeconfig(t, request.Status.Token)
+	c.remember(request.Status.Token)
+	return request.Status.Token
 }
 
 // Secrets lists what must not leave the cluster: every token handed out so far, and the first line of each private key.
