@@ -38,7 +38,7 @@ func touchesOfSync(source *state.Source) []string {
 // weighSync is Weigh for a commit, with what it prunes and with the source's new status.
 func weighSync(s *state.State, by state.Token, batch Batch) ([]state.Event, []schemas.Change, error) {
 	sync := batch.Sync
-	synced := aboutSource(sync, schemas.EventGitSynced, schemas.SyncCorrected, "undid that "+describeDrift(sync.Corrects))
+	synced := aboutSource(sync, schemas.EventGitSynced, schemas.SyncCorrected, "corrected: "+nameSome(sync.Corrects, state.SpokenDrift))
 	var claim state.Claim
 	if sync.Corrects == nil {
 		var err error
@@ -93,7 +93,7 @@ func (w *Writer) NoteDrift(ctx context.Context, sync state.Sync) error {
 	if len(sync.Status.Drift) == 0 {
 		return w.note(ctx, &sync, aboutSource(&sync, schemas.EventGitSynced, schemas.SyncMatched, "nothing differs any more"), nil)
 	}
-	return w.note(ctx, &sync, aboutSource(&sync, schemas.EventGitDrifted, "", describeDrift(sync.Status.Drift)), nil)
+	return w.note(ctx, &sync, aboutSource(&sync, schemas.EventGitDrifted, "", nameSome(sync.Status.Drift, state.SpokenDrift)), nil)
 }
 
 // note names the commit that is in force, unless it is given another.
@@ -175,12 +175,6 @@ func countOutcomes(events []state.Event) string {
 		}
 	}
 	return cmp.Or(strings.Join(parts, ", "), "nothing changed")
-}
-
-func describeDrift(drift []schemas.Drift) string {
-	return nameSome(drift, func(d schemas.Drift) string {
-		return state.Spoken(state.ObjectKey(d.ObjectRef)) + " was " + strings.ReplaceAll(d.How, "-", " ")
-	})
 }
 
 func nameSome[T any](items []T, name func(T) string) string {

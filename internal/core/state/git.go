@@ -104,6 +104,11 @@ func Spoken(key ObjectKey) string {
 	return strings.ToLower(key.Kind) + " " + strings.TrimPrefix(key.Tenant+"/"+key.Name, "/")
 }
 
+// SpokenDrift is a sentence.
+func SpokenDrift(d schemas.Drift) string {
+	return Spoken(ObjectKey(d.ObjectRef)) + " was " + strings.ReplaceAll(d.How, "-", " ")
+}
+
 // clone shares only what the fold never changes in place. That of the zero value is ready for use.
 func (g Git) clone() Git {
 	sources := make(map[string]*Source, len(g.Sources))
