@@ -33,7 +33,22 @@ type MetricLabelSpec struct {
 	// NodeFrom and SiteFrom name the labels of a series that say which node it is about.
 	NodeFrom string `json:"nodeFrom,omitempty"`
 	SiteFrom string `json:"siteFrom,omitempty"`
+	// Clusters are those whose Kubernetes Nodes get the labels too.
+	Clusters *ClusterSelector `json:"clusters,omitempty"`
+	// QueryFrom is empty for the centre, or QueryFromCluster.
+	QueryFrom string `json:"queryFrom,omitempty"`
+	// ClusterFrom names the label of a series that says which cluster its node is in.
+	ClusterFrom string `json:"clusterFrom,omitempty"`
 }
+
+// Who asks Prometheus. With QueryFromCluster each cluster's agent does, and Skerry's own nodes get no label.
+const (
+	QueryFromCentre  = "centre"
+	QueryFromCluster = "cluster"
+)
+
+// EventMetricClusterChecked says that a MetricLabel does better or worse in a cluster, or labels more or fewer nodes. Its Reason is a MetricState.
+const EventMetricClusterChecked EventType = "metriclabel.cluster-checked"
 
 // MetricState is how a MetricLabel's latest query went.
 type MetricState string
@@ -56,4 +71,15 @@ type MetricLabel struct {
 	// Nodes have the label at present.
 	Nodes    int      `json:"nodes"`
 	Manifest Manifest `json:"manifest"`
+	// Clusters has each that it selects. State, Message and Nodes cover them too.
+	Clusters []ClusterMetric `json:"clusters,omitempty"`
+}
+
+// ClusterMetric is how a MetricLabel is doing in one cluster.
+type ClusterMetric struct {
+	Cluster string      `json:"cluster"`
+	State   MetricState `json:"state"`
+	Since   time.Time   `json:"since"`
+	Message string      `json:"message,omitempty"`
+	Nodes   int         `json:"nodes"`
 }

@@ -74,7 +74,7 @@ func (h HeaderMatch) Text() TextMatch {
 // BackendHTTP2 is the protocol of a Backend that speaks HTTP/2 without TLS. A gRPC call is always passed on so.
 const BackendHTTP2 = "HTTP2"
 
-// Backend is the ready tasks of an App, or of the apps that a Service selects.
+// Backend is the ready tasks and Pods of an App or of the apps that a Service selects, or the ready Pods of a Service in attached clusters.
 type Backend struct {
 	App     string `json:"app,omitempty"`
 	Service string `json:"service,omitempty"`
@@ -84,6 +84,10 @@ type Backend struct {
 	Weight *int `json:"weight,omitempty"`
 	// Protocol is empty for HTTP/1.1, or BackendHTTP2.
 	Protocol string `json:"protocol,omitempty"`
+	// ClusterService is NAMESPACE/NAME. It counts in the clusters whose ingressTenant has the Route, and where a marked Ingress names it with Port.
+	ClusterService string `json:"clusterService,omitempty"`
+	// Clusters narrows that to some of them.
+	Clusters *ClusterSelector `json:"clusters,omitempty"`
 }
 
 // A Secret of the type SecretTLS has a chain of certificates and its key, in PEM.

@@ -70,7 +70,7 @@ func (p *page) traffic(a *schemas.TrafficAnswer) {
 			if task.Chosen {
 				mark = "* "
 			}
-			p.row(mark+task.Task, task.Site+"/"+task.Node, task.Via, task.Why)
+			p.row(mark+task.Task, strings.TrimSuffix(task.Site+"/"+task.Node, "/"), task.Via, task.Why)
 		}
 		if len(backend.Tasks) == 0 {
 			p.row("  It has no task that is ready.")

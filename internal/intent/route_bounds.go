@@ -67,7 +67,7 @@ func (r *routed) apply(change *state.ObjectChange) {
 	}
 }
 
-// pools counts those of each app and Service, as a Backend that has only that.
+// pools counts those of each app and Service, as a Backend that has only that. One with clusters counts each time that it is written.
 func (r *routed) pools() (each map[schemas.Backend]int64, all int) {
 	each = map[schemas.Backend]int64{}
 	for _, spec := range r.routes {
@@ -75,8 +75,10 @@ func (r *routed) pools() (each map[schemas.Backend]int64, all int) {
 		for _, rule := range append(slices.Clip(spec.Rules), schemas.RouteRule{Backends: spec.Backends}) {
 			for _, backend := range rule.Backends {
 				if backend.Weight = nil; !seen[backend] {
-					seen[backend], all = true, all+1
-					each[schemas.Backend{App: backend.App, Service: backend.Service}]++
+					if seen[backend], all = true, all+1; backend.ClusterService == "" {
+						backend = schemas.Backend{App: backend.App, Service: backend.Service}
+					}
+					each[backend]++
 				}
 			}
 		}
@@ -84,10 +86,16 @@ func (r *routed) pools() (each map[schemas.Backend]int64, all int) {
 	return each, all
 }
 
-// endpoints is how many the pools would have if every node allowed the apps.
-func (r *routed) endpoints(s *state.State) int64 {
+// endpoints is how many the pools would have if every node allowed the apps, with the Pods that clusters' Services have now.
+func (r *routed) endpoints(s *state.State, tenant string) int64 {
 	pools, _ := r.pools()
 	var sum taskCount
+	var pods int64
+	for backend, times := range pools {
+		if backend.ClusterService != "" {
+			pods += times * int64(routing.CountPods(s, tenant, backend))
+		}
+	}
 	for name, app := range r.apps {
 		times := pools[schemas.Backend{App: name}]
 		for service, spec := range r.services {
@@ -97,7 +105,7 @@ func (r *routed) endpoints(s *state.State) int64 {
 		}
 		sum.add(app.Spec, times)
 	}
-	return sum.in(s)
+	return sum.in(s) + pods
 }
 
 // withinRouteBounds refuses changes that would leave too much for the gateways. A tenant that is over already may still shrink.
@@ -122,7 +130,7 @@ func withinRouteBounds(s *state.State, by state.Token, changes []state.Event) er
 		if by.Tenant == "" {
 			continue
 		}
-		if count := after[tenant].endpoints(s); count > maxEndpoints && count > routedOf(s, tenant).endpoints(s) {
+		if count := after[tenant].endpoints(s, tenant); count > maxEndpoints && count > routedOf(s, tenant).endpoints(s, tenant) {
 			return Refuse(Forbidden, "that could take the tenant %s to %d endpoints, which are the tasks of each backend of each Route, and its deployers may give it %d; give one Route several hosts",
 				tenant, count, maxEndpoints)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/core/measure"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
@@ -40,11 +41,7 @@ func (s *Server) listMetricLabels(ctx context.Context, _ *struct{}) ([]schemas.M
 	return read(ctx, s, func(st *state.State) ([]schemas.MetricLabel, error) {
 		list := []schemas.MetricLabel{}
 		for _, name := range slices.Sorted(maps.Keys(st.Metrics)) {
-			m := st.Metrics[name]
-			list = append(list, schemas.MetricLabel{
-				Name: name, Label: m.Label, State: m.State, Since: m.Since, Message: m.Message, Nodes: len(m.Readings),
-				Manifest: st.Objects[state.ObjectKey{Kind: schemas.KindMetricLabel, Name: name}].Manifest,
-			})
+			list = append(list, measure.View(st, name))
 		}
 		return list, nil
 	})

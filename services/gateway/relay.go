@@ -54,15 +54,17 @@ func openRelay(ctx context.Context, mux *yamux.Session, dial link.Dial) (*relay.
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { relay.Abort(stream) })
-	var verdict relay.Verdict
+	var verdict link.Verdict
 	if err = relay.Send(stream, dial); err == nil {
-		verdict, err = relay.Receive[relay.Verdict](stream, relay.MaxRequestBytes)
+		verdict, err = relay.Receive[link.Verdict](stream, relay.MaxRequestBytes)
 	}
 	switch {
 	case !stop():
 		err = ctx.Err()
 	case err == nil && verdict.Full:
 		err = relay.ErrFull
+	case err == nil && verdict.Away:
+		err = link.ErrAway
 	case err == nil && verdict.Error != "":
 		err = errors.New(verdict.Error)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/measure"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/promquery"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -78,7 +79,7 @@ func (l *leader) lead(ctx context.Context) error {
 	}
 }
 
-// follow keeps one query running for each metric as it is now.
+// follow keeps one query running for each metric as it is now, but for those that only clusters ask.
 func (l *leader) follow(ctx context.Context, s *state.State) {
 	for name, q := range l.running {
 		if metric := s.Metrics[name]; metric == nil || metric.Generation != q.Generation {
@@ -87,7 +88,7 @@ func (l *leader) follow(ctx context.Context, s *state.State) {
 		}
 	}
 	for name, metric := range s.Metrics {
-		if l.running[name] == nil {
+		if l.running[name] == nil && metric.QueryFrom != schemas.QueryFromCluster {
 			ctx, stop := context.WithCancel(ctx)
 			q, spec := &query{Tracker: measure.Tracker{Name: name, Generation: metric.Generation}, stop: stop}, metric.MetricLabel
 			l.running[name] = q
@@ -100,7 +101,7 @@ func (l *leader) keepAsking(ctx context.Context, q *query, spec kinds.MetricLabe
 	ticks := time.NewTicker(spec.Every)
 	defer ticks.Stop()
 	for {
-		answer := ask(ctx, spec)
+		answer := promquery.Ask(ctx, spec)
 		if ctx.Err() != nil {
 			return
 		}

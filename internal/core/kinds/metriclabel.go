@@ -42,11 +42,35 @@ func admitMetricLabel(name string, spec *schemas.MetricLabelSpec, errs *FieldErr
 
 	interval := admitDuration("spec.interval", &spec.Interval, time.Minute, minInterval, maxInterval, errs)
 	admitDuration("spec.expireAfter", &spec.ExpireAfter, 2*interval, interval, 2*maxInterval, errs)
-	for _, from := range []struct{ field, label string }{{"nodeFrom", spec.NodeFrom}, {"siteFrom", spec.SiteFrom}} {
+	for _, from := range []struct{ field, label string }{{"nodeFrom", spec.NodeFrom}, {"siteFrom", spec.SiteFrom}, {"clusterFrom", spec.ClusterFrom}} {
 		if from.label != "" && !seriesLabelPattern.MatchString(from.label) {
 			errs.add(Path("spec").Field(from.field), fmt.Sprintf("%.80q is not the name of a Prometheus label", from.label), "write one such as instance")
 		}
 	}
+	admitMetricClusters(spec, errs)
+}
+
+func admitMetricClusters(spec *schemas.MetricLabelSpec, errs *FieldErrors) {
+	if spec.QueryFrom == schemas.QueryFromCentre {
+		spec.QueryFrom = ""
+	} else if spec.QueryFrom != "" && spec.QueryFrom != schemas.QueryFromCluster {
+		errs.add("spec.queryFrom", fmt.Sprintf("%.80q is not known", spec.QueryFrom), "use centre, or cluster for a Prometheus that only each cluster's agent reaches")
+	}
+	if spec.Clusters == nil && spec.QueryFrom+spec.ClusterFrom == "" {
+		return
+	}
+	admitClusterSelector("spec.clusters", spec.Clusters, errs)
+	for _, own := range []struct{ field, label string }{{"label", spec.Label}, {"timeLabel", spec.TimeLabel}} {
+		if KubernetesLabel(own.label) {
+			errs.add(Path("spec").Field(own.field), own.label+" is under a domain that Kubernetes keeps for itself", "use a key with no domain, or with one of your own")
+		}
+	}
+}
+
+// KubernetesLabel reports whether a key is under kubernetes.io or k8s.io.
+func KubernetesLabel(key string) bool {
+	domain, _, has := strings.Cut("."+key, "/")
+	return has && (strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"))
 }
 
 // checkURL returns nil if it has recorded a mistake.

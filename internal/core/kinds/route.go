@@ -16,11 +16,15 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// The most rules of a Route, and backends of a rule.
+const (
+	MaxRouteRules = 256
+	MaxBackends   = 16
+)
+
 const (
 	maxRouteHosts    = 100
 	maxHostLabels    = 16
-	maxRouteRules    = 256
-	maxBackends      = 16
 	maxHeaderMatches = 16
 	maxShare         = 1_000_000
 	maxHeaderName    = 256
@@ -56,7 +60,7 @@ func admitRoute(name string, spec *schemas.RouteSpec, errs *FieldErrors) {
 		errs.add("spec.backends", "is required", "name an app, as in [{app: web, port: http}]")
 	}
 	admitBackends("spec.backends", spec.Backends, spec.Protocol, errs)
-	eachOf("spec.rules", spec.Rules, maxRouteRules, errs, func(path Path, rule *schemas.RouteRule) { admitRouteRule(path, rule, spec, errs) })
+	eachOf("spec.rules", spec.Rules, MaxRouteRules, errs, func(path Path, rule *schemas.RouteRule) { admitRouteRule(path, rule, spec, errs) })
 	admitRouteTLS(name, spec, errs)
 	admitRoutePolicy(spec, errs)
 }
@@ -181,9 +185,10 @@ func checkMatchedPath(path Path, text string, errs *FieldErrors) {
 }
 
 func admitBackends(list Path, backends []schemas.Backend, protocol schemas.RouteProtocol, errs *FieldErrors) {
-	total, seen := 0, map[schemas.Backend]bool{}
-	eachOf(list, backends, maxBackends, errs, func(path Path, backend *schemas.Backend) {
-		errs.checkOne(path, []string{"app", "service"}, backend.App != "", backend.Service != "")
+	total, seen := 0, map[string]bool{}
+	eachOf(list, backends, MaxBackends, errs, func(path Path, backend *schemas.Backend) {
+		errs.checkOne(path, []string{"app", "service", "clusterService"}, backend.App != "", backend.Service != "", backend.ClusterService != "")
+		admitClusterService(path, backend, protocol, errs)
 		if backend.App != "" {
 			errs.check(path.Field("app"), schemas.CheckName(backend.App))
 		}
@@ -203,7 +208,7 @@ func admitBackends(list Path, backends []schemas.Backend, protocol schemas.Route
 		weight := *cmp.Or(backend.Weight, new(1))
 		errs.checkRange(path.Field("weight"), weight, 0, maxShare)
 		dropDefault(&backend.Weight, 1)
-		same := schemas.Backend{App: backend.App, Service: backend.Service, Port: backend.Port}
+		same := fmt.Sprintf("%q %q %q %q %v", backend.App, backend.Service, backend.ClusterService, backend.Port, backend.Clusters)
 		if seen[same] {
 			errs.add(path, "is listed twice", "remove one, and add up their weights")
 		}
@@ -211,6 +216,27 @@ func admitBackends(list Path, backends []schemas.Backend, protocol schemas.Route
 	})
 	if len(seen) > 0 && total == 0 {
 		errs.add(list, "all have the weight 0, so none would get a request", "give one a weight")
+	}
+}
+
+func admitClusterService(path Path, backend *schemas.Backend, protocol schemas.RouteProtocol, errs *FieldErrors) {
+	if backend.ClusterService == "" {
+		if backend.Clusters != nil {
+			errs.add(path.Field("clusters"), "is for a clusterService", "remove it; an app's Pods are found in every cluster that runs it")
+		}
+		return
+	}
+	if namespace, name, _ := strings.Cut(backend.ClusterService, "/"); schemas.CheckName(namespace) != nil || schemas.CheckName(name) != nil {
+		errs.add(path.Field("clusterService"), fmt.Sprintf("%.80q is not NAMESPACE/NAME", backend.ClusterService), "write one such as shop/web")
+	}
+	if backend.Port == "" {
+		errs.add(path.Field("port"), "is required with a clusterService", "give the number or name by which the cluster's Ingress has it")
+	}
+	if protocol == schemas.RouteUDP {
+		errs.add(path.Field("clusterService"), "cannot have UDP, as an Ingress names only TCP ports", "name an app")
+	}
+	if backend.Clusters != nil {
+		admitClusterSelector(path.Field("clusters"), backend.Clusters, errs)
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 // source is where a pool's endpoints come from.
 type source struct {
 	apps []state.AppKey
+	// service is set in place of those.
+	service clusterService
 	// port is as the apps have it: a name, a number in the container, or "" for their only one.
 	port     schemas.IntOrString
 	protocol schemas.Protocol
@@ -29,6 +31,10 @@ func sourceOf(s *state.State, route *Route, backend schemas.Backend, appsOf func
 	from := source{port: backend.Port, protocol: schemas.TCP}
 	if route.Protocol == schemas.RouteUDP {
 		from.protocol = schemas.UDP
+	}
+	if backend.ClusterService != "" {
+		from.service = clusterServiceOf(route.Tenant, backend)
+		return from
 	}
 	if backend.Service == "" {
 		from.apps = []state.AppKey{{Tenant: route.Tenant, Name: backend.App}}
@@ -107,6 +113,9 @@ func (from *source) find(template *schemas.Template) (index, offset int, found b
 
 // Trouble says why it has, or would have, no endpoints whatever its tasks do.
 func (from *source) Trouble(s *state.State) string {
+	if from.service.group != "" {
+		return from.service.trouble(s)
+	}
 	for _, key := range from.apps {
 		app := s.LiveApp(key)
 		if app == nil {
@@ -135,8 +144,14 @@ func inTraffic(task *state.Task) bool {
 
 func (from *source) endpoints(s *state.State) []Endpoint {
 	var endpoints []Endpoint
+	if from.service.group != "" {
+		endpoints = from.service.endpoints(s)
+	}
 	for _, key := range from.apps {
 		if app := s.Apps[key]; app != nil {
+			if !app.Deleted {
+				endpoints = append(endpoints, from.appPods(s, app)...)
+			}
 			for _, task := range app.Tasks {
 				if index, offset, found := from.find(&task.Revision.Template); found && inTraffic(task) {
 					endpoints = append(endpoints, from.endpoint(s, task, index, offset))

@@ -25,6 +25,9 @@ type Compiler struct {
 	everything, fleet, tables, departed bool
 	tenants                             map[string]bool
 	apps                                map[state.AppKey]bool
+	// groups has those whose Pods have changed in some cluster. clusters is set if any cluster's own standing has.
+	groups   map[string]bool
+	clusters bool
 	// filled has the endpoints that this Compile has worked out, for the pools with the same source to share.
 	filled map[string][]Endpoint
 }
@@ -39,7 +42,7 @@ type compiled struct {
 func NewCompiler(probeKey []byte) *Compiler {
 	return &Compiler{
 		probeKey: probeKey, config: Empty(), routes: map[string]map[string]*compiled{}, sources: map[string]*source{}, users: map[state.AppKey]map[string]bool{},
-		everything: true, tenants: map[string]bool{}, apps: map[state.AppKey]bool{},
+		everything: true, tenants: map[string]bool{}, apps: map[state.AppKey]bool{}, groups: map[string]bool{},
 	}
 }
 
@@ -47,10 +50,17 @@ func NewCompiler(probeKey []byte) *Compiler {
 func (c *Compiler) Note(s *state.State, applied []state.Applied) bool {
 	for i := range applied {
 		e := applied[i].Event
+		if e.Divided != nil {
+			c.touch(e.AppKey())
+		}
 		switch kind, _, _ := strings.Cut(string(e.Type), "."); kind {
 		case "task":
 			c.touch(e.AppKey())
 			c.departed = c.departed || s.Departing[e.Task]
+		case "endpoints":
+			c.groups[e.Name] = true
+		case "cluster":
+			c.clusters = true
 		case "node":
 			c.noteNode(s, e)
 		case "app", "route", "service", "certificate":
@@ -68,7 +78,7 @@ func (c *Compiler) Note(s *state.State, applied []state.Applied) bool {
 }
 
 func (c *Compiler) due() bool {
-	return c.everything || c.fleet || c.departed || len(c.tenants)+len(c.apps) > 0
+	return c.everything || c.fleet || c.departed || c.clusters || len(c.tenants)+len(c.apps)+len(c.groups) > 0
 }
 
 func (c *Compiler) touch(app state.AppKey) {
@@ -111,6 +121,7 @@ func (c *Compiler) Compile(s *state.State) *Config {
 			c.fill(s, next, id)
 		}
 	}
+	c.followClusters(s, next)
 	if c.fleet || c.everything {
 		if fleet := c.fleetOf(s); !reflect.DeepEqual(fleet, last.Fleet) {
 			next.Fleet = fleet
@@ -122,6 +133,19 @@ func (c *Compiler) Compile(s *state.State) *Config {
 	c.everything, c.fleet, c.tables, c.departed = false, false, false, false
 	c.tenants, c.apps, c.filled = map[string]bool{}, map[state.AppKey]bool{}, nil
 	return c.config
+}
+
+// followClusters fills the pools that Pods may have entered or left.
+func (c *Compiler) followClusters(s *state.State, next *Config) {
+	if !c.clusters && len(c.groups) == 0 {
+		return
+	}
+	for id, from := range c.sources {
+		if c.clusters || c.groups[from.service.group] || slices.ContainsFunc(from.apps, func(app state.AppKey) bool { return c.groups[state.AppGroup(app)] }) {
+			c.fill(s, next, id)
+		}
+	}
+	c.clusters, c.groups = false, map[string]bool{}
 }
 
 func (c *Compiler) compileTenants(s *state.State, next *Config) {
@@ -202,7 +226,7 @@ func challengesOf(s *state.State, route *Route, spec *schemas.RouteSpec) (challe
 }
 
 func (c *Compiler) setSource(s *state.State, next *Config, id string, from *source) {
-	if old := c.sources[id]; !c.everything && old != nil && slices.Equal(old.apps, from.apps) && old.port == from.port && old.protocol == from.protocol {
+	if old := c.sources[id]; !c.everything && old != nil && slices.Equal(old.apps, from.apps) && old.port == from.port && old.protocol == from.protocol && old.service == from.service {
 		old.trouble = from.trouble
 		return
 	}
@@ -231,7 +255,7 @@ func (c *Compiler) dropSource(id string) {
 func (c *Compiler) fill(s *state.State, next *Config, id string) {
 	from := c.sources[id]
 	if from.key == "" {
-		from.key = fmt.Sprintf("%s %s %s", from.port, from.protocol, from.apps)
+		from.key = fmt.Sprintf("%s %s %s %s %s %v", from.port, from.protocol, from.apps, from.service.tenant, from.service.group, from.service.among)
 	}
 	endpoints, known := c.filled[from.key]
 	if !known {

@@ -119,7 +119,9 @@ func (e *explainer) standing(route *Route, endpoint *Endpoint, own, best Tier, c
 	if chosen && own.Standby {
 		why += ", as a standby"
 	}
-	if endpoint.Doubtful {
+	if endpoint.Doubtful && endpoint.Pod != (Pod{}) {
+		why += "; the centre does not hear its cluster, and it stays in only while probes reach it"
+	} else if endpoint.Doubtful {
 		why += "; the centre does not hear its node, and probes keep it in"
 	}
 	return why

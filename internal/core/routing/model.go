@@ -90,7 +90,8 @@ type Pool struct {
 	// ID is the Route's, a slash, and Backend, with "+h2" after that for HTTP2.
 	ID    string `json:"id"`
 	Route string `json:"route"`
-	// Backend is APP or service/NAME, with :PORT if one was named.
+	// Backend is APP, service/NAME or cluster/NAMESPACE/NAME, with :PORT if one was named. Where a Route has
+	// the last with different clusters, @2 follows for the second, and so on.
 	Backend string `json:"backend"`
 	HTTP2   bool   `json:"http2,omitempty"`
 	// Endpoints are in the order of their sites, and then of their tasks.
@@ -111,6 +112,9 @@ type Endpoint struct {
 	Seen bool `json:"seen,omitempty"`
 	// Doubtful is set while the centre does not hear its node. It stays in traffic for as long as a gateway can reach it.
 	Doubtful bool `json:"doubtful,omitempty"`
+	// Pod is set for one in the attached cluster that Site names. Its Task is CLUSTER/POD, and it has no Host, Port or address.
+	// Only the centre's relay reads it.
+	Pod Pod `json:"pod,omitzero"`
 }
 
 // Fleet is what concerns every Route.

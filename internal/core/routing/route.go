@@ -3,7 +3,10 @@ package routing
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/schemas"
@@ -14,6 +17,8 @@ func BackendName(backend schemas.Backend) string {
 	name := backend.App
 	if backend.Service != "" {
 		name = "service/" + backend.Service
+	} else if backend.ClusterService != "" {
+		name = "cluster/" + backend.ClusterService
 	}
 	if backend.Port != "" {
 		name += ":" + string(backend.Port)
@@ -36,10 +41,7 @@ func NewRoute(tenant, name string, spec *schemas.RouteSpec) (*Route, map[string]
 			rule.Field = FieldBackends
 		}
 		for _, backend := range given.Backends {
-			target := Target{Pool: route.ID + "/" + BackendName(backend), Weight: *cmp.Or(backend.Weight, new(1))}
-			if backend.Protocol == schemas.BackendHTTP2 {
-				target.Pool += "+h2"
-			}
+			target := Target{Pool: poolID(route, backend, backends), Weight: *cmp.Or(backend.Weight, new(1))}
 			if target.Weight > 0 {
 				rule.Targets, backends[target.Pool] = append(rule.Targets, target), backend
 			}
@@ -59,7 +61,23 @@ func NewRoute(tenant, name string, spec *schemas.RouteSpec) (*Route, map[string]
 	return route, backends
 }
 
+// poolID does not name a backend's clusters, so that the pool lives on as they come and go. known has the Route's pools so far.
+func poolID(route *Route, backend schemas.Backend, known map[string]schemas.Backend) string {
+	for nth := 1; ; nth++ {
+		id := route.ID + "/" + BackendName(backend)
+		if nth > 1 {
+			id += "@" + strconv.Itoa(nth)
+		}
+		if backend.Protocol == schemas.BackendHTTP2 {
+			id += "+h2"
+		}
+		if other, taken := known[id]; !taken || reflect.DeepEqual(other.Clusters, backend.Clusters) {
+			return id
+		}
+	}
+}
+
 // NewPool returns one without endpoints.
 func NewPool(id string, route *Route, backend schemas.Backend) *Pool {
-	return &Pool{ID: id, Route: route.ID, Backend: BackendName(backend), HTTP2: backend.Protocol == schemas.BackendHTTP2}
+	return &Pool{ID: id, Route: route.ID, Backend: strings.TrimSuffix(strings.TrimPrefix(id, route.ID+"/"), "+h2"), HTTP2: backend.Protocol == schemas.BackendHTTP2}
 }

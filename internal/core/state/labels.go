@@ -28,6 +28,22 @@ type Reading struct {
 	Since time.Time `json:"since"`
 }
 
+// ClusterMetric is how a metric was last found to be doing in one cluster.
+type ClusterMetric struct {
+	State   schemas.MetricState `json:"state"`
+	Since   time.Time           `json:"since"`
+	Message string              `json:"message,omitempty"`
+	Nodes   int                 `json:"nodes,omitempty"`
+}
+
+func (m ClusterMetric) after(a *Applied) ClusterMetric {
+	next := ClusterMetric{State: schemas.MetricState(a.Event.Reason), Since: a.Time, Message: a.Event.Message, Nodes: a.Event.Exported.Nodes}
+	if next.State == m.State && next.Message == m.Message {
+		next.Since = m.Since
+	}
+	return next
+}
+
 // relabel works out a node's labels. An agent is not trusted, so whatever the operator sets outranks its own.
 func (s *State) relabel(node *Node) {
 	labels := map[string]string{}
@@ -97,6 +113,10 @@ func (s *State) applyMetric(a *Applied) bool {
 		for id := range old.Readings {
 			s.relabelAlso(a, id)
 		}
+	}
+	for cluster, export := range s.Exports.Clusters {
+		export.Metrics = replaced(export.Metrics, change.Key.Name, ClusterMetric{}, false)
+		s.Exports.Clusters[cluster] = export
 	}
 	return true
 }

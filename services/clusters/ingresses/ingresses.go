@@ -1,31 +1,22 @@
 // Package ingresses makes the marked Ingresses of attached clusters, and the apps that run there, backends of the gateways.
+//
+// An agent works out an offer from what it watches, and connects gateways to the Pods in that and to nothing else.
+// The leader waits at each cluster for the offer to change, logs what did, and keeps a Route for each host.
 package ingresses
 
 import (
-	"context"
-	"log/slog"
-	"net/http"
+	"time"
 
-	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/eventlog"
-	"github.com/skerry-edge/skerry/internal/intent"
-	"github.com/skerry-edge/skerry/internal/kube"
-	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/internal/agentcall"
+	"github.com/skerry-edge/skerry/internal/core/expose"
 )
 
-// Start adds its routes to a cluster agent's, and works until ctx ends.
-func Start(_ context.Context, _ *http.ServeMux, _ *kube.Client, _ *slog.Logger) {}
+// longPoll is how long an agent keeps the centre waiting for news.
+const longPoll = 5 * time.Minute
 
-// Centre is the other end.
-type Centre struct {
-	View    *eventlog.View
-	Intents *intent.Writer
-	Reach   relay.Clusters
-	Log     *slog.Logger
-}
-
-// Lead runs for one term of the leader of package clusters.
-func (c Centre) Lead(ctx context.Context, _ func(context.Context, func(*state.State) []state.Event) error) error {
-	<-ctx.Done()
-	return ctx.Err()
-}
+var (
+	// awaitOffer takes the version that the centre has. If that stands for all of longPoll, the answer has nothing else.
+	awaitOffer = agentcall.Method[string, expose.Offer]{Path: "/ingresses/v1/offer", MaxBytes: expose.MaxOfferBytes}
+	// setStatuses writes schemas.AnnotationStatus on marked Ingresses, by NAMESPACE/NAME.
+	setStatuses = agentcall.Method[map[string]string, struct{}]{Path: "/ingresses/v1/statuses", MaxBytes: 4 << 20}
+)

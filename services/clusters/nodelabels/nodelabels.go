@@ -1,29 +1,46 @@
 // Package nodelabels has MetricLabels label the nodes of attached clusters.
+//
+// The leader gives one agent of each cluster its orders, and then calls for a round at each interval. The Nodes themselves hold
+// what was found and since when, so any agent can go on from there. One that hears no more lets the labels expire.
 package nodelabels
 
 import (
-	"context"
-	"log/slog"
-	"net/http"
-
-	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/eventlog"
-	"github.com/skerry-edge/skerry/internal/kube"
-	"github.com/skerry-edge/skerry/internal/relay"
+	"github.com/skerry-edge/skerry/internal/agentcall"
+	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/core/measure"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
-// Start adds its routes to a cluster agent's, and works until ctx ends.
-func Start(_ context.Context, _ *http.ServeMux, _ *kube.Client, _ *slog.Logger) {}
+const maxCallBytes = 32 << 20
 
-// Centre is the other end.
-type Centre struct {
-	View  *eventlog.View
-	Reach relay.Clusters
-	Log   *slog.Logger
+var (
+	// giveOrders returns once the Nodes have nothing of any other metric.
+	giveOrders = agentcall.Method[orders, struct{}]{Path: "/nodelabels/v1/orders", MaxBytes: maxCallBytes}
+	runRound   = agentcall.Method[round, measure.Result]{Path: "/nodelabels/v1/round", MaxBytes: maxCallBytes}
+)
+
+// orders has all the MetricLabels that select the cluster, by name.
+type orders struct {
+	// Standby is set for an agent that is to leave the Nodes to another.
+	Standby bool             `json:"standby,omitempty"`
+	Metrics map[string]order `json:"metrics,omitempty"`
 }
 
-// Lead runs for one term of the leader of package clusters.
-func (c Centre) Lead(ctx context.Context, _ func(context.Context, func(*state.State) []state.Event) error) error {
-	<-ctx.Done()
-	return ctx.Err()
+type order struct {
+	Generation uint64           `json:"generation"`
+	Manifest   schemas.Manifest `json:"manifest"`
+}
+
+// round has an answer if the centre has asked Prometheus.
+type round struct {
+	Cluster    string           `json:"cluster"`
+	Name       string           `json:"name"`
+	Generation uint64           `json:"generation"`
+	Answer     *measure.Excerpt `json:"answer,omitempty"`
+}
+
+// metric is one generation of a MetricLabel.
+type metric struct {
+	kinds.MetricLabel
+	generation uint64
 }

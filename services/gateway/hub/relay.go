@@ -81,29 +81,38 @@ func (h *Hub) relay(ctx context.Context, gateway *yamux.Stream) {
 	}
 	_ = gateway.SetReadDeadline(time.Time{})
 	done, err := h.tunnels.take(dial.Pool)
-	var node *yamux.Stream
 	if err == nil {
 		defer done()
-		node, err = h.open(ctx, dial)
+		err = h.join(ctx, gateway, dial)
 	}
 	if err != nil {
-		_ = relay.Send(gateway, relay.Verdict{Error: err.Error(), Full: errors.Is(err, relay.ErrFull)})
-		return
+		_ = relay.Send(gateway, link.Verdict{Verdict: relay.Verdict{Error: err.Error(), Full: errors.Is(err, relay.ErrFull)}, Away: errors.Is(err, link.ErrAway)})
 	}
-	relay.Join(gateway, node)
 }
 
-// open returns a stream whose first bytes are the node's verdict.
-func (h *Hub) open(ctx context.Context, dial link.Dial) (*yamux.Stream, error) {
+// join lasts as long as the connection. It returns an error only if no agent has been asked for a verdict.
+func (h *Hub) join(ctx context.Context, gateway *yamux.Stream, dial link.Dial) error {
 	config, at := h.latest.Load().config, -1
 	pool := config.Pools[dial.Pool]
 	if pool != nil {
 		at = slices.IndexFunc(pool.Endpoints, func(e routing.Endpoint) bool { return e.Task == dial.Task })
 	}
 	if at < 0 {
-		return nil, errors.New("the task is not in traffic")
+		return errors.New("the task is not in traffic")
 	}
-	endpoint := pool.Endpoints[at]
+	endpoint, udp := pool.Endpoints[at], config.Routes[pool.Route].Protocol == schemas.RouteUDP
+	if endpoint.Pod != (routing.Pod{}) {
+		return h.joinPod(ctx, gateway, endpoint, udp)
+	}
+	node, err := h.open(ctx, endpoint, udp)
+	if err == nil {
+		relay.Join(gateway, node)
+	}
+	return err
+}
+
+// open returns a stream whose first bytes are the node's verdict.
+func (h *Hub) open(ctx context.Context, endpoint routing.Endpoint, udp bool) (*yamux.Stream, error) {
 	t := h.tunnelTo(schemas.NodeID{Site: endpoint.Site, Host: endpoint.Host})
 	select {
 	case <-t.opened:
@@ -117,7 +126,7 @@ func (h *Hub) open(ctx context.Context, dial link.Dial) (*yamux.Stream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the node's tunnel has failed: %w", err)
 	}
-	if err := relay.Send(stream, relay.Target{Task: endpoint.Task, Port: endpoint.Port, UDP: config.Routes[pool.Route].Protocol == schemas.RouteUDP}); err != nil {
+	if err := relay.Send(stream, relay.Target{Task: endpoint.Task, Port: endpoint.Port, UDP: udp}); err != nil {
 		relay.Abort(stream)
 		return nil, fmt.Errorf("the node's tunnel has failed: %w", err)
 	}

@@ -3,14 +3,16 @@
 // The gateway dials Path by WebSocket, and sends a Hello as a relay message. After the Welcome, the connection is a relay.Mux
 // on which the gateway opens the streams. On the first, the centre sends a Push and a routing.Update at each change,
 // and the gateway a routing.Report.
-// Each further one begins with a Dial and a relay.Verdict, and is then a relay.Conn to a task.
+// Each further one begins with a Dial and a Verdict, and is then a relay.Conn to a task.
 package link
 
 import (
+	"errors"
 	"net/netip"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/relay"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -58,3 +60,13 @@ type Dial struct {
 	Pool string `json:"pool"`
 	Task string `json:"task"`
 }
+
+// Verdict answers that.
+type Verdict struct {
+	relay.Verdict
+	// Away is set with an Error that holds for every endpoint in the same attached cluster.
+	Away bool `json:"away,omitempty"`
+}
+
+// ErrAway is that of a Verdict with Away set.
+var ErrAway = errors.New("its cluster is out of reach")

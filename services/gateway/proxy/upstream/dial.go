@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/relay"
+	hublink "github.com/skerry-edge/skerry/services/gateway/link"
 )
 
 const (
@@ -30,6 +31,9 @@ var (
 
 // Unanswered reports whether err says that a task's machine, and so maybe its whole site, does not answer.
 func Unanswered(err error) bool { return errors.Is(err, errUnanswered) || errors.Is(err, ErrSilent) }
+
+// siteWide reports whether err is a reason to doubt the other endpoints in the same site or attached cluster.
+func siteWide(err error) bool { return Unanswered(err) || errors.Is(err, hublink.ErrAway) }
 
 // Unconnected reports whether err says that a try got no connection, be it for the task or for a full relay.
 func Unconnected(err error) bool {

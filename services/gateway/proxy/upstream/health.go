@@ -8,6 +8,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
 	"github.com/skerry-edge/skerry/internal/relay"
+	hublink "github.com/skerry-edge/skerry/services/gateway/link"
 )
 
 // health is the reasons for which an endpoint may be out of traffic. Tenants read them, so they name no address.
@@ -68,6 +69,8 @@ func unreachableFor(err error) string {
 		return ""
 	case Unanswered(err):
 		return "it does not answer connections"
+	case errors.Is(err, hublink.ErrAway):
+		return hublink.ErrAway.Error()
 	case errors.Is(err, errNoWay):
 		return errNoWay.Error()
 	}
@@ -81,7 +84,7 @@ func (e *endpoint) reached(err error) {
 	}
 	e.change(func(h *health) {
 		h.unreachable = unreachableFor(err)
-		if !Unanswered(err) {
+		if !siteWide(err) {
 			return
 		}
 		// Its whole site may be cut off, which is better found by probes than by requests.

@@ -22,7 +22,7 @@ type Search struct {
 	pool *Pool
 	// tried has failed, and unreached is those of them that took no connection.
 	tried, unreached []*endpoint
-	// shunned has the sites in which a try has timed out.
+	// shunned has the sites in which a try has timed out, and the clusters that are out of reach.
 	shunned []string
 	// crossing is set once a task has failed in such a way that a standby site may stand in, before the primary is known to be lost.
 	crossing bool
@@ -31,7 +31,7 @@ type Search struct {
 // Failed keeps later tries from the endpoint of one that failed with err, or with an answer if that is nil.
 func (s *Search) Failed(t *Try, err error) {
 	s.tried = append(s.tried, t.endpoint)
-	if Unanswered(err) || errors.Is(err, ErrTimeout) {
+	if siteWide(err) || errors.Is(err, ErrTimeout) {
 		s.shunned = append(s.shunned, t.endpoint.spec.Site)
 	}
 	if Unconnected(err) {

@@ -1,4 +1,5 @@
-package labeller
+// Package promquery asks Prometheus the query of a MetricLabel, for the centre or for a cluster's agent.
+package promquery
 
 import (
 	"context"
@@ -36,8 +37,14 @@ func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func ask(ctx context.Context, spec kinds.MetricLabel) measure.Answer {
-	timeout := min(max(spec.Every, leastTimeout), mostTimeout)
+// Timeout is how long a query may take.
+func Timeout(spec kinds.MetricLabel) time.Duration {
+	return min(max(spec.Every, leastTimeout), mostTimeout)
+}
+
+// Ask runs it once.
+func Ask(ctx context.Context, spec kinds.MetricLabel) measure.Answer {
+	timeout := Timeout(spec)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	client, err := api.NewClient(api.Config{Address: spec.URL, Client: web})
@@ -48,6 +55,10 @@ func ask(ctx context.Context, spec kinds.MetricLabel) measure.Answer {
 	value, warnings, _, err := prometheus.NewAPI(client).Query(ctx, spec.Query, time.Time{}, prometheus.WithTimeout(timeout))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		err = fmt.Errorf("the answer is over %d MiB; aggregate it by node", maxAnswerBytes>>20)
+	}
+	// The parser's own words quote the answer, which may be that of any private server.
+	if refusal, ok := errors.AsType[*prometheus.Error](err); ok && refusal.Type == prometheus.ErrBadResponse {
+		err = errors.New("the answer is not one of Prometheus'; check the url")
 	}
 	if err != nil {
 		return measure.Answer{Err: fmt.Errorf("query Prometheus: %w", err)}
