@@ -87,6 +87,10 @@ func (d description) write(p *page) {
 	default:
 		describeTask(p, d.Task)
 	}
+	if d.App != nil && d.App.Division != nil {
+		p.heading("Shares")
+		writeShares(p, d.App.Division)
+	}
 	if len(d.Tasks) > 0 {
 		p.heading("Tasks")
 		p.row(append([]string{""}, taskHeader...)...)

@@ -80,7 +80,7 @@ func (c *cli) explanationOf(ctx context.Context, centre *client.Client, arg, nod
 		return explanation, err
 	}
 	explanation.Placed = slices.DeleteFunc(explanation.Placed, func(t schemas.PlacedTask) bool { return t.Task != task.ID })
-	explanation.Pending, explanation.Nearest = schemas.Pending{}, nil
+	explanation.Pending, explanation.Nearest, explanation.Division = schemas.Pending{}, nil, nil
 	if len(explanation.Placed) == 0 {
 		return explanation, fmt.Errorf("task %s is %s; skerry describe task %[1]s says why", task.ID, task.State)
 	}
@@ -89,7 +89,11 @@ func (c *cli) explanationOf(ctx context.Context, centre *client.Client, arg, nod
 
 func writeExplanation(p *page, e schemas.Explanation, all bool) {
 	pending := e.Pending
-	p.linef("%s/%s: %d placed, %d pending", e.Tenant, e.App, len(e.Placed), pending.Count)
+	if e.Division != nil {
+		explainDivision(p, e)
+	} else {
+		p.linef("%s/%s: %d placed, %d pending", e.Tenant, e.App, len(e.Placed), pending.Count)
+	}
 	if pending.Count > 0 {
 		p.heading(fmt.Sprintf("%s pending, until a node fits (policy %s)", units.Count(pending.Count, "replica"), pending.Policy))
 	} else if len(pending.Refusals) > 0 {

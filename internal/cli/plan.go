@@ -71,7 +71,7 @@ func (c *cli) plan() *cobra.Command {
 	flags.StringArrayVarP(&paths, "filename", "f", nil, fileHelp)
 	flags.StringVar(&fleetFile, "fleet", "", "plan on what kubectl get nodes,pods -A -o json printed, with no server")
 	flags.StringVar(&policyDir, "policy", "", "plan under the policy in this folder")
-	flags.StringSliceVar(&request.Without, "without", nil, "take site/SITE or node/SITE/HOST as lost; may be repeated")
+	flags.StringSliceVar(&request.Without, "without", nil, "take site/SITE, node/SITE/HOST or cluster/NAME as lost; may be repeated")
 	flags.BoolVar(&request.Explain, "explain", false, "add every node's verdict for each app's first replica")
 	return command
 }
@@ -110,8 +110,11 @@ var (
 )
 
 func writePlan(p *page, planned schemas.Plan) {
-	var starts, stops, pending, stranded int
+	var starts, stops, pending, stranded, divided int
 	for _, app := range planned.Apps {
+		if app.Division != nil || len(app.SharesBefore) > 0 {
+			divided++
+		}
 		starts, stops, pending, stranded = starts+len(app.Placed), stops+len(app.Stopped), pending+app.Pending, stranded+len(app.Stranded)
 		p.linef("%s/%s%s: %d wanted, %d pending", app.Tenant, app.Name, outcomes[app.Outcome], app.Desired, app.Pending)
 		writeAppSteps(p, app, "strand")
@@ -133,6 +136,9 @@ func writePlan(p *page, planned schemas.Plan) {
 	if planned.Unfinished {
 		p.linef("An update goes on beyond these steps.")
 	}
+	if divided > 0 {
+		p.linef("The Pods in clusters are not counted as tasks below.")
+	}
 	p.linef("In all, %s would start, %d stop, %d be stranded and %d stay pending (policy %s). Nothing was changed.",
 		units.Count(starts, "task"), stops, stranded, pending, planned.Policy)
 }
@@ -145,6 +151,12 @@ func because(cause string) string {
 }
 
 func writeAppSteps(p *page, app schemas.PlannedApp, stay string) {
+	for _, line := range changedShares(app) {
+		p.linef("  %s", line)
+	}
+	if app.Division != nil {
+		writeClusterRefusals(p, app.Division)
+	}
 	writeSteps(p, "start", app.Placed)
 	writeSteps(p, "stop", app.Stopped)
 	writeSteps(p, stay, app.Stranded)

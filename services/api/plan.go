@@ -14,6 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/policy"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/core/workload"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
@@ -53,9 +54,23 @@ func onCopy[T any](ctx context.Context, s *Server, answer func(context.Context, 
 	if fleet.State, err = read(ctx, s, func(st *state.State) (*state.State, error) { return st.Clone(), nil }); err != nil {
 		return result, err
 	}
+	fleet.Loads = s.clusterLoads(fleet.State)
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	return answer(ctx, fleet, policy.Stored(ctx, fleet.State.Policy))
+}
+
+// clusterLoads has those that agents report, of the clusters that can take apps.
+func (s *Server) clusterLoads(st *state.State) map[string]*schemas.ClusterLoad {
+	loads := map[string]*schemas.ClusterLoad{}
+	for name := range st.Clusters {
+		for _, agent := range s.config.Tunnels.Agents(name) {
+			if agent.Load != nil && agent.Trouble == "" && !agent.TunnelOnly {
+				loads[name] = agent.Load
+			}
+		}
+	}
+	return loads
 }
 
 func (s *Server) plan(ctx context.Context, in *body[schemas.PlanRequest]) (schemas.Plan, error) {
@@ -122,7 +137,7 @@ type explainInput struct {
 func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explanation, error) {
 	s.awaitDecision(ctx, in.app())
 	explanation, err := readApp(ctx, s, in.app(), func(_ *state.State, app *state.App) schemas.Explanation {
-		explanation := schemas.Explanation{Tenant: in.Tenant, App: in.Name, Placed: []schemas.PlacedTask{}, Pending: app.Pending}
+		explanation := schemas.Explanation{Tenant: in.Tenant, App: in.Name, Placed: []schemas.PlacedTask{}, Pending: app.Pending, Division: workload.Shares(app)}
 		for _, task := range state.SortedTasks(app.Tasks) {
 			if !task.Stopping() && !task.Orphan {
 				explanation.Placed = append(explanation.Placed, schemas.PlacedTask{
@@ -161,6 +176,6 @@ func (s *Server) awaitDecision(ctx context.Context, key state.AppKey) {
 	defer cancel()
 	_ = s.view.Until(ctx, func(st *state.State) bool {
 		app := st.LiveApp(key)
-		return app == nil || app.Counted == app.Generation && len(app.Tasks)+app.Pending.Count >= app.Desired
+		return app == nil || app.Counted == app.Generation && !app.Undivided() && len(app.Tasks)+app.Pending.Count >= app.Desired
 	})
 }

@@ -144,7 +144,7 @@ func (p *pass) listClusters() {
 	unheard := map[string]time.Time{}
 	for _, name := range slices.Sorted(maps.Keys(p.State.Clusters)) {
 		c := p.State.Clusters[name]
-		if p.clusters = append(p.clusters, c); c.State == schemas.ClusterReady && p.load(c) == nil {
+		if p.clusters = append(p.clusters, c); c.State == schemas.ClusterReady && p.load(c) == nil && !p.State.ClusterHeld(name) {
 			if unheard[name] = p.unheard[name]; unheard[name].IsZero() {
 				unheard[name] = p.Now
 			}

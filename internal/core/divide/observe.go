@@ -49,12 +49,11 @@ func (p *pass) observe(app *state.App, c *state.Cluster) (pods state.Pods, known
 	at := slices.IndexFunc(status.Deployments, func(d bundle.Deployment) bool {
 		return d.Namespace == bundle.Namespace(app.Key.Tenant) && d.Name == app.Key.Name
 	})
-	var d bundle.Deployment
-	if at >= 0 {
-		d = status.Deployments[at]
-	} else if status.Error == "" {
-		return before, false
+	if at < 0 {
+		before.Trouble = cmp.Or(report.Text(status.Error, maxTroubleBytes), before.Trouble)
+		return before, status.Error != ""
 	}
+	d := status.Deployments[at]
 	// An agent is not trusted to add up.
 	within := func(n, most int) int { return min(max(n, 0), most) }
 	pods.All, pods.Trouble = max(d.Replicas, 0), report.Text(cmp.Or(status.Error, d.Trouble), maxTroubleBytes)

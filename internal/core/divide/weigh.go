@@ -150,6 +150,8 @@ func (v *division) weighCluster(l *lot) (reason, remedy string) {
 		return "is " + string(c.State), "bring back its agent or its link; see skerry get clusters"
 	case !hasNamespace(v.app.Key.Tenant):
 		return "can have no namespace for a tenant of this name", "use a tenant whose name is not system, and has at most 56 characters"
+	case v.State.ClusterHeld(c.Name):
+		return "is left as it is since a restore", "run skerry restore --resume"
 	case load == nil:
 		v.unfinished = v.unfinished || why == "" && v.rehearsal == nil && !v.lasted(v.unheard[c.Name], firstReport)
 		return "has not reported its room", "run its agent without --tunnel-only"

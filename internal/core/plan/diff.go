@@ -16,15 +16,21 @@ func (f Fleet) Diff(ctx context.Context, current, next *policy.Policy) schemas.P
 	diff := schemas.PolicyDiff{From: current.Version(), To: next.Version(), Tasks: []schemas.Objection{}, Apps: []schemas.Objection{}}
 	placer, in := f.Placer(current)
 	before, _ := placer.Objections(ctx, in)
-	already := map[string]bool{}
-	for _, objection := range before {
-		already[objection.Task] = true
+	sharesBefore, _ := f.clusterObjections(ctx, current)
+	subject := func(o schemas.Objection) schemas.Objection {
+		o.Reason = ""
+		return o
+	}
+	already := map[schemas.Objection]bool{}
+	for _, objection := range append(before, sharesBefore...) {
+		already[subject(objection)] = true
 	}
 	in.Policy = next
 	after, checked := placer.Objections(ctx, in)
-	diff.Checked = checked
-	for _, objection := range after {
-		objection.Already = already[objection.Task]
+	sharesAfter, pods := f.clusterObjections(ctx, next)
+	diff.Checked = checked + pods
+	for _, objection := range append(after, sharesAfter...) {
+		objection.Already = already[subject(objection)]
 		diff.Tasks = append(diff.Tasks, objection)
 	}
 	slices.SortFunc(diff.Tasks, func(a, b schemas.Objection) int {

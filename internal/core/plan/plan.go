@@ -30,7 +30,9 @@ const (
 type Fleet struct {
 	State  *state.State
 	Offers map[schemas.NodeID]place.Heard
-	Now    time.Time
+	// Loads has that of each cluster which reports one.
+	Loads map[string]*schemas.ClusterLoad
+	Now   time.Time
 	// Discreet is as in place.Input.
 	Discreet bool
 }
@@ -51,15 +53,21 @@ type run struct {
 	apps map[state.AppKey]*schemas.PlannedApp
 	// pendingBefore tells the apps that the plan leaves waiting from those that already were.
 	pendingBefore map[state.AppKey]int
+	sharesBefore  map[state.AppKey][]schemas.Share
 }
 
 // Run follows a request until the fleet is at rest, or ctx ends. It does not read the request's Policy.
 // The same fleet and request give the same plan, but an apply draws afresh among equally good nodes.
 // The events, such as those of a drain, are taken as given too.
 func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.PlanRequest, events ...state.Event) (schemas.Plan, error) {
-	r := &run{Fleet: f, apps: map[state.AppKey]*schemas.PlannedApp{}, pendingBefore: map[state.AppKey]int{}}
+	r := &run{Fleet: f, apps: map[state.AppKey]*schemas.PlannedApp{}, pendingBefore: map[state.AppKey]int{}, sharesBefore: map[state.AppKey][]schemas.Share{}}
 	for key := range f.State.Pending {
 		r.pendingBefore[key] = f.State.Apps[key].Pending.Count
+	}
+	for key, app := range f.State.Apps {
+		if app.Division != nil {
+			r.sharesBefore[key] = app.Division.Shares
+		}
 	}
 	gone, err := r.lose(request.Without)
 	if err != nil {
@@ -87,6 +95,8 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 		}
 	}
 	r.todo.Fleet = true
+	divide := r.divider(ctx, under)
+	divide()
 	for round := 0; !r.todo.Empty() && round < maxRounds && ctx.Err() == nil; round++ {
 		for _, a := range r.assume(state.Placement, placer.Decide(ctx, in, r.todo.Take(f.State))) {
 			if r.record(a); a.Event.Type == schemas.EventTaskPlaced || a.Event.Type == schemas.EventTaskStopping {
@@ -95,6 +105,7 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 		}
 		// What waits for a task to have been ready for a while does not hold a plan up.
 		r.todo.Note(f.State, f.State.Assume(state.Reconciler, f.Now.Add(-longAgo), r.outcomes()...))
+		divide()
 	}
 
 	for _, node := range slices.Concat(gone, drained) {
@@ -114,7 +125,9 @@ func (f Fleet) Run(ctx context.Context, under *policy.Policy, request schemas.Pl
 		planned := r.apps[key]
 		if app := f.State.LiveApp(key); app != nil {
 			planned.Desired, planned.Pending, planned.Refusals = app.Desired, app.Pending.Count, app.Pending.Refusals
-			planned.Note = r.note(app)
+			if planned.Note, planned.SharesBefore = r.note(app), r.sharesBefore[key]; app.Division != nil {
+				planned.Desired, planned.Pending, planned.Division = app.Whole(), app.Pending.Count+app.Division.Unplaced, workload.Shares(app)
+			}
 			if len(planned.Refusals) > 0 && explained < maxNearest {
 				planned.Nearest, explained = placer.Nearest(ctx, in, app), explained+1
 			}
@@ -138,13 +151,19 @@ func (r *run) assume(writer state.Writer, events []state.Event) []state.Applied 
 	return applied
 }
 
-// lose takes sites and nodes as lost, and returns the nodes in order.
+// lose takes sites, nodes and clusters as lost, and returns the nodes in order.
 func (r *run) lose(names []string) ([]*state.Node, error) {
 	gone := map[schemas.NodeID]bool{}
 	for _, name := range names {
 		kind, rest, _ := strings.Cut(name, "/")
+		if kind == "cluster" {
+			if err := r.loseCluster(rest); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if kind != "site" && kind != "node" {
-			return nil, fmt.Errorf("--without is %.130q; write site/SITE or node/SITE/HOST", name)
+			return nil, fmt.Errorf("--without is %.130q; write site/SITE or node/SITE/HOST, or cluster/NAME", name)
 		}
 		found := 0
 		for id := range r.State.Nodes {
