@@ -69,7 +69,7 @@ var (
 	apiVersionForm = regexp.MustCompile(`^([a-z0-9][-a-z0-9.]{0,252}/)?[a-z][-a-z0-9]{0,62}$`)
 	kindForm       = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]{0,62}$`)
 	// serverFields of the metadata come with what kubectl get prints, and mean nothing in another cluster.
-	serverFields = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"}
+	serverFields = []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "ownerReferences"}
 )
 
 // lastApplied is kubectl's copy of an object, which has a Secret's values too.

@@ -91,9 +91,10 @@ func Unkept(wanted map[string]string) *bundle.Report {
 
 const heldMessage = "the cluster holds what this log lacks, and is left as it is; apply what is missing, and then run skerry restore --resume"
 
-// Ahead returns an event if it is news that the log lacks what a cluster holds. It does not make up for that by growing.
+// Ahead returns an event if it is news that a cluster has refused a set, for what it holds. A leader's sets are newer
+// than all that its log has led to before, so either the log lacks that, or the leader is deposed and cannot append.
 func Ahead(s *state.State, cluster *state.Cluster, held schemas.Held) []state.Event {
-	if s.ClusterHeld(cluster.Name) || s.Fleet.Supersedes(held.Log) || !held.AheadOf(&schemas.Command{Log: s.Fleet.Log, Revision: s.Seq}) {
+	if held.Log == "" || s.ClusterHeld(cluster.Name) || s.Fleet.Supersedes(held.Log) {
 		return nil
 	}
 	return []state.Event{{Type: schemas.EventClusterAhead, Delivered: &state.Delivered{AheadOf: held.Log}, EventData: schemas.EventData{
