@@ -16,8 +16,8 @@ const (
 	// auditGap lets the requests of a busy server share a sync.
 	auditGap, auditRetry = 50 * time.Millisecond, 250 * time.Millisecond
 	auditBatchBytes      = 512 << 10
-	// New requests are refused once the audit is so far behind.
-	maxUnstored, maxUnstoredFor = 100_000, 30 * time.Second
+	// New requests are refused once the audit is so far behind, or has failed for outOfTouch.
+	maxUnstored = 100_000
 	// auditFarewell is how long a server that stops goes on storing.
 	auditFarewell = 2 * time.Second
 )
@@ -51,7 +51,7 @@ func (a *auditor) trouble() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	switch {
-	case a.err != nil && time.Since(a.failing) > maxUnstoredFor:
+	case a.err != nil && time.Since(a.failing) > outOfTouch:
 		return fmt.Errorf("this server cannot store its audit trail, so it serves no request: %w", a.err)
 	case len(a.unstored) >= maxUnstored:
 		return fmt.Errorf("this server's audit trail is %d requests behind; try again in a moment", len(a.unstored))
@@ -84,7 +84,7 @@ func (a *auditor) store(ctx context.Context) bool {
 	for len(waiting) > 0 {
 		count, err := a.publish(ctx, waiting)
 		a.mu.Lock()
-		if err != nil && a.err == nil {
+		if err != nil && a.err == nil && ctx.Err() == nil {
 			a.failing = time.Now()
 			a.Log.Warn("cannot store the audit trail of the tunnel; keeping it in memory", "error", err)
 		}

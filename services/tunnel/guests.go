@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/intent"
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -40,6 +42,8 @@ type holder struct {
 type guests struct {
 	mu       sync.Mutex
 	byHolder map[string]*holder
+	// cutOff is set while the log has been out of reach for outOfTouch.
+	cutOff *refusal
 }
 
 func (gs *guests) holderOf(token state.Token) *holder {
@@ -67,6 +71,9 @@ func (gs *guests) enter(ctx context.Context, token state.Token, still func(*stat
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	who, admin := gs.holderOf(token), token.Role == schemas.RoleAdmin
+	if gs.cutOff != nil && token.Role != schemas.RoleCluster {
+		return nil, nil, gs.cutOff
+	}
 	if len(who.guests) >= maxOpen || !admin && (len(who.guests) >= maxUserOpen || !who.limit.Allow()) {
 		return nil, nil, &refusal{http.StatusTooManyRequests, fmt.Sprintf(
 			"too many requests: a user may make %d a second and have %d under way, and an admin %d; slow down", requestsPerSecond, maxUserOpen, maxOpen)}
@@ -102,15 +109,42 @@ func (gs *guests) review(s *state.State, applied []state.Applied) {
 	}
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
+	for g := range gs.all {
+		token, known := s.Tokens[g.token.Hash]
+		if err := cmp.Or(intent.Unusable(token, known, time.Now()), g.still(s)); err != nil {
+			g.end(ended{err})
+		}
+	}
+}
+
+// keepInTouch sends users away while this server might not know that their access has ended. Agents stay.
+func (gs *guests) keepInTouch(ctx context.Context, sync func(context.Context) error) error {
+	for reached, every := time.Now(), touchEvery; wake.Sleep(ctx, every); {
+		timed, cancel := context.WithTimeout(ctx, syncTimeout)
+		err := sync(timed)
+		cancel()
+		gs.mu.Lock()
+		if err == nil {
+			reached, every, gs.cutOff = time.Now(), touchEvery, nil
+		} else if every = time.Second; time.Since(reached) >= outOfTouch {
+			gs.cutOff = &refusal{http.StatusServiceUnavailable, "this server cannot reach the log, so it cannot know whose access has ended; use another"}
+			for g := range gs.all {
+				if g.token.Role != schemas.RoleCluster {
+					g.end(ended{gs.cutOff})
+				}
+			}
+		}
+		gs.mu.Unlock()
+	}
+	return ctx.Err()
+}
+
+// all yields each. The caller holds the lock.
+func (gs *guests) all(yield func(*guest) bool) {
 	for _, who := range gs.byHolder {
 		for g := range who.guests {
-			token, known := s.Tokens[g.token.Hash]
-			err := intent.Unusable(token, known, time.Now())
-			if err == nil {
-				err = g.still(s)
-			}
-			if err != nil {
-				g.end(ended{err})
+			if !yield(g) {
+				return
 			}
 		}
 	}
@@ -120,10 +154,8 @@ func (gs *guests) review(s *state.State, applied []state.Applied) {
 func (gs *guests) gone() bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	for _, who := range gs.byHolder {
-		if len(who.guests) > 0 {
-			return false
-		}
+	for range gs.all {
+		return false
 	}
 	return true
 }

@@ -32,7 +32,9 @@ import (
 const (
 	strangersPerSecond = 20
 	syncTimeout        = 2 * time.Second
-	starting           = "the server is starting, and has not yet read its log"
+	// outOfTouch is how long a server serves users while it cannot hear of revocations, which it tries every touchEvery.
+	outOfTouch, touchEvery = 30 * time.Second, 5 * time.Second
+	starting               = "the server is starting, and has not yet read its log"
 )
 
 // Centre is what a Hub needs of the API beside it.
@@ -136,6 +138,7 @@ func (h *Hub) Run(ctx context.Context, centre Centre) error {
 	group, ctx := errgroup.WithContext(ctx)
 	h.running.Store(&ctx)
 	group.Go(func() error { return h.roster.run(ctx) })
+	group.Go(func() error { return h.guests.keepInTouch(ctx, h.View.Sync) })
 	group.Go(func() error { return h.audit.run(ctx, h.guests.gone) })
 	return group.Wait()
 }

@@ -34,7 +34,9 @@ type right struct{ grant, role, namespace string }
 
 // Keeps reports whether nothing of an earlier access has been taken away.
 func (a Access) Keeps(earlier Access) bool {
-	return !slices.ContainsFunc(earlier.rights, func(r right) bool { return !slices.Contains(a.rights, r) })
+	return !slices.ContainsFunc(earlier.rights, func(r right) bool {
+		return !slices.Contains(a.rights, r) && !slices.Contains(a.rights, right{r.grant, r.role, ""})
+	})
 }
 
 // Of is a token's access. The cluster may be nil.

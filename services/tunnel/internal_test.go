@@ -1,0 +1,88 @@
+package tunnel
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/schemas"
+)
+
+func pass(d time.Duration) {
+	<-time.After(d)
+	synctest.Wait()
+}
+
+func TestAServerThatCannotAuditStopsServing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAuditor(Config{Bus: &bus.Bus{Free: func() uint64 { return 0 }}, Log: slog.New(slog.DiscardHandler)})
+		go func() { _ = a.run(t.Context(), func() bool { return true }) }()
+		a.add(schemas.ClusterRequest{ID: "kept"})
+		if pass(outOfTouch - time.Second); a.trouble() != nil {
+			t.Errorf("a short outage gives %v", a.trouble())
+		}
+		if pass(2 * time.Second); !errors.Is(a.trouble(), bus.ErrDiskFull) || len(a.unstored) != 1 {
+			t.Errorf("a long one gives %v, and keeps %v", a.trouble(), a.unstored)
+		}
+	})
+}
+
+func TestAServerThatIsCutOffFromTheLogSendsUsersAwayAndKeepsAgents(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gs := &guests{byHolder: map[string]*holder{}}
+		var mended atomic.Bool
+		go func() {
+			_ = gs.keepInTouch(t.Context(), func(context.Context) error {
+				if mended.Load() {
+					return nil
+				}
+				return errors.New("no quorum")
+			})
+		}()
+		admin := state.Token{Hash: "a", Role: schemas.RoleAdmin}
+		user, _, _ := gs.enter(t.Context(), admin, nil)
+		agent, _, _ := gs.enter(t.Context(), state.Token{Hash: "c", Role: schemas.RoleCluster}, nil)
+		if pass(outOfTouch - time.Second); user.Err() != nil {
+			t.Error("a short outage ends a stream")
+		}
+		pass(2 * time.Second)
+		if _, _, err := gs.enter(t.Context(), admin, nil); user.Err() == nil || agent.Err() != nil || err == nil {
+			t.Errorf("after a long one the user has %v, the agent %v, and a newcomer %v", user.Err(), agent.Err(), err)
+		}
+		mended.Store(true)
+		pass(time.Second)
+		if _, _, err := gs.enter(t.Context(), admin, nil); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestAPersonsSignInsShareOneLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gs := &guests{byHolder: map[string]*holder{}}
+		enter := func(hash, name string) (func(), error) {
+			_, leave, err := gs.enter(t.Context(), state.Token{Hash: hash, Name: name, Provider: "p", Role: schemas.RoleViewer}, nil)
+			return leave, err
+		}
+		var leave func()
+		for range maxUserOpen {
+			leave, _ = enter("first", "ana")
+		}
+		pass(time.Minute)
+		if _, err := enter("second", "ana"); err == nil || !strings.Contains(err.Error(), "too many") {
+			t.Errorf("one more gives %v", err)
+		}
+		_, other := enter("third", "bo")
+		leave()
+		if _, again := enter("second", "ana"); other != nil || again != nil {
+			t.Errorf("another person gets %v, and the first, after one has ended, %v", other, again)
+		}
+	})
+}
