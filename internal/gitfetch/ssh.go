@@ -93,9 +93,8 @@ func (r *Remote) knownHosts() (*knownhosts.HostKeyDB, error) {
 	}
 	known, err := knownhosts.NewDB(file.Name())
 	if err != nil {
-		_, rest, _ := strings.Cut(err.Error(), file.Name()+":")
-		line, _, _ := strings.Cut(rest, ":")
-		return nil, fmt.Errorf("the Secret's %s:%s: is not a host and its key; write the lines as ssh-keyscan prints them", schemas.GitKeyKnownHosts, line)
+		cause := strings.ReplaceAll(strings.TrimPrefix(err.Error(), "knownhosts: "), file.Name(), schemas.GitKeyKnownHosts)
+		return nil, fmt.Errorf("the source's Secret cannot be used (%s); write %s as ssh-keyscan prints it", cause, schemas.GitKeyKnownHosts)
 	}
 	return known, nil
 }
