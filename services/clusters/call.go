@@ -26,6 +26,8 @@ const (
 	callEvery   = 50 * time.Millisecond
 	waitTimeout = bundle.MaxWait + 10*time.Second
 	sendTimeout = 2 * time.Minute
+	// maxLeaving bounds the owners in a report that are neither wanted nor in the fold.
+	maxLeaving = 1000
 )
 
 // talk is what a link knows of the agent that it calls on.
@@ -76,7 +78,7 @@ func (t *talk) call(calling, waiting context.Context, wanted *set) error {
 		if wanted != t.sending {
 			t.begin(wanted)
 		}
-		ctx, timeout, call = calling, sendTimeout, wanted.spelt(calling, t.leader.Keys, t.lacks, t.withheld)
+		ctx, timeout, call = calling, sendTimeout, wanted.spelt(calling, t.leader.open, t.lacks, t.withheld)
 	}
 	call.Seen = t.seen
 	answer, err := t.post(ctx, timeout, &call)
@@ -145,9 +147,6 @@ func (t *talk) take(wanted *set, sent *bundle.Report, partial bool) {
 	t.statuses = bounded.Bundles
 	t.hear(t.agent, heard{report: bounded})
 }
-
-// maxLeaving bounds the owners in a report that are no longer wanted.
-const maxLeaving = 1000
 
 func (t *talk) post(ctx context.Context, timeout time.Duration, call *bundle.Call) (answer bundle.Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)

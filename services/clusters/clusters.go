@@ -45,6 +45,7 @@ func Run(ctx context.Context, config Config) error {
 // leader is one term.
 type leader struct {
 	Config
+	open opener
 	work wake.Signal
 	// replan is set by an event that may change what Propagations and grants want.
 	replan atomic.Bool
@@ -55,7 +56,7 @@ type leader struct {
 }
 
 func (c Config) lead(ctx context.Context, term *eventlog.Term) error {
-	l := &leader{Config: c, work: wake.New(), links: map[string]*link{}}
+	l := &leader{Config: c, open: c.Keys.Open, work: wake.New(), links: map[string]*link{}}
 	l.replan.Store(true)
 	defer c.View.Watch(l.note)()
 	ctx, end := context.WithCancelCause(ctx)

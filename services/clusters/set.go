@@ -23,6 +23,9 @@ const (
 	unopened = "+unopened"
 )
 
+// opener is keyring.Ring.Open.
+type opener func(ctx context.Context, tenant, name string, sealed schemas.Sealed) (keyring.Values, error)
+
 // set is all that one cluster is to hold. It is replaced, never changed.
 type set struct {
 	// head is a call that names it.
@@ -57,7 +60,7 @@ func (old *set) revised(s *state.State, cluster string, planned, apps []bundle.B
 
 // spelt is a call with the versions, and the bodies of as many of some owners as fit. A bundle whose Secrets
 // cannot be opened is withheld, under a version of its own, so that it holds up no other and is tried again.
-func (t *set) spelt(ctx context.Context, keys *keyring.Ring, owners []string, withheld map[string]string) bundle.Call {
+func (t *set) spelt(ctx context.Context, keys opener, owners []string, withheld map[string]string) bundle.Call {
 	call, size := t.head, 0
 	call.Versions = maps.Clone(t.versions)
 	for _, owner := range slices.Compact(slices.Sorted(slices.Values(owners))) {
@@ -87,12 +90,12 @@ func (t *set) spelt(ctx context.Context, keys *keyring.Ring, owners []string, wi
 	return call
 }
 
-func open(ctx context.Context, keys *keyring.Ring, b bundle.Bundle) (bundle.Bundle, error) {
+func open(ctx context.Context, keys opener, b bundle.Bundle) (bundle.Bundle, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	var objects []json.RawMessage
 	for _, secret := range b.Secrets {
-		values, err := keys.Open(ctx, secret.Tenant, secret.From, secret.Sealed)
+		values, err := keys(ctx, secret.Tenant, secret.From, secret.Sealed)
 		if err != nil {
 			return b, fmt.Errorf("the centre cannot open the Secret %s/%s: %w", secret.Tenant, secret.From, err)
 		}
