@@ -67,8 +67,8 @@ type Hub struct {
 	guests  guests
 	audit   *auditor
 	peers   *http.Transport
-	// peerKey is known only to the centre's servers.
-	peerKey string
+	// secret is known only to the centre's servers.
+	secret string
 	// strangers bounds the work done for requests that are refused.
 	strangers *rate.Limiter
 
@@ -82,7 +82,7 @@ func New(config Config) (*Hub, error) {
 	key, err := config.Authority.Derive("skerry: one server's use of another's tunnels")
 	metrics := promauto.With(config.Metrics)
 	h := &Hub{
-		Config: config, self: link.Server{ID: rand.Text(), URLs: config.URLs}, peers: peerTransport(config.Authority.Pin()), peerKey: hex.EncodeToString(key),
+		Config: config, self: link.Server{ID: rand.Text(), URLs: config.URLs}, peers: peerTransport(config.Authority.Pin()), secret: hex.EncodeToString(key),
 		guests: guests{byHolder: map[string]*holder{}}, audit: newAuditor(config), strangers: rate.NewLimiter(strangersPerSecond, 10*strangersPerSecond),
 		requests: metrics.NewCounterVec(prometheus.CounterOpts{Name: "skerry_tunnel_requests_total", Help: "Requests to attached clusters that have ended, by status."}, []string{"code"}),
 		open:     metrics.NewGauge(prometheus.GaugeOpts{Name: "skerry_tunnel_open_requests", Help: "Requests to attached clusters that are under way."}),

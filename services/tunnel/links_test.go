@@ -89,7 +89,8 @@ func TestAServerThatNoAgentReachesGoesThroughAnother(t *testing.T) {
 	config.NATS = servertest.NATS(t)
 	near := servertest.Start(t, config)
 	config.DataDir, config.Join = t.TempDir(), near.Token(schemas.TokenRequest{Role: schemas.RoleServer}).Token
-	config.Advertise = []string{"https://127.0.0.1:1"}
+	second := servertest.Start(t, config)
+	config.DataDir, config.Advertise = t.TempDir(), []string{"https://127.0.0.1:1"}
 	far, lines := servertest.Start(t, config), make(chan string, 1)
 	kubeconfig, _ := recorder(t, "one", map[string]http.HandlerFunc{"/news": news(lines)})
 	tunnelOnly(far, near.ClusterToken("north"), kubeconfig, 1)
@@ -103,6 +104,14 @@ func TestAServerThatNoAgentReachesGoesThroughAnother(t *testing.T) {
 	}
 	_, err := far.SwitchCluster(t.Context(), "north", "")
 	servertest.Refused(t, err, "still has 1 agent connected")
+
+	far.AwaitCluster("north", "has links to two servers", func(cluster schemas.Cluster) bool { return len(cluster.Agents) == 1 && cluster.Agents[0].Servers == 2 })
+	second.Stop()
+	for range 4 {
+		if status, body := admin.ask(http.MethodPost, "/api", "a body"); status != http.StatusOK {
+			t.Errorf("without the second server, a write gives %d %s", status, body)
+		}
+	}
 }
 
 func TestANameStaysWithItsClusterUntilAnOperatorSwitchesIt(t *testing.T) {

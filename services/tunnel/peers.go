@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"crypto/subtle"
 	"crypto/tls"
@@ -27,37 +28,45 @@ const (
 	peerTimeout   = time.Second
 )
 
-// addressesKey has, in a request's context, the URLs at which its server may be found.
-type addressesKey struct{}
+// peerKey has a request's *peer in its context.
+type peerKey struct{}
+
+// peerConn is closed when its server is forgotten, as that may have vanished without a word.
+type peerConn struct {
+	net.Conn
+	stop func() bool
+}
+
+func (c peerConn) Close() error {
+	c.stop()
+	return c.Conn.Close()
+}
 
 // peerTransport keeps connections by the server's ID, which stands for the host in a URL. It dials that server's addresses in turn.
 func peerTransport(pin string) *http.Transport {
-	dialer := tls.Dialer{Config: client.PinnedTLS(pin), NetDialer: &net.Dialer{
-		Timeout: peerTimeout, KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 2 * time.Second, Interval: time.Second, Count: 3},
-	}}
+	dialer := tls.Dialer{Config: client.PinnedTLS(pin), NetDialer: &net.Dialer{Timeout: peerTimeout}}
 	return &http.Transport{
 		DisableCompression: true, MaxIdleConnsPerHost: maxIdleStreams, IdleConnTimeout: time.Minute,
 		DialTLSContext: func(ctx context.Context, network, _ string) (conn net.Conn, err error) {
-			addresses, _ := ctx.Value(addressesKey{}).([]string)
-			err = errors.New("it has no address")
-			for _, address := range addresses {
+			p, _ := ctx.Value(peerKey{}).(*peer) // askPeer has set it
+			for _, address := range p.URLs {
 				host := strings.TrimPrefix(address, "https://")
 				if _, _, portless := net.SplitHostPort(host); portless != nil {
 					host += ":443"
 				}
 				if conn, err = dialer.DialContext(ctx, network, host); err == nil {
-					break
+					return peerConn{conn, context.AfterFunc(p.there, func() { _ = conn.Close() })}, nil
 				}
 			}
-			return conn, err
+			return nil, cmp.Or(err, errors.New("it has no address"))
 		},
 	}
 }
 
 func (h *Hub) askPeer(w way, cluster string, request *http.Request) (*http.Response, error) {
-	request = request.Clone(context.WithValue(request.Context(), addressesKey{}, w.server.URLs))
-	request.URL, request.Host = link.Rebase(&url.URL{Scheme: "https", Host: strings.ToLower(w.server.ID), Path: peerPath}, request.URL, ""), ""
-	request.Header.Set(headerKey, h.peerKey)
+	request = request.Clone(context.WithValue(request.Context(), peerKey{}, w.peer))
+	request.URL, request.Host = link.Rebase(&url.URL{Scheme: "https", Host: strings.ToLower(w.peer.ID), Path: peerPath}, request.URL, ""), ""
+	request.Header.Set(headerKey, h.secret)
 	request.Header.Set(headerCluster, cluster)
 	request.Header.Set(headerLink, w.id)
 	response, err := h.peers.RoundTrip(request)
@@ -70,7 +79,7 @@ func (h *Hub) askPeer(w way, cluster string, request *http.Request) (*http.Respo
 var agentURL, _ = url.Parse(relay.AgentURL)
 
 func (h *Hub) servePeer(w http.ResponseWriter, r *http.Request) {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get(headerKey)), []byte(h.peerKey)) != 1 {
+	if subtle.ConstantTimeCompare([]byte(r.Header.Get(headerKey)), []byte(h.secret)) != 1 {
 		http.Error(w, "this is for the centre's own servers", http.StatusForbidden)
 		return
 	}

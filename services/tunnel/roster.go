@@ -36,6 +36,14 @@ type bulletin struct {
 	heard time.Time
 }
 
+// peer is another server. Its context ends when it is forgotten.
+type peer struct {
+	link.Server
+	heard time.Time
+	there context.Context
+	gone  context.CancelFunc
+}
+
 // roster has the links of all servers.
 type roster struct {
 	self link.Server
@@ -48,14 +56,14 @@ type roster struct {
 	own     map[string][]*session
 	others  map[string]map[string]bulletin
 	refused map[string]map[string]schemas.ClusterAgent
-	peers   map[string]bulletin
+	peers   map[string]*peer
 	turns   map[string]int
 }
 
 func newRoster(self link.Server, b *bus.Bus) *roster {
 	return &roster{
 		self: self, bus: b, informed: make(chan struct{}), own: map[string][]*session{}, others: map[string]map[string]bulletin{},
-		refused: map[string]map[string]schemas.ClusterAgent{}, peers: map[string]bulletin{}, turns: map[string]int{},
+		refused: map[string]map[string]schemas.ClusterAgent{}, peers: map[string]*peer{}, turns: map[string]int{},
 	}
 }
 
@@ -81,10 +89,14 @@ func (r *roster) hear(m *nats.Msg) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, known := r.peers[b.Server.ID]; !known {
+	p := r.peers[b.Server.ID]
+	if p == nil {
+		p = &peer{Server: b.Server}
+		p.there, p.gone = context.WithCancel(context.Background())
+		r.peers[p.ID] = p
 		defer r.announce(bulletin{})
 	}
-	switch r.peers[b.Server.ID] = b; {
+	switch p.heard = b.heard; {
 	case b.Agent == nil:
 		delete(r.others[b.Cluster], b.Link)
 	case b.Refused:
@@ -100,7 +112,12 @@ func (r *roster) forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	stale := func(_ string, b bulletin) bool { return time.Since(b.heard) > forgetAfter }
-	maps.DeleteFunc(r.peers, stale)
+	for id, p := range r.peers {
+		if time.Since(p.heard) > forgetAfter {
+			p.gone()
+			delete(r.peers, id)
+		}
+	}
 	maps.DeleteFunc(r.others, func(_ string, links map[string]bulletin) bool {
 		maps.DeleteFunc(links, stale)
 		return len(links) == 0
@@ -162,101 +179,9 @@ func (r *roster) servers() []link.Server {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	servers := []link.Server{r.self}
-	for _, b := range r.peers {
-		servers = append(servers, b.Server)
+	for _, p := range r.peers {
+		servers = append(servers, p.Server)
 	}
 	slices.SortFunc(servers, func(a, b link.Server) int { return cmp.Compare(a.ID, b.ID) })
 	return servers
 }
-
-// way is one to an agent: a link of this server's, or else one of another's.
-type way struct {
-	id     string
-	agent  schemas.ClusterAgent
-	own    *session
-	server link.Server
-}
-
-// rank is lower for a better way.
-func (w way) rank() (rank int) {
-	if w.agent.Trouble != "" {
-		rank += 4
-	}
-	if w.own == nil {
-		rank += 2
-	} else if w.own.superseded.Load() {
-		rank++
-	}
-	return rank
-}
-
-// ways has a cluster's, the best first.
-func (r *roster) ways(cluster string) (ways []way) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, s := range r.own[cluster] {
-		if !s.mux.IsClosed() {
-			ways = append(ways, way{id: s.id, agent: s.describe(), own: s, server: r.self})
-		}
-	}
-	for _, b := range r.others[cluster] {
-		ways = append(ways, way{id: b.Link, agent: *b.Agent, server: b.Server})
-	}
-	slices.SortFunc(ways, func(a, b way) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.id, b.id)) })
-	return ways
-}
-
-func (r *roster) healthy(cluster string) bool {
-	ways := r.ways(cluster)
-	return len(ways) > 0 && ways[0].agent.Trouble == ""
-}
-
-// pick takes turns among the best of the ways that fit.
-func (r *roster) pick(cluster string, fits func(way) bool) (way, bool) {
-	ways := slices.DeleteFunc(r.ways(cluster), func(w way) bool { return !fits(w) })
-	if len(ways) == 0 {
-		return way{}, false
-	}
-	best := 1
-	for best < len(ways) && ways[best].rank() == ways[0].rank() {
-		best++
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.turns[cluster]++
-	return ways[r.turns[cluster]%best], true
-}
-
-// Agents has a cluster's, the one that has been connected longest first. Each is as its best link finds it.
-func (h *Hub) Agents(cluster string) []schemas.ClusterAgent {
-	agents, counted := []schemas.ClusterAgent{}, map[[2]string]bool{}
-	for _, w := range h.roster.ways(cluster) {
-		at := slices.IndexFunc(agents, func(a schemas.ClusterAgent) bool { return a.Instance == w.agent.Instance })
-		if at < 0 {
-			at, agents = len(agents), append(agents, w.agent)
-		}
-		if w.agent.Since.Before(agents[at].Since) {
-			agents[at].Since = w.agent.Since
-		}
-		if key := [2]string{w.agent.Instance, w.server.ID}; !counted[key] {
-			counted[key] = true
-			agents[at].Servers++
-		}
-	}
-	slices.SortFunc(agents, bySince)
-	return agents
-}
-
-func bySince(a, b schemas.ClusterAgent) int {
-	return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.Instance, b.Instance))
-}
-
-// Refused has the agents that lately asked for a cluster's name, and were of another.
-func (h *Hub) Refused(cluster string) []schemas.ClusterAgent {
-	h.roster.mu.Lock()
-	defer h.roster.mu.Unlock()
-	return slices.SortedFunc(maps.Values(h.roster.refused[cluster]), bySince)
-}
-
-// Informed is closed once Agents can be relied on to have those of the other servers.
-func (h *Hub) Informed() <-chan struct{} { return h.roster.informed }

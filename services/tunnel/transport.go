@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/relay"
@@ -36,9 +38,17 @@ type transport struct {
 	patience time.Duration
 }
 
-// RoundTrip tries the next way if a request without a body has not reached the cluster, or only reads and has no answer yet.
+// RoundTrip tries the next way for a request that was not sent, one without a body that did not reach the cluster, and a read that has no answer.
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, bare := request.Context(), request.Body == nil || request.Body == http.NoBody
+	var sent atomic.Bool
+	if !bare || !onlyReads(request) {
+		request = request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Store(true) }}))
+	}
+	body := request.Body
+	if !bare {
+		request.Body = unsent{body, &sent}
+	}
 	var tried map[string]bool
 	var unserved *http.Response
 	err := relay.ErrNoAgent
@@ -58,12 +68,12 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			_ = unserved.Body.Close()
 		}
 		var response *http.Response
-		repeatable := bare && onlyReads(request)
-		response, err = t.send(w, request, repeatable)
+		response, err = t.send(w, request, bare && onlyReads(request))
 		switch unserved = nil; {
 		case err == nil && bare && response.Header.Get(link.HeaderUnserved) != "":
 			unserved = response
-		case err == nil || !repeatable:
+			sent.Store(false)
+		case err == nil || sent.Load():
 			return response, err
 		}
 		if tried == nil {
@@ -75,12 +85,25 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		_ = unserved.Body.Close()
 	}
 	if !bare {
-		_ = request.Body.Close()
+		_ = body.Close()
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return nil, err
+}
+
+// unsent is a body that stays open for another try, until there is a stream to send it on.
+type unsent struct {
+	io.ReadCloser
+	sent *atomic.Bool
+}
+
+func (u unsent) Close() error {
+	if u.sent.Load() {
+		return u.ReadCloser.Close()
+	}
+	return nil
 }
 
 // onlyReads is false for exec by WebSocket, which is a GET too.
