@@ -204,7 +204,11 @@ func (v *division) bridge(unplaced int) {
 	}
 	left := short
 	for _, l := range v.lots {
-		switch spare := l.had.Runs() - l.Replicas; {
+		spare := l.had.Runs() - l.Replicas
+		if l.cluster == nil {
+			spare = l.pods.Ready - l.Replicas
+		}
+		switch {
 		case spare <= 0, l.cluster == nil && v.app.Spec.Clusters == nil, l.cluster != nil && l.cluster.State == schemas.ClusterWaiting, v.lasted(l.unwelcome, v.endurance()):
 			l.Leaving = 0
 		case !l.known:
