@@ -1,6 +1,7 @@
 package gitfetch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ func (r *Remote) openLocal() (*Download, error) {
 	dir, err := gitDir(r.URL.Path)
 	if err != nil {
 		return nil, err
+	}
+	if config, _ := os.ReadFile(filepath.Join(dir, "config")); bytes.Contains(config, []byte("objectformat = sha256")) {
+		return nil, errSHA256
 	}
 	storage := filesystem.NewStorageWithOptions(osfs.New(dir), cache.NewObjectLRU(localCacheBytes), filesystem.Options{
 		LargeObjectThreshold: localCacheBytes, AlternatesFS: osfs.New("/"),
@@ -54,6 +58,9 @@ func gitDir(path string) (string, error) {
 		} else if errors.Is(err, os.ErrPermission) {
 			return "", fmt.Errorf("spec.url: the centre may not read %s; let its user read that", dir)
 		}
+	}
+	if info, err := os.Stat(filepath.Join(path, ".git")); err == nil && !info.IsDir() {
+		return "", fmt.Errorf("spec.url: %s is a work tree whose repository lies elsewhere; name that, and the branch in spec.ref", path)
 	}
 	return "", fmt.Errorf("spec.url: %s is not a Git repository on the centre's machine; name the top folder of one", path)
 }

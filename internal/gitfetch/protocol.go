@@ -19,7 +19,10 @@ import (
 // This is version 0 of Git's protocol, which every server speaks. go-git's own clients
 // keep every ref in memory, and read the machine's SSH settings.
 
-var errNotGit = errors.New("the answer is not in Git's protocol; check spec.url")
+var (
+	errNotGit = errors.New("the answer is not in Git's protocol; check spec.url")
+	errSHA256 = errors.New("the repository has SHA-256 IDs, which Skerry does not read; use one with SHA-1")
+)
 
 // candidates has the full names that a ref may stand for.
 func candidates(ref string) []string {
@@ -61,7 +64,7 @@ func readOffer(r io.Reader, ref string) (o offer, err error) {
 		}
 		switch id, name, _ := strings.Cut(line, " "); {
 		case slices.Contains(o.capabilities, "object-format=sha256"):
-			return o, errors.New("the repository has SHA-256 IDs, which Skerry does not read; use one with SHA-1")
+			return o, errSHA256
 		case id == "#":
 			preamble = true
 		case line == "" && preamble:

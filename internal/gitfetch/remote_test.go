@@ -233,3 +233,18 @@ func TestAServerThatIsNotGitOrIsGoneGivesOneErrorEachTime(t *testing.T) {
 	}
 	fails(t, remote(t, "file://"+t.TempDir()), "", "is not a Git repository")
 }
+
+func TestRepositoriesThatCannotBeReadSayWhy(t *testing.T) {
+	t.Parallel()
+	repo, tree := gittest.New(t), filepath.Join(t.TempDir(), "tree")
+	repo.Commit(nil)
+	repo.Git("worktree", "add", tree)
+	fails(t, remote(t, "file://"+tree), "", "is a work tree whose repository lies elsewhere")
+	if err := os.RemoveAll(filepath.Join(repo.Dir, ".git")); err != nil {
+		t.Fatal(err)
+	}
+	repo.Git("init", "--object-format=sha256")
+	repo.Commit(nil)
+	fails(t, remote(t, repo.URL()), "", "SHA-256")
+	fails(t, remote(t, repo.Serve(nil).URL), "", "SHA-256")
+}
