@@ -2,13 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
 
-	"github.com/skerry-edge/skerry/client"
-	"github.com/skerry-edge/skerry/internal/core/bundle"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -50,7 +47,11 @@ func explainDivision(p *page, e schemas.Explanation) {
 		}
 	}
 	p.linef("%s/%s: %d placed, %d pending", e.Tenant, e.App, placed, pending)
-	p.heading(fmt.Sprintf("Its replicas are divided (policy %s)", e.Division.Policy))
+	if policy := e.Division.Policy; policy != "" {
+		p.heading("Its shares (policy " + policy + ")")
+	} else {
+		p.heading("Its shares")
+	}
 	writeShares(p, e.Division)
 	writeClusterRefusals(p, e.Division)
 }
@@ -76,38 +77,4 @@ func changedShares(app schemas.PlannedApp) (lines []string) {
 		}
 	}
 	return lines
-}
-
-// elsewhere tells where those of an app's replicas run that are not tasks, or is "".
-func elsewhere(app *schemas.App) string {
-	if app == nil || app.Division == nil {
-		return ""
-	}
-	var parts []string
-	first := ""
-	for _, s := range app.Division.Shares {
-		if s.Cluster != "" {
-			parts, first = append(parts, fmt.Sprintf("%d on %s", s.Runs(), s.Cluster)), cmp.Or(first, s.Cluster)
-		}
-	}
-	if first == "" {
-		return ""
-	}
-	return fmt.Sprintf("%s/%s has Pods in clusters (%s); with skerry kubeconfig %s, see them by kubectl -n %s get pods -l %s=%[2]s, or logs",
-		app.Tenant, app.Name, listSome(parts), first, bundle.Namespace(app.Tenant), bundle.LabelApp)
-}
-
-// sayElsewhere follows a list of tasks, of one app or of a tenant's, with the Pods that it lacks, if it can find them.
-func (c *cli) sayElsewhere(ctx context.Context, centre *client.Client, filter client.TaskFilter) {
-	if filter.Site != "" || filter.Node != "" {
-		return
-	}
-	apps, _ := centre.Apps(ctx, filter.Tenant)
-	apps = slices.DeleteFunc(apps, func(app schemas.App) bool { return filter.App != "" && app.Name != filter.App || elsewhere(&app) == "" })
-	for _, app := range apps[:min(len(apps), maxDetails)] {
-		c.sayf("%s", elsewhere(&app))
-	}
-	if more := len(apps) - maxDetails; more > 0 {
-		c.sayf("So it is with %s.", units.Count(more, "more app"))
-	}
 }

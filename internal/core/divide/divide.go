@@ -75,15 +75,11 @@ func Rehearsal(s *state.State) *Divider {
 // WantsOffers reports whether any decision reads the load of nodes.
 func (d *Divider) WantsOffers(s *state.State) bool {
 	for _, app := range s.Apps {
-		if app.Division != nil && onSites(app) {
+		if app.Division != nil && app.OnSites() {
 			return true
 		}
 	}
 	return false
-}
-
-func onSites(app *state.App) bool {
-	return app.Spec.Clusters == nil || app.Spec.Clusters.Sites == nil || *app.Spec.Clusters.Sites
 }
 
 // divided lists the apps that have a division, the most important first.

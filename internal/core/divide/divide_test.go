@@ -300,8 +300,28 @@ func TestALargeRolloutIsNotAnEventForEachPod(t *testing.T) {
 	}
 }
 
+func TestAFleetWithoutClustersNeedsNoDivider(t *testing.T) {
+	w := newWorld(t, 8)
+	w.apply("clusters: {}, replicas: 3")
+	if w.steer(schemas.EventAppPaused); w.shares() != "sites=3" || w.s.Apps[web].Undivided() {
+		t.Error(w.shares())
+	}
+	w.wait(soon)
+	w.apply("clusters: {sites: false}, replicas: 3")
+	w.after(0, "sites=0+3 ?3")
+	w.says("no cluster is attached")
+	w.attach("east", 8)
+	w.after(soon, "east=3")
+	w.apply("clusters: {}, replicas: 3")
+	w.fold(state.Intents, state.Deletion(state.ObjectKey{Kind: schemas.KindCluster, Name: "east"}))
+	w.after(0, "sites=3")
+	w.apply("replicas: 3")
+	w.after(0, "undivided")
+}
+
 func TestADivisionThatAChangeHasOvertakenIsVoid(t *testing.T) {
 	w := newWorld(t, 8)
+	w.declare("east", "", "")
 	w.apply("clusters: {}, replicas: 3")
 	events := w.divider.Decide(t.Context(), Input{State: w.s, Policy: w.policy, Now: w.now})
 	w.apply("clusters: {}, replicas: 2")

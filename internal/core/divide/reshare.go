@@ -33,7 +33,7 @@ func (v *division) review(l *lot) {
 func (v *division) eviction(l *lot) string {
 	spec := v.app.Spec
 	switch c := l.cluster; {
-	case c == nil && !onSites(v.app):
+	case c == nil && !v.app.OnSites():
 		return "the app keeps off the sites"
 	case c == nil:
 	case !v.selects(c):
@@ -75,7 +75,7 @@ func (v *division) reshare() (unplaced int) {
 		v.shrink(-need)
 		need = 0
 	}
-	if need -= v.grow(need, false); need > 0 && onSites(v.app) {
+	if need -= v.grow(need, false); need > 0 && v.app.OnSites() {
 		// Placement may yet make room for them, and otherwise says what they lack.
 		sites.Replicas, sites.Reason, need = sites.Replicas+need, "no other place has room", 0
 	}

@@ -127,7 +127,7 @@ func (l *lot) offer(holds int, room place.Room) {
 }
 
 func (v *division) weighSites(l *lot) {
-	if !onSites(v.app) {
+	if !v.app.OnSites() {
 		return
 	}
 	if !v.offered {

@@ -248,6 +248,7 @@ func (s *State) steer(a *Applied) bool {
 			rollout.Failure, rollout.Insisted, app.Version().Failure = nil, true, ""
 		}
 		app.Generation = s.Seq
+		s.divideAlone(app)
 	case schemas.EventAppHalted:
 		rollout.Failure = e.Failure
 		s.fail(app, e.Failure)
@@ -266,7 +267,7 @@ func (s *State) steer(a *Applied) bool {
 		app.Scale.Auto = with(app.Scale.Auto, e.Site, *e.Desired)
 	case schemas.EventAppRebalancing, schemas.EventAppRebalanced:
 		s.setRebalancing(app, e.Type == schemas.EventAppRebalancing)
-		askRebalance(app, e)
+		s.askRebalance(app, e)
 	default:
 		return s.applyRun(app, a)
 	}

@@ -174,6 +174,7 @@ func (s *State) applyApp(a *Applied) bool {
 	if app.Spec.Replicas != nil && app.Run == nil {
 		app.Desired, app.Counted = app.Wants(""), s.Seq
 	}
+	s.divideAlone(app)
 	return true
 }
 
