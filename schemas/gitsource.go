@@ -47,7 +47,7 @@ const (
 	GitKeyWebhook    = "webhook"
 )
 
-// PathGitHook, followed by TENANT/NAME, takes the POST of a Git server's webhook. It needs no token.
+// PathGitHook is followed by TENANT/NAME, and takes the POST of a Git server's webhook. It needs no token.
 const PathGitHook = "/hooks/v1/git/"
 
 // What becomes of a GitSource. None is repeated while nothing changes.

@@ -228,8 +228,9 @@ func TestAServerThatIsNotGitOrIsGoneGivesOneErrorEachTime(t *testing.T) {
 	if said := fails(t, remote(t, page.URL), "", "not in Git's smart protocol"); strings.Contains(said, "private") {
 		t.Errorf("the page is in %s", said)
 	}
-	if r := remote(t, page.URL+"/abort"); fails(t, r, "", "broke off") != fails(t, r, "", "broke off") {
-		t.Error("the errors differ")
+	r := remote(t, page.URL+"/abort")
+	if first, second := fails(t, r, "", "broke off"), fails(t, r, "", "broke off"); first != second {
+		t.Errorf("the errors are %q and %q", first, second)
 	}
 	fails(t, remote(t, "file://"+t.TempDir()), "", "is not a Git repository")
 }
