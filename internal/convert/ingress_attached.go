@@ -40,6 +40,9 @@ func AttachedIngress(given *networkingv1.Ingress) (*schemas.RouteSpec, error) {
 	encoded, _ := json.Marshal(plain) // it was decoded from JSON
 	outcome := Objects([]Object{{Kind: "Ingress", Tenant: schemas.DefaultTenant, JSON: encoded}}, false)[0]
 	if faults := slices.Concat(outcome.Refusals, outcome.Errors); len(faults) > 0 {
+		if annotations := kinds.Path("metadata.annotations"); faults[0].Path == annotations.Field(issuerAnnotation) && given.Annotations[schemas.AnnotationIssuer] != "" {
+			faults[0].Path = annotations.Field(schemas.AnnotationIssuer)
+		}
 		return nil, faults[:1]
 	}
 	if outcome.Manifest == nil {

@@ -31,4 +31,8 @@ func TestTheAnnotationOfAnAttachedIngressOutranksItsClass(t *testing.T) {
 	require.Equal(t, []schemas.Backend{{Service: "web", Port: "http"}}, spec.Backends)
 	require.Equal(t, "acme", spec.TLS[0].Issuer)
 	require.True(t, spec.HTTPSRedirect)
+
+	given.Annotations[schemas.AnnotationIssuer] = "No Name"
+	_, err = convert.AttachedIngress(given)
+	require.ErrorContains(t, err, `metadata.annotations.skerry/issuer: "No Name" is not a valid name`)
 }

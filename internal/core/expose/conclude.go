@@ -16,7 +16,7 @@ import (
 
 func about(kind schemas.EventType, cluster *state.Cluster, name, message string) state.Event {
 	return state.Event{Type: kind, Exported: &state.Exported{UID: cluster.UID}, EventData: schemas.EventData{
-		Actor: string(state.Reconciler), Tenant: cluster.Spec.IngressTenant, Cluster: cluster.Name, Name: name, Message: report.Text(message, 2*report.MaxTextBytes),
+		Actor: string(state.Reconciler), Tenant: cluster.Spec.IngressTenant, Cluster: cluster.Name, Name: name, Message: report.Text("in "+cluster.Name+", "+message, 2*report.MaxTextBytes),
 	}}
 }
 

@@ -194,6 +194,19 @@ func TestAHostWithTooManyPathsOrServicesKeepsTheFirst(t *testing.T) {
 	require.Equal(t, []schemas.IngressState{schemas.IngressServed, schemas.IngressRefused}, []schemas.IngressState{verdicts["ns/255"].State, verdicts["ns/256"].State})
 }
 
+func TestAnIngressCannotChooseTheSecretThatAnIssuerWrites(t *testing.T) {
+	c := newCentre(t, "a")
+	spec := &schemas.RouteSpec{Hosts: []string{"x.test"}, Backends: []schemas.Backend{{Service: "web", Port: "80"}}, TLS: []schemas.RouteTLS{{Issuer: "acme", SecretName: "db"}}}
+	offer := expose.Offer{Ingresses: map[string]*state.Ingress{"ns/web": expose.NewIngress("ns", time.Time{}, spec)}}
+	c.hear("a", offer)
+	name := expose.RouteName("x.test")
+	require.Equal(t, []schemas.RouteTLS{{Issuer: "acme", SecretName: name + "-tls"}}, c.Routes["default"][name].TLS)
+	require.Contains(t, c.Exports.Clusters["a"].Verdicts["ns/web"].Message, "has no CertificateIssuer acme")
+	c.put(schemas.KindCertificateIssuer, "acme", `{"directory": "https://acme.test/directory"}`)
+	c.hear("a", offer)
+	require.Equal(t, state.Verdict{State: schemas.IngressServed}, c.Exports.Clusters["a"].Verdicts["ns/web"])
+}
+
 func TestATenantsOwnRouteIsNeverReplacedAndItsRulesComeFirst(t *testing.T) {
 	c := newCentre(t, "a", "b")
 	offer := expose.Offer{Ingresses: map[string]*state.Ingress{"ns/web": leading("x.test", "", "web")}, Pods: map[string][]string{"cluster/ns/web:80": {"web"}}}

@@ -22,12 +22,8 @@ import (
 	"github.com/skerry-edge/skerry/internal/wake"
 )
 
-const (
-	// gather lets the changes of a burst come together.
-	gather = 50 * time.Millisecond
-	// linger is how long a Service stays on offer after its Ingress has turned to another, so that gateways can follow.
-	linger = 5 * time.Second
-)
+// linger is how long a Service stays on offer after its Ingress has turned to another, so that gateways can follow.
+const linger = 5 * time.Second
 
 var ingressResource = schema.GroupVersionResource{Group: "networking.k8s.io", Version: "v1", Resource: "ingresses"}
 
@@ -73,10 +69,12 @@ func Start(ctx context.Context, mux *http.ServeMux, client *kube.Client, log *sl
 	mux.HandleFunc("GET "+relay.PathPods, func(w http.ResponseWriter, r *http.Request) { a.connect(ctx, w, r) })
 	go a.keepTidy(ctx, tidy)
 	go func() {
-		for wait := longPoll; changed.Wait(ctx, wait); wake.Sleep(ctx, gather) {
-			if wait = longPoll; a.ingresses.Listed() && a.services.Listed() && a.slices.Listed() && a.pods.Listed() && a.revise(time.Now()) {
+		for wait := longPoll; changed.Wait(ctx, wait); {
+			began := time.Now()
+			if wait = longPoll; a.ingresses.Listed() && a.services.Listed() && a.slices.Listed() && a.pods.Listed() && a.revise(began) {
 				wait = linger / 5
 			}
+			rest(ctx, time.Since(began))
 		}
 	}()
 }
@@ -89,7 +87,6 @@ func (a *agent) revise(now time.Time) (lingers bool) {
 			offer.Ingresses[name], offer.Statuses[name] = found.asks, found.status
 		}
 	}
-	offer = offer.Bounded()
 	groups, lingers := a.groups(offer.Ingresses, now)
 	targets := a.targets(groups)
 	for group, pods := range targets {

@@ -23,8 +23,6 @@ import (
 )
 
 const (
-	// pollGap is the least time between two offers of a cluster's.
-	pollGap = 50 * time.Millisecond
 	// A cluster may add to the log at logRate bytes a second, after a burst. Each record counts recordBytes more than it has.
 	logRate, logBurst, recordBytes = 16 << 10, 16 << 20, 1 << 10
 	// tellAgain is how long a status that did not reach its Ingress is left at that, and tellGap the least time between two lots.
@@ -101,12 +99,13 @@ func (f *follower) note(s *state.State, applied []state.Applied) {
 }
 
 func (f *follower) poll(ctx context.Context, agent http.RoundTripper) error {
-	for have := ""; ctx.Err() == nil; wake.Sleep(ctx, pollGap) {
+	for have := ""; ctx.Err() == nil; {
 		timed, cancel := context.WithTimeout(ctx, longPoll+time.Minute)
 		offer, err := awaitOffer.Ask(timed, agent, have)
 		if cancel(); err != nil {
 			return err
 		}
+		began := time.Now()
 		if offer.Version != have {
 			offer = offer.Bounded()
 			have = offer.Version
@@ -114,12 +113,13 @@ func (f *follower) poll(ctx context.Context, agent http.RoundTripper) error {
 			f.news.Send()
 			f.verdicts.Send()
 		}
+		rest(ctx, time.Since(began))
 	}
 	return ctx.Err()
 }
 
 func (f *follower) conclude(ctx context.Context) error {
-	for ; f.news.Wait(ctx, longPoll); wake.Sleep(ctx, pollGap) {
+	for ; f.news.Wait(ctx, longPoll); wake.Sleep(ctx, gather) {
 		if err := f.allowance.Wait(ctx); err != nil {
 			return err
 		}

@@ -5,14 +5,25 @@
 package ingresses
 
 import (
+	"context"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/agentcall"
 	"github.com/skerry-edge/skerry/internal/core/expose"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
-// longPoll is how long an agent keeps the centre waiting for news.
-const longPoll = 5 * time.Minute
+const (
+	// longPoll is how long an agent keeps the centre waiting for news.
+	longPoll = 5 * time.Minute
+	// gather lets the changes of a burst come together.
+	gather = 50 * time.Millisecond
+)
+
+// rest follows some work, and is long enough that a large cluster which keeps changing takes only a part of a core.
+func rest(ctx context.Context, worked time.Duration) {
+	wake.Sleep(ctx, min(max(4*worked, gather), time.Second))
+}
 
 var (
 	// awaitOffer takes the version that the centre has. If that stands for all of longPoll, the answer has nothing else.
