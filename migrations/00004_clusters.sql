@@ -1,5 +1,11 @@
 -- +goose Up
 
+CREATE OR REPLACE FUNCTION projection.audited(actor text) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS 'SELECT actor NOT IN (''placement'', ''reconciler'', ''labeller'', ''clusters'', ''gitops'')';
+
+DROP INDEX projection.events_audited;
+CREATE INDEX events_audited ON projection.events (time) WHERE projection.audited(actor);
+
 CREATE TABLE projection.cluster_requests (
     time            timestamptz NOT NULL,
     ended_at        timestamptz,

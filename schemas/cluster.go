@@ -17,7 +17,7 @@ const LabelCluster = "skerry/cluster"
 // AnyTenant stands for all of them.
 const AnyTenant = "*"
 
-// PathClusters, a cluster's name and a path of the Kubernetes API make a request to that cluster.
+// PathClusters goes on with a cluster's name, and then a path of its Kubernetes API.
 const PathClusters = "/clusters/"
 
 // ClusterDomain follows a cluster's name in a TLS server name, with which a request needs no PathClusters.

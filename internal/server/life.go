@@ -214,7 +214,7 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
-	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Authority: l.authority, Dir: l.path("git"), Log: l.Log})
+	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Dir: l.path("git"), Log: l.Log})
 	config := api.Config{
 		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, Tunnels: l.tunnels, RequestsPerSecond: l.RequestsPerSecond,
 		Keys: l.keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,

@@ -12,7 +12,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/eventlog"
-	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/keyring"
 	"github.com/skerry-edge/skerry/schemas"
@@ -33,9 +32,8 @@ type Centre interface {
 type Config struct {
 	Bus *bus.Bus
 	// View is kept running by the caller.
-	View      *eventlog.View
-	Keys      *keyring.Ring
-	Authority *identity.Authority
+	View *eventlog.View
+	Keys *keyring.Ring
 	// Dir is a folder of its own, for what can be fetched again.
 	Dir string
 	Log *slog.Logger

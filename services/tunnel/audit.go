@@ -18,6 +18,8 @@ const (
 	auditBatchBytes      = 512 << 10
 	// New requests are refused once the audit is so far behind, or has failed for outOfTouch.
 	maxUnstored = 100_000
+	// Every trimEvery, a stream of over maxAuditBytes loses its oldest quarter. A limit of its own would reserve that much of the disk.
+	trimEvery, maxAuditBytes = 10 * time.Second, 2 << 30
 	// auditFarewell is how long a server that stops goes on storing.
 	auditFarewell = 2 * time.Second
 )
@@ -61,8 +63,11 @@ func (a *auditor) trouble() error {
 
 // run stores until ctx ends, and then what the requests that it cuts short have to add.
 func (a *auditor) run(ctx context.Context, gone func() bool) error {
-	for a.work.Wait(ctx, time.Minute) {
+	for trimmed := time.Now(); a.work.Wait(ctx, time.Hour); {
 		if a.store(ctx) {
+			if time.Since(trimmed) >= trimEvery && a.trim(ctx, maxAuditBytes) == nil {
+				trimmed = time.Now()
+			}
 			wake.Sleep(ctx, auditGap)
 		} else if wake.Sleep(ctx, auditRetry) {
 			a.work.Send()
@@ -101,7 +106,7 @@ func (a *auditor) store(ctx context.Context) bool {
 
 // publish stores as many as fit one message.
 func (a *auditor) publish(ctx context.Context, requests []schemas.ClusterRequest) (count int, _ error) {
-	if err := a.Bus.Room(bus.RoomForChanges); err != nil {
+	if err := a.Bus.Room(bus.RoomForUsage); err != nil {
 		return 0, err
 	}
 	batch := schemas.AuditBatch{Version: schemas.AuditVersion, Requests: requests[:min(len(requests), 1000)]}
@@ -114,4 +119,13 @@ func (a *auditor) publish(ctx context.Context, requests []schemas.ClusterRequest
 	defer cancel()
 	_, err := a.Bus.JS.Publish(ctx, bus.SubjectAudit, data)
 	return len(batch.Requests), err
+}
+
+func (a *auditor) trim(ctx context.Context, most uint64) error {
+	stream, err := a.Bus.Stream(ctx, schemas.StreamAudit)
+	if err != nil || stream.CachedInfo().State.Bytes <= most {
+		return err
+	}
+	held := stream.CachedInfo().State
+	return a.Bus.Purge(ctx, schemas.StreamAudit, "", held.FirstSeq+held.Msgs/4)
 }

@@ -23,6 +23,8 @@ const (
 	maxOpen           = 10_000
 	maxUserOpen       = 2000
 	requestsPerSecond = 500
+	// So many refusals a second are audited, after a burst of maxUserOpen.
+	refusalsPerSecond = 2
 )
 
 // guest is a request or a link that lasts only while its token, and what let it in, do.
@@ -34,8 +36,8 @@ type guest struct {
 }
 
 type holder struct {
-	limit  *rate.Limiter
-	guests map[*guest]bool
+	limit, refusals *rate.Limiter
+	guests          map[*guest]bool
 }
 
 // guests is by holder. A person's sign-ins count as one.
@@ -52,17 +54,19 @@ func (gs *guests) holderOf(token state.Token) *holder {
 		name = token.Provider + " " + token.Name
 	}
 	if gs.byHolder[name] == nil {
-		maps.DeleteFunc(gs.byHolder, func(_ string, idle *holder) bool { return len(idle.guests) == 0 && idle.limit.Tokens() >= maxUserOpen })
-		gs.byHolder[name] = &holder{limit: rate.NewLimiter(requestsPerSecond, maxUserOpen), guests: map[*guest]bool{}}
+		maps.DeleteFunc(gs.byHolder, func(_ string, idle *holder) bool {
+			return len(idle.guests) == 0 && min(idle.limit.Tokens(), idle.refusals.Tokens()) >= maxUserOpen
+		})
+		gs.byHolder[name] = &holder{limit: rate.NewLimiter(requestsPerSecond, maxUserOpen), refusals: rate.NewLimiter(refusalsPerSecond, maxUserOpen), guests: map[*guest]bool{}}
 	}
 	return gs.byHolder[name]
 }
 
-// spend counts a request that is refused, and reports whether it was within the holder's rate.
-func (gs *guests) spend(token state.Token) bool {
+// auditsRefusal counts one. Anyone can be refused as often as they like, and must not fill the disk by that. Strangers count as one holder.
+func (gs *guests) auditsRefusal(token state.Token) bool {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
-	return gs.holderOf(token).limit.Allow()
+	return gs.holderOf(token).refusals.Allow()
 }
 
 // enter returns a context that ends when the guest must go. The caller holds the view's lock,

@@ -10,7 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/skerry-edge/skerry/internal/bus"
+	"github.com/skerry-edge/skerry/internal/bus/bustest"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -85,4 +88,29 @@ func TestAPersonsSignInsShareOneLimit(t *testing.T) {
 			t.Errorf("another person gets %v, and the first, after one has ended, %v", other, again)
 		}
 	})
+}
+
+func TestTheAuditSplitsWhatIsTooLargeAndLosesItsOldestWhenFull(t *testing.T) {
+	b, ctx := bustest.New(t), t.Context()
+	a := newAuditor(Config{Bus: b, Log: slog.New(slog.DiscardHandler)})
+	for range 500 {
+		a.add(schemas.ClusterRequest{URI: strings.Repeat("<", maxURIBytes)})
+	}
+	stored := func() jetstream.StreamState {
+		stream, err := b.Stream(ctx, schemas.StreamAudit)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return stream.CachedInfo().State
+	}
+	if !a.store(ctx) || len(a.unstored) > 0 {
+		t.Fatalf("%d are not stored: %v", len(a.unstored), a.err)
+	}
+	full := stored()
+	if err := a.trim(ctx, full.Bytes); err != nil || stored().Msgs != full.Msgs {
+		t.Errorf("at its limit it has %+v, %v", stored(), err)
+	}
+	if err := a.trim(ctx, full.Bytes-1); err != nil || stored().FirstSeq <= full.FirstSeq || stored().Msgs < full.Msgs/2 {
+		t.Errorf("over its limit it has %+v of %+v, %v", stored(), full, err)
+	}
 }

@@ -69,9 +69,13 @@ func (h *Hub) serveKubernetes(w http.ResponseWriter, r *http.Request, cluster, p
 	})
 	c.entry.Role, c.entry.Token, c.entry.Name, c.entry.Tenant, c.entry.User = c.token.Role, c.token.ID, c.token.Name, c.token.Tenant, c.access.User
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		c.refuse(w, refused)
-		// Anyone can be refused as often as they like, and must not fill the disk by that.
-		if refused.status == http.StatusForbidden && h.guests.spend(c.token) || h.strangers.Allow() {
+		if c.token.ID == "" {
+			c.entry = schemas.ClusterRequest{
+				ID: c.entry.ID, Time: c.entry.Time, Address: c.entry.Address,
+				Cluster: report.Text(cluster, schemas.MaxNameLength), Verb: report.Text(c.entry.Verb, schemas.MaxNameLength), URI: report.Text(c.entry.URI, maxNameBytes),
+			}
+		}
+		if c.refuse(w, refused); h.guests.auditsRefusal(c.token) {
 			c.finish(r.Context())
 		}
 		return
