@@ -29,7 +29,7 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T) *fleet {
-	f, config := &fleet{t: t}, servertest.Defaults(t)
+	f := &fleet{t: t}
 	var starting sync.WaitGroup
 	for _, cluster := range []**kubetest.Cluster{&f.east, &f.west} {
 		starting.Go(func() { *cluster = kubetest.Start(t, kubetest.Options{Controllers: true, Nodes: 2}) })
@@ -37,8 +37,7 @@ func newFleet(t *testing.T) *fleet {
 	if starting.Wait(); f.east == nil || f.west == nil {
 		t.SkipNow()
 	}
-	config.SilentAfter, config.LostAfter = 2*time.Second, 3*time.Second
-	f.Centre = servertest.Start(t, config)
+	f.Centre = servertest.Start(t, servertest.Defaults(t))
 	f.Join("harbour/n1")
 	f.Put("{apiVersion: skerry/v1, kind: Cluster, metadata: {name: east, labels: {region: eu}}, spec: {}}")
 	f.Attach("east", f.east.Kubeconfig)
@@ -70,11 +69,16 @@ func (f *fleet) settled(name string, check func(schemas.App, map[string]int) boo
 	return shares
 }
 
+// images has that of each of an app's Pods in a cluster.
+func (f *fleet) images(cluster *kubetest.Cluster, app string) []string {
+	return strings.Fields(cluster.Kubectl(f.t, "get", "pods", namespace, "-l", "skerry/tenant=default,skerry/app="+app, "-o", "jsonpath={.items[*].spec.containers[0].image}"))
+}
+
 // awaitPods waits until a cluster has so many of an app's, all with one image.
 func (f *fleet) awaitPods(cluster *kubetest.Cluster, app string, count int, image string) {
 	f.t.Helper()
 	await.True(f.t, fmt.Sprintf("there are %d Pods of %s", count, image), func() (bool, []string) {
-		images := strings.Fields(cluster.Kubectl(f.t, "get", "pods", namespace, "-l", "skerry/tenant=default,skerry/app="+app, "-o", "jsonpath={.items[*].spec.containers[0].image}"))
+		images := f.images(cluster, app)
 		return slices.Equal(images, slices.Repeat([]string{image}, count)), images
 	})
 }
@@ -172,15 +176,19 @@ deny contains "its data stays in the EU" if { input.app.labels.data == "eu"; not
 	shares = f.settled("web", func(app schemas.App, _ map[string]int) bool { return app.Revision == 1 })
 	f.awaitPods(f.west, "web", shares["west"], "web:1")
 
-	t.Log("moved from a lost cluster")
+	t.Log("moved from a lost cluster, by a new leader")
 	planned, err = f.Plan(ctx, schemas.PlanRequest{Without: []string{"cluster/west"}})
 	require.NoError(t, err)
 	require.Len(t, planned.Apps, 1)
 	require.Len(t, planned.Apps[0].Division.Shares, 2)
 	f.westAgent.Stop()
-	after := f.settled("web", func(_ schemas.App, shares map[string]int) bool { return shares["west"] == 0 })
-	require.Equal(t, 6, after[""]+after["east"])
-	f.awaitPods(f.east, "web", after["east"], "web:1")
+	// Only now are the timeouts short, which a busy machine may run into for east too.
+	f.Stop()
+	f.Config.SilentAfter, f.Config.LostAfter = time.Second, 2*time.Second
+	f.Centre = servertest.Start(t, f.Config)
+	f.settled("web", func(_ schemas.App, after map[string]int) bool {
+		return after[""]+after["east"] == 6 && len(f.images(f.east, "web")) == after["east"]
+	})
 	f.awaitPods(f.west, "web", shares["west"], "web:1")
 
 	t.Log("cleaned up when it returns, and deleted")

@@ -50,9 +50,9 @@ type stake struct {
 
 // memory is that of one app.
 type memory struct {
-	// reviewed is when its places were last weighed, and divided when that last came to an event.
-	reviewed, divided time.Time
-	places            map[string]*watch
+	// opened is when it was last looked at in full, reviewed when its places were weighed, and divided when that came to an event.
+	opened, reviewed, divided time.Time
+	places                    map[string]*watch
 }
 
 // New returns one that has seen nothing.
@@ -125,7 +125,9 @@ func (d *Divider) Decide(ctx context.Context, in Input) []state.Event {
 	p.listClusters()
 	var all []*division
 	for _, app := range divided(in.State) {
-		all = append(all, p.open(app))
+		if !p.atRest(app) {
+			all = append(all, p.open(app))
+		}
 	}
 	if len(all) > 0 {
 		in.Policy.Renew()
@@ -134,6 +136,26 @@ func (d *Divider) Decide(ctx context.Context, in Input) []state.Event {
 		v.decide()
 	}
 	return p.events
+}
+
+// atRest reports whether an app has all that it wants, and has been looked at of late. Most have, whenever a report comes.
+func (p *pass) atRest(app *state.App) bool {
+	m, d := p.apps[app.Key], app.Division
+	if m == nil || p.rehearsal != nil || p.Now.Sub(m.opened).Abs() >= p.pace() || app.Spec.Clusters == nil || app.Undivided() || d.Rebalance ||
+		d.Unplaced+app.Pending.Count+d.Share("").Leaving > 0 {
+		return false
+	}
+	for _, share := range d.OnClusters() {
+		c, w := p.State.Clusters[share.Cluster], m.places[share.Cluster]
+		done := state.Pods{Hash: app.Revision.Hash, All: share.Replicas, Ready: share.Replicas, Updated: share.Replicas}
+		if w == nil || w.seen != c || share.Leaving+len(share.Former) > 0 || d.Found[c.Name].Pods != done {
+			return false
+		}
+		if pods, known := p.observe(app, c); !known || pods != done {
+			return false
+		}
+	}
+	return true
 }
 
 func (p *pass) listClusters() {

@@ -195,7 +195,7 @@ func TestReplicasThatFitNoNodeOrDoNotStartGoElsewhere(t *testing.T) {
 	if w.after(soon, "east=6 west=6"); w.view().Pending != 2 {
 		t.Errorf("%+v", w.view())
 	}
-	w.says("cluster east: 0/10 nodes are available")
+	w.says("cluster east: 0/100 nodes are available")
 	w.after(time.Minute, "east=4 west=8")
 
 	w.wait(10 * time.Minute)
@@ -327,5 +327,28 @@ func TestADivisionThatAChangeHasOvertakenIsVoid(t *testing.T) {
 	w.apply("clusters: {}, replicas: 2")
 	if w.fold(state.Clusters, events...); len(events) != 1 || w.shares() != "" || w.view().Converged {
 		t.Errorf("%v gave %s", events, w.shares())
+	}
+}
+
+// BenchmarkAPass is what a report costs the leader with 1,000 apps at rest, each on 10 clusters, beside a look at them all.
+func BenchmarkAPass(b *testing.B) {
+	w := newWorld(b)
+	for i := range 10 {
+		w.attach(fmt.Sprint("c", i), 10_000)
+	}
+	for i := range 1000 {
+		w.put(appText(fmt.Sprint("app", i), offSites+"replicas: 10"))
+	}
+	w.wait(soon)
+	in := w.input()
+	for name, between := range map[string]time.Duration{"report": 0, "look": w.s.Timings.OfferEvery()} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				in.Now = in.Now.Add(between)
+				if events := w.divider.Decide(b.Context(), in); len(events) > 0 || len(w.divider.Bundles(w.s)["c0"]) < 900 {
+					b.Fatal("they are not at rest")
+				}
+			}
+		})
 	}
 }

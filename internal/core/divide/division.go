@@ -64,6 +64,7 @@ func (p *pass) open(app *state.App) *division {
 			watches[name] = &watch{}
 		}
 		share := app.Division.Share(name)
+		watches[name].seen = c
 		v.lots = append(v.lots, &lot{Share: share, had: share, cluster: c, watch: watches[name]})
 		return v.lots[len(v.lots)-1]
 	}
@@ -82,7 +83,7 @@ func (p *pass) open(app *state.App) *division {
 			p.promise(c.Name, &app.Numbered(l.Revision).Revision.Template, l.Runs()-made)
 		}
 	}
-	v.places = watches
+	v.places, v.opened = watches, p.Now
 	return v
 }
 

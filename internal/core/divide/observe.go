@@ -15,12 +15,15 @@ import (
 
 const (
 	maxTroubleBytes = 300
+	maxPods         = 10_000_000
 	// burst is how many milestones of one app in one cluster may be recorded without regard to the pace.
 	burst = 5
 )
 
 // watch is what is remembered of an app in one place.
 type watch struct {
+	// seen is the cluster as it last was.
+	seen *state.Cluster
 	// stuck is since when replicas have fitted no node, and failing since when some have had other trouble.
 	// Both begin afresh whenever more are ready than before.
 	stuck, failing time.Time
@@ -56,7 +59,7 @@ func (p *pass) observe(app *state.App, c *state.Cluster) (pods state.Pods, known
 	d := status.Deployments[at]
 	// An agent is not trusted to add up.
 	within := func(n, most int) int { return min(max(n, 0), most) }
-	pods.All, pods.Trouble = max(d.Replicas, 0), report.Text(cmp.Or(status.Error, d.Trouble), maxTroubleBytes)
+	pods.All, pods.Trouble = min(max(d.Replicas, 0), maxPods), report.Text(cmp.Or(status.Error, d.Trouble), maxTroubleBytes)
 	pods.Ready = within(d.Ready, pods.All)
 	pods.Unschedulable = within(d.Unschedulable, pods.All-pods.Ready)
 	if hash := app.Numbered(share.Revision).Revision.Hash; d.Observed && status.Error == "" && strings.HasPrefix(status.Version, hash) {

@@ -107,13 +107,23 @@ func (v *division) weigh() {
 			l.refusal.Cluster = l.Cluster
 			l.refusal.Reason, l.refusal.Remedy = v.weighCluster(l)
 		}
-		// One that cannot place what it has, or could not of late, has less room than it seems to.
-		if l.pods.Unschedulable > 0 || v.ailing(l) || !l.avoided.IsZero() && l.hash == v.app.Revision.Hash && !v.lasted(l.avoided, v.endurance()) {
+		if reason, remedy := v.doubt(l); reason != "" {
 			if l.most = min(l.most, l.Replicas); l.refusal.Reason == "" {
-				l.refusal.Reason, l.refusal.Remedy = "has lately failed some of the app's replicas", "it is tried again after "+v.endurance().String()
+				l.refusal.Reason, l.refusal.Remedy = reason, remedy
 			}
 		}
 	}
+}
+
+// doubt says why a place has less room than it seems to, and the remedy, if that is so.
+func (v *division) doubt(l *lot) (reason, remedy string) {
+	switch {
+	case l.pods.Unschedulable > 0:
+		return "has no node that fits the app's further Pods", "add such a node, or change the app's resources or constraints"
+	case v.ailing(l), !l.avoided.IsZero() && l.hash == v.app.Revision.Hash && !v.lasted(l.avoided, v.endurance()):
+		return "has lately done badly by some of the app's replicas", "see skerry events; it is tried again after " + v.endurance().String()
+	}
+	return "", ""
 }
 
 // offer sets what a place could take, beside the replicas that it holds.

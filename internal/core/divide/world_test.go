@@ -159,16 +159,20 @@ var web = state.AppKey{Tenant: schemas.DefaultTenant, Name: "web"}
 
 func (w *world) view() schemas.App { return workload.Describe(w.s, w.s.Apps[web], w.now) }
 
-// step lets a second pass.
-func (w *world) step() {
-	w.now = w.now.Add(time.Second)
+func (w *world) input() Input {
 	in := Input{State: w.s, Policy: w.policy, Now: w.now, Reports: map[string]*bundle.Report{}}
 	for name, m := range w.clusters {
 		if m.report != nil {
 			in.Reports[name] = m.report
 		}
 	}
-	w.fold(state.Clusters, w.divider.Decide(context.Background(), in)...)
+	return in
+}
+
+// step lets a second pass.
+func (w *world) step() {
+	w.now = w.now.Add(time.Second)
+	w.fold(state.Clusters, w.divider.Decide(context.Background(), w.input())...)
 	bundles := w.divider.Bundles(w.s)
 	for name, m := range w.clusters {
 		if c := w.s.Clusters[name]; c != nil && c.State == schemas.ClusterReady {
@@ -293,7 +297,7 @@ func (m *model) keep(bundles []bundle.Bundle) {
 		}
 	}
 	m.deployments = kept
-	load := &schemas.ClusterLoad{Nodes: 10, Capacity: schemas.Resources{CPUMillis: 1000 * m.cores, MemoryBytes: 64 << 30}, CPUPercent: m.busy, Measured: true}
+	load := &schemas.ClusterLoad{Nodes: 100, Capacity: schemas.Resources{CPUMillis: 1000 * m.cores, MemoryBytes: 64 << 30}, CPUPercent: m.busy, Measured: true}
 	m.report = &bundle.Report{Load: load, Bundles: map[string]bundle.Status{}}
 	for _, d := range kept {
 		d.control()
@@ -306,7 +310,7 @@ func (m *model) keep(bundles []bundle.Bundle) {
 			switch p := &d.pods[i]; {
 			case p.ready:
 			case !p.placed && m.schedulable >= 0 && load.Pods >= m.schedulable:
-				trouble = "0/10 nodes are available"
+				trouble = "0/100 nodes are available"
 			case !p.placed:
 				p.placed, load.Pods = true, load.Pods+1
 			case m.broken || main.Image == "bad":

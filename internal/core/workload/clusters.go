@@ -24,9 +24,14 @@ func given(app *state.App, share schemas.Share) bool {
 	return version != nil && version.Revision.Hash == app.Revision.Hash
 }
 
-// missing counts the Pods of a share that have a node, or could have, and are not ready on the app's revision.
+// missing counts the Pods of a share that are not ready on the app's revision. As pending
+// replicas do not, those that fit no node or that the cluster refuses to make hold up no rollout.
 func missing(share schemas.Share, pods state.Pods) int {
-	return max(share.Replicas-pods.Updated-pods.Unschedulable, 0)
+	wanted := share.Replicas
+	if pods.Trouble != "" {
+		wanted = min(wanted, pods.All)
+	}
+	return max(wanted-pods.Updated-pods.Unschedulable, 0)
 }
 
 func (p *planner) surveyClusters(all sites) {
