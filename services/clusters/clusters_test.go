@@ -210,9 +210,9 @@ func TestAfterARestoreAClusterIsLeftAsItIsUntilTheOperatorResumes(t *testing.T) 
 	agent.Stop()
 	_, err = c.Restore(t.Context(), bytes.NewReader(backup))
 	require.NoError(t, err)
-	await.True(t, "the log is restored", func() (bool, error) {
-		all, err := c.Propagations(t.Context())
-		return len(all) == 1, err
+	await.True(t, "the log is restored", func() (bool, int) {
+		all, _ := c.Propagations(t.Context())
+		return len(all) == 1, len(all)
 	})
 	c.Attach("west", west.Kubeconfig)
 	awaitEvent(t, c, schemas.EventClusterAhead, "skerry restore --resume")

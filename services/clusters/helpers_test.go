@@ -23,8 +23,8 @@ import (
 func two(t *testing.T) (east, west *kubetest.Cluster) {
 	t.Helper()
 	var starting sync.WaitGroup
-	starting.Go(func() { east = kubetest.Shared(t, kubetest.Options{Name: "east", Nodes: 1}) })
-	starting.Go(func() { west = kubetest.Shared(t, kubetest.Options{Name: "west", Nodes: 1}) })
+	starting.Go(func() { east = kubetest.Shared(t, kubetest.Options{Name: "east" + kubetest.Round(t), Nodes: 1}) })
+	starting.Go(func() { west = kubetest.Shared(t, kubetest.Options{Name: "west" + kubetest.Round(t), Nodes: 1}) })
 	if starting.Wait(); east == nil || west == nil {
 		t.SkipNow() // one has said why, and has failed the test if it should
 	}

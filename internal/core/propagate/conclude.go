@@ -1,6 +1,7 @@
 package propagate
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,11 +12,25 @@ import (
 )
 
 // So that no agent can fill the log, one version of a bundle changes between applied and failed only so
-// often, and changes the words of its failure more seldom still.
+// often, and changes the words of its failure more seldom still. Its numbers, such as ports, may differ at every attempt.
 const (
-	flipEvery   = 2 * time.Second
-	rewordEvery = 30 * time.Second
+	flipEvery     = 2 * time.Second
+	rewordEvery   = 30 * time.Second
+	renumberEvery = time.Hour
 )
+
+var numbers = regexp.MustCompile(`[0-9]+`)
+
+// patience is how long one outcome stands before another takes its place.
+func patience(old, next string) time.Duration {
+	switch {
+	case old == "" || next == "":
+		return flipEvery
+	case numbers.ReplaceAllString(old, "0") == numbers.ReplaceAllString(next, "0"):
+		return renumberEvery
+	}
+	return rewordEvery
+}
 
 // Conclude returns what is news in a cluster's report. wanted has the version of each bundle that it is to have, by owner.
 func Conclude(s *state.State, cluster *state.Cluster, wanted map[string]string, report *bundle.Report, now time.Time) (events []state.Event) {
@@ -25,18 +40,18 @@ func Conclude(s *state.State, cluster *state.Cluster, wanted map[string]string, 
 		version, isWanted := wanted[owner]
 		old, known := found[owner]
 		next := &state.Delivery{Version: version, Error: status.Error}
-		age := now.Sub(old.Since).Abs()
 		switch {
 		case !isWanted && !reported:
 			next = nil
 		case !reported || status.Version != version || !isWanted && status.Error == "":
 			return
 		case !known || old.Version != version:
-		case old.Error == status.Error, age < flipEvery, old.Error != "" && status.Error != "" && age < rewordEvery:
+		case old.Error == status.Error, now.Sub(old.Since).Abs() < patience(old.Error, status.Error):
 			return
 		}
 		if event, news := about(owner, next, known); news {
 			event.Actor, event.Cluster, event.UID = string(state.Reconciler), cluster.Name, cluster.UID
+			event.Message = "in " + cluster.Name + ": " + event.Message
 			events = append(events, event)
 		}
 	}

@@ -119,9 +119,9 @@ func TestOnlyChangesOfConclusionAreRecordedAndNotTooOften(t *testing.T) {
 	w := newWorld(t, "a")
 	w.propagate(`"clusters": {}`)
 	version := w.sent()["a"].Version
-	check := func(seconds time.Duration, status *bundle.Status, events int, want schemas.DeliveryState) {
+	check := func(seconds int, status *bundle.Status, events int, want schemas.DeliveryState) {
 		t.Helper()
-		w.now = w.now.Add(seconds * time.Second)
+		w.now = w.now.Add(time.Duration(seconds) * time.Second)
 		require.Equal(t, events, w.record(w.hear("a", status)...))
 		view, _ := propagate.Describe(w.State, "p")
 		require.Equal(t, want, view.Clusters[0].State)
@@ -131,9 +131,9 @@ func TestOnlyChangesOfConclusionAreRecordedAndNotTooOften(t *testing.T) {
 	check(0, &bundle.Status{Version: version}, 1, schemas.DeliveryApplied)
 	check(1, &bundle.Status{Version: version, Error: "one"}, 0, schemas.DeliveryApplied)
 	check(1, &bundle.Status{Version: version, Error: "one"}, 1, schemas.DeliveryFailed)
-	check(10, &bundle.Status{Version: version, Error: "two"}, 0, schemas.DeliveryFailed)
-	check(20, &bundle.Status{Version: version, Error: "two"}, 1, schemas.DeliveryFailed)
-	check(99, &bundle.Status{Version: version, Error: "two"}, 0, schemas.DeliveryFailed)
+	check(10, &bundle.Status{Version: version, Error: "port 2"}, 0, schemas.DeliveryFailed)
+	check(20, &bundle.Status{Version: version, Error: "port 2"}, 1, schemas.DeliveryFailed)
+	check(99, &bundle.Status{Version: version, Error: "port 345"}, 0, schemas.DeliveryFailed)
 	check(0, &bundle.Status{}, 0, schemas.DeliveryFailed) // a new agent has yet to try
 
 	w.record(state.Deletion(state.ObjectKey{Kind: schemas.KindPropagation, Name: "p"}))

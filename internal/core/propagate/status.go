@@ -68,11 +68,12 @@ func deliver(s *state.State, cluster *state.Cluster, version string, found state
 	switch {
 	case cluster.State != schemas.ClusterReady:
 		d.State, d.Since, d.Message = schemas.DeliveryAway, cluster.Since, "the cluster is "+string(cluster.State)
-		if version == "" {
+		switch {
+		case version == "":
 			d.Message += "; the objects are removed when it is heard"
-		} else if !settled {
+		case !settled:
 			d.Message += "; it catches up when it is heard"
-		} else {
+		default:
 			d.Message += "; " + cmp.Or(found.Error, "it had this version applied")
 		}
 	case s.ClusterHeld(cluster.Name):

@@ -2,7 +2,6 @@ package keeper
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -87,11 +86,11 @@ func (a *api) locate(ctx context.Context, ref kubeobject.Ref, version string) (*
 	case err != nil:
 		return nil, err
 	case resource == nil:
-		return nil, refusal(fmt.Sprintf("the cluster has no kind %s in %s; correct the apiVersion or the kind, or add its CustomResourceDefinition", ref.Kind, in))
+		return nil, refuse("the cluster has no kind %s in %s; correct the apiVersion or the kind, or add its CustomResourceDefinition", ref.Kind, in)
 	case resource.Namespaced && ref.Namespace == "":
-		return nil, refusal("its kind is kept in namespaces; add metadata.namespace")
+		return nil, refuse("its kind is kept in namespaces; add metadata.namespace")
 	case !resource.Namespaced && ref.Namespace != "":
-		return nil, refusal("its kind is in no namespace; remove metadata.namespace")
+		return nil, refuse("its kind is in no namespace; remove metadata.namespace")
 	default:
 		return &place{ref, a.client.Dynamic.Resource(in.WithResource(resource.Name)).Namespace(ref.Namespace)}, nil
 	}

@@ -41,7 +41,7 @@ var quick = pace{idleAfter: time.Minute, driftEvery: 400 * time.Millisecond, fir
 
 func shared(t *testing.T) *kubetest.Cluster {
 	t.Helper()
-	return kubetest.Shared(t, kubetest.Options{Controllers: true, Nodes: 2})
+	return kubetest.Shared(t, kubetest.Options{Name: kubetest.Round(t), Controllers: true, Nodes: 2})
 }
 
 func start(t *testing.T) *centre {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,10 +84,10 @@ func decodeStored[T any](configMap *unstructured.Unstructured) (value T, _ error
 		Version int `json:"v"`
 	}
 	if json.Unmarshal([]byte(text), &format) == nil && format.Version > inventoryVersion {
-		return value, refusal(fmt.Sprintf("the ConfigMap %s was written by a newer release; upgrade this agent", configMap.GetName()))
+		return value, refuse("the ConfigMap %s was written by a newer release; upgrade this agent", configMap.GetName())
 	}
 	if format.Version < 1 || json.Unmarshal([]byte(text), &value) != nil {
-		return value, refusal(fmt.Sprintf("the ConfigMap %s is damaged; delete it, and by hand whatever should have been removed since", configMap.GetName()))
+		return value, refuse("the ConfigMap %s is damaged; delete it, and by hand whatever should have been removed since", configMap.GetName())
 	}
 	return value, nil
 }

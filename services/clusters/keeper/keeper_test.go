@@ -99,8 +99,17 @@ func TestAnInventoryThatCannotBeKeptIsSaidSo(t *testing.T) {
 	c := startWith(t, cluster.AccountKubeconfig(t, "default", "powerless"), quick)
 	require.Contains(t, c.post(c.call()).Trouble, "is forbidden")
 
-	c = start(t)
-	c.apply()
+	cluster.Apply(t, `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: inventory}, rules: [{apiGroups: [""], resources: [configmaps, namespaces], verbs: ["*"]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: inventory},
+  roleRef: {kind: ClusterRole, name: inventory}, subjects: [{kind: ServiceAccount, namespace: default, name: powerless}]}`)
+	await.True(t, "it may keep one", func() (bool, bundle.Answer) {
+		answer := c.post(c.call())
+		return answer.Report != nil, answer
+	})
+	require.Contains(t, c.send(owned(t, "a", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: default}}"))["a"].Error, "is forbidden")
+	c.apply() // what it could never make is no longer waited for
 	c.stop()
 	cluster.Kubectl(t, "patch", "configmap", "-n", "kept", "skerry-inventory-"+scopeOf(&c.last), "-p", `{"data": {"inventory.json": "{\"v\": 2}"}}`)
 	c = c.successor()

@@ -3,6 +3,7 @@ package keeper
 import (
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,7 +35,7 @@ func (s *shift) apply(o *owner, w *wants, wanted *object, result *outcome) error
 		return err
 	}
 	if live != nil && live.GetDeletionTimestamp() != nil {
-		return refusal("it is being deleted, and is made again once it is gone")
+		return refuse("it is being deleted, and is made again once it is gone")
 	}
 	metadata, _ := fields["metadata"].(kubeobject.Fields)
 	annotations, _ := metadata["annotations"].(kubeobject.Fields)
@@ -99,6 +100,9 @@ func (s *shift) remove(left entry, mayDelete []string) error {
 		return err
 	}
 	live, err := place.get(s.ctx)
+	if left.Digest == "" && apierrors.IsForbidden(err) {
+		return nil // it is read before it is made, so this one never was
+	}
 	if err != nil || live == nil || live.GetDeletionTimestamp() != nil {
 		return err
 	}

@@ -156,14 +156,14 @@ func (all owners) content(o *owner, wanted *object) (kubeobject.Fields, error) {
 		case theirs != nil && theirs.digest == applied:
 			var conflict string
 			if fields, conflict = kubeobject.Merge(fields, kubeobject.Decode(theirs.body)); conflict != "" {
-				return nil, refusal(fmt.Sprintf("%s has it with another %s; make the two agree, or take it out of one", other.name, conflict[1:]))
+				return nil, refuse("%s has it with another %s; make the two agree, or take it out of one", other.name, conflict[1:])
 			}
 			merged[applied] = true
 		// What the other had applied is no longer known, and a write without it would remove its fields.
 		case own == wanted.digest:
 			return nil, nil
 		case own == "" && (theirs == nil || theirs.digest != wanted.digest):
-			return nil, refusal(other.name + " has it, and has yet to be applied as it now is")
+			return nil, refuse("%s has it, and has yet to be applied as it now is", other.name)
 		}
 	}
 	return fields, nil

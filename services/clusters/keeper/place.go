@@ -23,9 +23,11 @@ import (
 const fieldManager = "skerry"
 
 // refusal is an error that is about what was asked, and is for an operator to read. Any other says only that the cluster was out of reach.
-type refusal string
+type refusal struct{ error }
 
-func (r refusal) Error() string { return string(r) }
+func (r refusal) Unwrap() error { return r.error }
+
+func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
 // judged makes a refusal of any error but one that the next attempt is likely to be spared.
 func judged(err error) error {
@@ -33,7 +35,7 @@ func judged(err error) error {
 	if err == nil || unreached || errors.Is(err, context.Canceled) || apierrors.IsTooManyRequests(err) || apierrors.IsUnauthorized(err) {
 		return err
 	}
-	return refusal(err.Error())
+	return refusal{err}
 }
 
 // place is where one object is, or would be.
@@ -103,7 +105,7 @@ func (p *place) judged(err error) error {
 		status := refused.ErrStatus
 		text += fmt.Sprintf(" as %d %s", status.Code, http.StatusText(int(status.Code)))
 		if details := status.Details; details != nil && apierrors.IsNotFound(err) && details.Kind == "namespaces" {
-			return refusal(fmt.Sprintf("namespaces %q not found", p.ref.Namespace))
+			return refuse("namespaces %q not found", p.ref.Namespace)
 		} else if details != nil {
 			for _, cause := range details.Causes {
 				if field, _, _ := strings.Cut(cause.Field, "["); slices.Contains([]string{"type", "data", "metadata.name"}, field) {
@@ -113,5 +115,5 @@ func (p *place) judged(err error) error {
 			}
 		}
 	}
-	return refusal(text + "; the cluster's own words are left out, as they may quote its values")
+	return refuse("%s; the cluster's own words are left out, as they may quote its values", text)
 }
