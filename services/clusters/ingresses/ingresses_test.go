@@ -90,7 +90,9 @@ func TestAHostIsMergedOverClustersAndOutlivesOneThatIsCutOff(t *testing.T) {
 	})
 
 	west.agent.Stop()
-	f.awaitPages("shop.test/", "200 east web")
+	for range 30 {
+		require.Equal(t, "200 east web", f.fetch(http.MethodGet, "shop.test/"), "with west's agent gone")
+	}
 	_, err = f.Delete(t.Context(), "clusters", "", "west")
 	require.NoError(t, err)
 	f.awaitPages("other.test/", "404")
