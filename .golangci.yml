@@ -50,6 +50,7 @@ linters:
             - github.com/open-policy-agent/opa
             - github.com/robfig/cron/v3
             - go.yaml.in/yaml/v3
+            - gopkg.in/evanphx/json-patch.v4
             - k8s.io/apimachinery
         services-and-below:
           files:
@@ -61,7 +62,8 @@ linters:
             - "!**/internal/server/**"
             - "!**/e2e/bench/**"
             - "!**/services/gateway/**"
-          deny:
+            - "!**/services/tunnel/**"
+          deny: &above
             - pkg: github.com/skerry-edge/skerry/services
               desc: services meet on the streams, and only the wiring imports them
             - pkg: github.com/skerry-edge/skerry/internal/server
@@ -72,13 +74,12 @@ linters:
           files: ["**/services/gateway/**", "!$test"]
           list-mode: lax
           allow: [github.com/skerry-edge/skerry/services/gateway]
-          deny:
-            - pkg: github.com/skerry-edge/skerry/services
-              desc: services meet on the streams, and only the wiring imports them
-            - pkg: github.com/skerry-edge/skerry/internal/server
-              desc: nothing below imports the wiring
-            - pkg: github.com/skerry-edge/skerry/internal/cli
-              desc: nothing below imports the command line
+          deny: *above
+        tunnel:
+          files: ["**/services/tunnel/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/skerry-edge/skerry/services/tunnel]
+          deny: *above
   exclusions:
     rules:
       - linters: [forbidigo]

@@ -72,7 +72,7 @@ func (w *Writer) Record(ctx context.Context, actor string, event state.Event) er
 	return w.submit(ctx, actor, nil, func(*state.State) ([]state.Event, error) { return []state.Event{event}, nil })
 }
 
-// Resume has nodes and gateways follow this log although they hold what is from beyond it, and counts the nodes known to.
+// Resume has nodes, gateways and clusters follow this log although they hold what is from beyond it, and counts the nodes known to.
 func (w *Writer) Resume(ctx context.Context, actor string) (resumed schemas.Resumed, err error) {
 	err = w.submit(ctx, actor, []string{touchFleet}, func(s *state.State) ([]state.Event, error) {
 		fleet, ahead := s.Fleet, map[string]bool{}
@@ -85,6 +85,11 @@ func (w *Writer) Resume(ctx context.Context, actor string) (resumed schemas.Resu
 		for _, gateway := range s.Gateways {
 			if gateway.Held(fleet) {
 				ahead[gateway.AheadOf] = true
+			}
+		}
+		for name, log := range s.Deliveries.Ahead {
+			if s.ClusterHeld(name) {
+				ahead[log] = true
 			}
 		}
 		if len(ahead) == 0 && (fleet.Resumed || len(fleet.Former) == 0) {

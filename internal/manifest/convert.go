@@ -195,6 +195,8 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 			continue
 		} else if t.Kind() == reflect.Struct && isNull(entry.value) && isMarker(t, entry.key) {
 			value = json.RawMessage("{}")
+		} else if narrows(t, entry.key) && len(resolve(entry.value).Content) == 0 && (isNull(entry.value) || resolve(entry.value).Kind == yaml.SequenceNode) {
+			value = json.RawMessage("[]")
 		} else if t.Kind() == reflect.Map {
 			value = c.element(entry.path, entry.value, t.Elem())
 		} else if field, ok := fieldOf(t, entry.key); ok {
@@ -215,6 +217,12 @@ func (c *converter) mapping(path kinds.Path, node *yaml.Node, t reflect.Type) js
 // isMarker reports whether a field means something by being there, so that "local:" is "local: {}".
 func isMarker(t reflect.Type, name string) bool {
 	return t == reflect.TypeFor[schemas.VolumeSpec]() && (name == "local" || name == "emptyDir")
+}
+
+// narrows reports whether a list allows more by being left out, so that an empty one must not be taken for none.
+func narrows(t reflect.Type, name string) bool {
+	return name == "namespaces" && t == reflect.TypeFor[schemas.ClusterGrantSpec]() || name == "tenants" && t == reflect.TypeFor[schemas.ClusterSpec]() ||
+		name == "names" && (t == reflect.TypeFor[schemas.ClusterSelector]() || t == reflect.TypeFor[schemas.AppClusters]())
 }
 
 func appendQuoted(to []byte, text string) []byte {

@@ -52,7 +52,7 @@ func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error
 	servers := []schemas.Server{s.config.Self}
 	status, err := read(ctx, s, func(st *state.State) (schemas.Status, error) {
 		status := count(st)
-		if status.Warnings = append(status.Warnings, fleetWarnings(st)...); len(st.Servers) > 0 {
+		if status.Warnings = append(status.Warnings, slices.Concat(fleetWarnings(st), clusterWarnings(st), gitWarnings(st))...); len(st.Servers) > 0 {
 			servers = st.Servers
 		}
 		addGateways(&status, s.config.Traffic.Gateways(st))
@@ -146,4 +146,35 @@ func fleetWarnings(s *state.State) (warnings []string) {
 		warnings = append(warnings, "the links of "+units.Count(flapping, "node")+" keep failing, so they are waited for longer and get new tasks last; see skerry get sites")
 	}
 	return warnings
+}
+
+func clusterWarnings(s *state.State) (warnings []string) {
+	var unheard, held int
+	for name, cluster := range s.Clusters {
+		if cluster.State == schemas.ClusterSilent || cluster.State == schemas.ClusterLost {
+			unheard++
+		} else if s.ClusterHeld(name) {
+			held++
+		}
+	}
+	if unheard > 0 {
+		warnings = append(warnings, "the centre does not hear "+units.Count(unheard, "attached cluster")+"; see skerry get clusters")
+	}
+	if held > 0 {
+		warnings = append(warnings, "the log is older than the objects of "+units.Count(held, "attached cluster")+", as after a restore; nothing changes there until you run skerry restore --resume")
+	}
+	return warnings
+}
+
+func gitWarnings(s *state.State) []string {
+	failing := 0
+	for _, source := range s.Git.Sources {
+		if source.Status.Error != "" && !source.Spec.Suspend {
+			failing++
+		}
+	}
+	if failing == 0 {
+		return nil
+	}
+	return []string{units.Count(failing, "GitSource") + " cannot sync; see skerry get gitsources -A"}
 }

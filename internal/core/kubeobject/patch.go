@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"slices"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4" //nolint:depguard // it is pure
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
