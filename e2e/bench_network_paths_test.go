@@ -53,7 +53,7 @@ func (b *bench) newPath(rules bool, more int) taskPath {
 				ip -n %[1]s addr add %[2]s/32 dev eth0; ip -n %[1]s link set eth0 up; ip -n %[1]s route add default via %[3]s dev eth0 onlink`, name, address, netpolicy.Gateway))
 			continue
 		}
-		_, err := within(placeOf(machine), func() (nodenet.Network, error) {
+		_, err := testhost.Within(placeOf(machine).path, func() (nodenet.Network, error) {
 			network, err := nodenet.Open(nodenet.Config{Owner: "00000001", DataDir: b.TempDir(), ResolverPort: 5353})
 			if err == nil {
 				err = network.Enforce(netpolicy.Plan{
@@ -69,7 +69,7 @@ func (b *bench) newPath(rules bool, more int) taskPath {
 		})
 		b.must(err)
 	}
-	sink, err := within(ends[1], func() (net.Listener, error) { return net.Listen("tcp4", ":"+sinkPort) })
+	sink, err := testhost.Within(ends[1].path, func() (net.Listener, error) { return net.Listen("tcp4", ":"+sinkPort) })
 	b.must(err)
 	b.Cleanup(func() { _ = sink.Close() })
 	go func() {
@@ -86,7 +86,7 @@ func (b *bench) newPath(rules bool, more int) taskPath {
 
 // stream is the gigabits a second of one TCP connection, until the receiver has read all.
 func (b *bench) stream(p taskPath) float64 {
-	conn, err := within(p.from, func() (net.Conn, error) { return net.Dial("tcp4", p.to.address+":"+sinkPort) })
+	conn, err := testhost.Within(p.from.path, func() (net.Conn, error) { return net.Dial("tcp4", p.to.address+":"+sinkPort) })
 	b.must(err)
 	defer func() { _ = conn.Close() }()
 	began, sent := time.Now(), 0
@@ -102,7 +102,7 @@ func (b *bench) stream(p taskPath) float64 {
 
 // connect is the thousands of connections a second that one client makes to a closed port. Each is new to both firewalls.
 func (b *bench) connect(p taskPath) float64 {
-	rate, err := within(p.from, func() (float64, error) {
+	rate, err := testhost.Within(p.from.path, func() (float64, error) {
 		began, made := time.Now(), 0
 		for ; time.Since(began) < pathWindow; made++ {
 			if _, err := net.DialTimeout("tcp4", fmt.Sprintf("%s:%d", p.to.address, 6000+made%1000), 5*time.Second); !errors.Is(err, syscall.ECONNREFUSED) {

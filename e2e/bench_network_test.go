@@ -70,7 +70,7 @@ func (b *bench) caps(megabits int) {
 	app := b.skerry(fmt.Sprintf("%s, resources: {bandwidth: %dM}, ports: [{name: data, containerPort: %s}]", on("a"), megabits, sinkPort))
 	app.up(1)
 	task := b.fleet.awaitTasks("bench", 1, nil)[0]
-	listener, err := within(taskPlace(b.hosts[0], task), func() (net.Listener, error) { return net.Listen("tcp4", ":"+sinkPort) })
+	listener, err := testhost.Within(taskPlace(b.hosts[0], task).path, func() (net.Listener, error) { return net.Listen("tcp4", ":"+sinkPort) })
 	b.must(err)
 	for _, way := range []string{"into", "out of"} {
 		sender, err := net.Dial("tcp4", task.Endpoints["data"])

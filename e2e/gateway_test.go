@@ -176,7 +176,7 @@ func TestTasksBehindNATAreReachedThroughTheirNodesOwnConnection(t *testing.T) {
 	awaitServed(t, fmt.Sprint(testhost.Switch, ":", port), "any", "hidden-2")
 
 	for _, e := range hidden {
-		socket, err := within(placeOf(e.Host), func() (net.PacketConn, error) { return net.ListenPacket("udp4", ":7007") })
+		socket, err := testhost.Within(placeOf(e.Host).path, func() (net.PacketConn, error) { return net.ListenPacket("udp4", ":7007") })
 		if err != nil {
 			t.Fatal(err)
 		}

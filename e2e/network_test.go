@@ -350,7 +350,7 @@ func (s *site) block(t *testing.T, outside place) {
 	s.applyIn("red", manifest("camera", fmt.Sprintf(camera, 1)))
 	old := s.places("red", "camera")[0]
 	address, last := s.agents[old.task.Node].host.Address, portOf(old.task.Endpoints["rtp"])+2999
-	sender, err := within(outside, func() (*net.UDPConn, error) {
+	sender, err := testhost.Within(outside.path, func() (*net.UDPConn, error) {
 		return net.ListenUDP("udp4", &net.UDPAddr{IP: net.ParseIP(outsideAddress)})
 	})
 	if err != nil {

@@ -8,14 +8,11 @@ import (
 	"net"
 	"net/netip"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/vishvananda/netns"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/testhost"
@@ -45,32 +42,6 @@ func taskPlace(host *testhost.Host, task schemas.Task) place {
 	return place{name: task.Tenant + "/" + task.App, address: task.Address, path: "/proc/" + pid + "/ns/net", task: task}
 }
 
-// within has a socket made in a place.
-func within[Socket any](p place, open func() (Socket, error)) (socket Socket, err error) {
-	theirs, err := netns.GetFromPath(p.path)
-	if err != nil {
-		return socket, err
-	}
-	defer func() { _ = theirs.Close() }()
-	var opening sync.WaitGroup
-	opening.Go(func() {
-		runtime.LockOSThread()
-		var ours netns.NsHandle
-		if ours, err = netns.Get(); err != nil {
-			return
-		}
-		defer func() { _ = ours.Close() }()
-		if err = netns.Set(theirs); err == nil {
-			socket, err = open()
-		}
-		if netns.Set(ours) == nil {
-			runtime.UnlockOSThread()
-		}
-	})
-	opening.Wait()
-	return socket, err
-}
-
 func (p place) dial(network, from, to string) (net.Conn, error) {
 	// The kernel answers, and not a program that a busy machine might keep waiting.
 	dialer := net.Dialer{Timeout: 700 * time.Millisecond}
@@ -80,7 +51,7 @@ func (p place) dial(network, from, to string) (net.Conn, error) {
 	case "udp":
 		dialer.LocalAddr = &net.UDPAddr{IP: ip}
 	}
-	return within(p, func() (net.Conn, error) { return dialer.Dial(network, to) })
+	return testhost.Within(p.path, func() (net.Conn, error) { return dialer.Dial(network, to) })
 }
 
 func (p place) reaches(to string) bool {
@@ -91,7 +62,7 @@ func (p place) reaches(to string) bool {
 // listen takes connections, and passes on who made the last.
 func (p place) listen(t *testing.T, address string) (last func() string) {
 	t.Helper()
-	listener, err := within(p, func() (net.Listener, error) { return net.Listen("tcp4", address) })
+	listener, err := testhost.Within(p.path, func() (net.Listener, error) { return net.Listen("tcp4", address) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -116,7 +87,7 @@ func (p place) listen(t *testing.T, address string) (last func() string) {
 // receive collects datagrams, as lines of their text and sender.
 func (p place) receive(t *testing.T, port int) (lines func() string) {
 	t.Helper()
-	socket, err := within(p, func() (*net.UDPConn, error) { return net.ListenUDP("udp4", &net.UDPAddr{Port: port}) })
+	socket, err := testhost.Within(p.path, func() (*net.UDPConn, error) { return net.ListenUDP("udp4", &net.UDPAddr{Port: port}) })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -156,7 +127,7 @@ func (p place) awaitName(t *testing.T, name string, want ...string) {
 // Each has a new ID, so each is a new connection to the firewall.
 func (p place) flood(t *testing.T, to string) (end func() (answered int, lost error)) {
 	t.Helper()
-	conn, err := within(p, func() (*net.IPConn, error) { return net.DialIP("ip4:icmp", nil, &net.IPAddr{IP: net.ParseIP(to)}) })
+	conn, err := testhost.Within(p.path, func() (*net.IPConn, error) { return net.DialIP("ip4:icmp", nil, &net.IPAddr{IP: net.ParseIP(to)}) })
 	if err != nil {
 		t.Fatal(err)
 	}

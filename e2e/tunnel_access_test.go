@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -168,4 +170,43 @@ func (n *tunnels) revocation() {
 	if err := n.admin(n.north, 0).write(t.Context(), "beacon", "still there"); err != nil || !bystander.sees("still there") {
 		t.Errorf("another user's watch has ended too: %v", err)
 	}
+}
+
+// stalledRevocation has the agent wait for room in the stream when that ends.
+func (n *tunnels) stalledRevocation() {
+	t, token := n.t, n.viewerToken("stalled")
+	n.grantCluster("stalled", token, "clusters: {names: [north]}, namespaces: [default], clusterRole: edit")
+	user := n.kubeUser("north", token.Token)
+	user.awaitRight("create", "pods", "--subresource=exec")
+	var counts []string
+	for _, way := range upgrades {
+		count := filepath.Join(t.TempDir(), "count")
+		cmd := way.command(user, "exec", "web", "--", "sh", "-c", `while head -c 1000000 /dev/zero; do echo more >>"$0"; done`, count)
+		unread, err := cmd.StdoutPipe()
+		if err == nil {
+			err = cmd.Start()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _, _, _ = unread.Close(), cmd.Process.Kill(), cmd.Wait() })
+		counts = append(counts, count)
+	}
+	progress := func() (text string, begun int) {
+		for _, count := range counts {
+			if written, err := os.ReadFile(count); err == nil {
+				text, begun = text+string(written), begun+1
+			}
+		}
+		return text, begun
+	}
+	await.True(t, "the commands stand still", func() (bool, int) {
+		from, begun := progress()
+		user.kubectl("exec", "web", "--", "true")
+		to, _ := progress()
+		return begun == len(counts) && from == to, len(to)
+	})
+	n.awaitStreams(len(counts))
+	n.skerry("token", "revoke", token.ID)
+	n.awaitStreams(0)
 }

@@ -3,8 +3,10 @@ package e2e
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,19 +23,24 @@ type openWatches struct {
 	byAgent map[string]int
 }
 
+// awaitStreams waits until north's agents carry just so many, and returns how many each does.
+func (n *tunnels) awaitStreams(count int) map[string]int {
+	n.t.Helper()
+	byAgent := map[string]int{}
+	n.awaitCluster("north", fmt.Sprint("has ", count, " streams"), func(c schemas.Cluster) bool {
+		for _, agent := range c.Agents {
+			byAgent[agent.Name] = agent.Streams
+		}
+		return len(c.Agents) == 2 && byAgent["direct"]+byAgent["proxied"] == count
+	})
+	return byAgent
+}
+
 func (n *tunnels) openWatches() openWatches {
 	n.t.Helper()
 	n.awaitAgents("north", 2, len(n.servers))
-	w := openWatches{byAgent: map[string]int{}}
-	awaitStreams := func() {
-		n.awaitCluster("north", "has just these streams", func(c schemas.Cluster) bool {
-			for _, agent := range c.Agents {
-				w.byAgent[agent.Name] = agent.Streams
-			}
-			return w.byAgent["direct"]+w.byAgent["proxied"] == len(w.all)
-		})
-	}
-	awaitStreams()
+	n.awaitStreams(0)
+	var w openWatches
 	for server := range n.servers {
 		w.users = append(w.users, n.admin(n.north, server))
 		for range watchesPerServer {
@@ -44,7 +51,7 @@ func (n *tunnels) openWatches() openWatches {
 			w.all = append(w.all, watch)
 		}
 	}
-	if awaitStreams(); min(w.byAgent["direct"], w.byAgent["proxied"]) < len(w.all)/6 {
+	if w.byAgent = n.awaitStreams(len(w.all)); min(w.byAgent["direct"], w.byAgent["proxied"]) < len(w.all)/6 {
 		n.t.Errorf("the agents do not share the load: %v", w.byAgent)
 	}
 	return w
@@ -90,6 +97,18 @@ func awaitService(t *testing.T, fault time.Time, users ...*kubeUser) {
 		})
 		t.Logf("%s served again within %.2f s; the target is 5 s", user.url, since.Sub(fault).Seconds())
 	}
+}
+
+func (n *tunnels) stopAPI() {
+	user := n.admin(n.south, 2)
+	n.south.StopAPI()
+	n.awaitCluster("south", "shows the agent's trouble", func(c schemas.Cluster) bool {
+		return len(c.Agents) == 1 && strings.Contains(c.Agents[0].Trouble, "connection refused")
+	})
+	mustFail(n.t, user.command("get", "pods"), "the agent lone got no answer from its API server")
+	n.south.StartAPI(n.t)
+	n.awaitAgents("south", 1, 2)
+	user.kubectl("get", "pods")
 }
 
 func (n *tunnels) killAgent() {

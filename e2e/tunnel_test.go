@@ -72,9 +72,11 @@ func TestPrivateClustersAreUsedThroughTheTunnel(t *testing.T) {
 		{"grants and RBAC decide", (*tunnels).grants},
 		{"no one passes for another", (*tunnels).impersonation},
 		{"losing access ends open streams", (*tunnels).revocation},
+		{"an agent tells when its API server is down", (*tunnels).stopAPI},
 		{"a killed agent costs only its streams", (*tunnels).killAgent},
 		{"a cut link costs only its streams", (*tunnels).cutAgent},
 		{"a killed server costs only its streams", (*tunnels).killServer},
+		{"an agent lets go of a stalled stream that is revoked", (*tunnels).stalledRevocation},
 		{"a name goes to another cluster only by a switch", (*tunnels).switchName},
 		{"the centre holds no credential", (*tunnels).searchCentre},
 	} {

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"runtime"
-	"sync"
 	"testing"
 
-	"github.com/vishvananda/netns"
-
+	"github.com/skerry-edge/skerry/internal/testhost"
 	"github.com/skerry-edge/skerry/internal/testhost/await"
 )
 
@@ -63,30 +60,9 @@ func (c *Cluster) ownAddress() string {
 }
 
 // inside has a socket made in the cluster's network namespace.
-func inside[Socket any](c *Cluster, open func() (Socket, error)) (socket Socket, err error) {
+func inside[Socket any](c *Cluster, open func() (Socket, error)) (Socket, error) {
 	if c.options.Host == nil {
 		return open()
 	}
-	theirs, err := netns.GetFromPath("/run/netns/" + c.options.Host.Name)
-	if err != nil {
-		return socket, err
-	}
-	defer func() { _ = theirs.Close() }()
-	var opening sync.WaitGroup
-	opening.Go(func() {
-		runtime.LockOSThread()
-		var ours netns.NsHandle
-		if ours, err = netns.Get(); err != nil {
-			return
-		}
-		defer func() { _ = ours.Close() }()
-		if err = netns.Set(theirs); err == nil {
-			socket, err = open()
-		}
-		if netns.Set(ours) == nil { // or else the thread ends with the goroutine
-			runtime.UnlockOSThread()
-		}
-	})
-	opening.Wait()
-	return socket, err
+	return testhost.Within("/run/netns/"+c.options.Host.Name, open)
 }

@@ -106,7 +106,10 @@ func (c containers) ExecInContainer(_ context.Context, _, _, _ string, command [
 		}()
 	}
 	err := cmd.Run()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+			return utilexec.CodeExitError{Err: err, Code: 128 + int(status.Signal())}
+		}
 		return utilexec.CodeExitError{Err: err, Code: exit.ExitCode()}
 	}
 	return err
