@@ -82,6 +82,7 @@ func TestAClusterThatWasAwayCatchesUpByAnotherAgent(t *testing.T) {
 
 	agent.Stop()
 	c.AwaitCluster("west", "is lost", func(c schemas.Cluster) bool { return c.State == schemas.ClusterLost })
+	require.Contains(t, warnings(t, c), "does not hear 1 attached cluster;")
 	c.Put(propagation("away", "clusters: {}, objects: ["+configMap("stays", "2")+", "+configMap("between", "2")+"]"))
 	awaitStates(t, c, "away", "east=applied west=away")
 	c.Put(propagation("away", "clusters: {}, objects: ["+configMap("stays", "3")+"]"))
@@ -218,12 +219,14 @@ func TestAfterARestoreAClusterIsLeftAsItIsUntilTheOperatorResumes(t *testing.T) 
 	awaitEvent(t, c, schemas.EventClusterAhead, "skerry restore --resume")
 	require.Contains(t, awaitStates(t, c, "older", "west=pending").Clusters[0].Message, "left as it is")
 	require.Equal(t, "1", valueOf(t, west, "newer"))
+	require.Contains(t, warnings(t, c), "older than the objects of 1 attached cluster,")
 
 	_, err = c.Resume(t.Context())
 	require.NoError(t, err)
 	awaitObject(t, west, configMaps+"newer", false)
 	awaitStates(t, c, "older", "west=applied")
 	require.Equal(t, "1", valueOf(t, west, "older"))
+	require.NotContains(t, warnings(t, c), "attached cluster")
 }
 
 func TestAnAgentThatOnlyTunnelsIsGivenNothing(t *testing.T) {

@@ -100,6 +100,13 @@ func awaitEvent(t *testing.T, c *servertest.Centre, kind schemas.EventType, says
 	})
 }
 
+func warnings(t *testing.T, c *servertest.Centre) string {
+	t.Helper()
+	status, err := c.Status(t.Context())
+	require.NoError(t, err)
+	return strings.Join(status.Warnings, "\n")
+}
+
 func remove(t *testing.T, c *servertest.Centre, plural, name string) {
 	t.Helper()
 	_, err := c.Delete(t.Context(), plural, "", name)
