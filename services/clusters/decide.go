@@ -26,6 +26,7 @@ type decider struct {
 	*leader
 	planner *propagate.Planner
 	divider *divide.Divider
+	fold    fold
 	offers  offers
 	// planned has the bundles of Propagations and grants, by cluster.
 	planned   map[string][]bundle.Bundle
@@ -35,6 +36,7 @@ type decider struct {
 
 func (l *leader) decide(ctx context.Context, record Record) error {
 	d := &decider{leader: l, planner: propagate.New(), divider: divide.New()}
+	defer d.fold.close()
 	defer d.offers.stop()
 	for l.work.Wait(ctx, passEvery) {
 		began := time.Now()
@@ -48,7 +50,6 @@ func (l *leader) decide(ctx context.Context, record Record) error {
 
 // pass takes its steps in order, as each reads what the one before has recorded.
 func (d *decider) pass(ctx context.Context, record Record) error {
-	d.prepare(ctx)
 	d.mu.Lock()
 	links := d.links
 	d.mu.Unlock()
@@ -58,46 +59,62 @@ func (d *decider) pass(ctx context.Context, record Record) error {
 			defer d.mu.Unlock()
 			return d.liveness.Conclude(s)
 		},
-		func(s *state.State) []state.Event { return d.place(ctx, s, links) },
-		func(s *state.State) []state.Event { return d.send(s, links) },
+		func(s *state.State) []state.Event { return d.planner.Choose(s, reports(s, links), time.Now()) },
 	} {
 		if err := record(ctx, step); err != nil {
 			return err
 		}
 	}
-	return nil
+	divided, err := d.divide(ctx, links)
+	if err == nil {
+		err = record(ctx, func(*state.State) []state.Event { return divided })
+	}
+	if err != nil {
+		return err
+	}
+	return record(ctx, func(s *state.State) []state.Event { return d.send(s, links) })
 }
 
-// prepare does what is slow, while the fold is not held still.
-func (d *decider) prepare(ctx context.Context) {
+// reports has the latest of each cluster that is kept.
+func reports(s *state.State, links map[string]*link) map[string]*bundle.Report {
+	all := map[string]*bundle.Report{}
+	for name, k := range links {
+		if heard := k.heard(); heard.report != nil && k.serves(s) && !s.ClusterHeld(name) {
+			all[name] = heard.report
+		}
+	}
+	return all
+}
+
+// divide does what may be slow, while the shared fold is not held still. What a change overtakes meanwhile is void.
+func (d *decider) divide(ctx context.Context, links map[string]*link) (events []state.Event, err error) {
 	var stored schemas.Policy
-	var seq uint64
-	var wantsOffers bool
-	d.View.Read(func(s *state.State) { stored, seq, wantsOffers = s.Policy, s.PolicySeq, d.divider.WantsOffers(s) })
-	if d.policy == nil || d.policySeq != seq {
-		d.policy, d.policySeq = policy.Stored(ctx, stored), seq
+	var seq, policySeq uint64
+	var needed, wantsOffers bool
+	d.View.Read(func(s *state.State) {
+		stored, seq, policySeq, needed, wantsOffers = s.Policy, s.Seq, s.PolicySeq, divide.Needed(s), d.divider.WantsOffers(s)
+	})
+	if !needed && d.fold.view == nil {
+		return nil, nil
+	}
+	if d.policy == nil || d.policySeq != policySeq {
+		d.policy, d.policySeq = policy.Stored(ctx, stored), policySeq
 	}
 	if wantsOffers {
 		d.offers.start(ctx, d.Bus)
 	} else {
 		d.offers.stop()
 	}
-}
-
-func (d *decider) place(ctx context.Context, s *state.State, links map[string]*link) []state.Event {
-	in := divide.Input{State: s, Policy: d.policy, Now: time.Now(), Reports: map[string]*bundle.Report{}, Offers: d.offers.latest(s)}
-	for name, k := range links {
-		if heard := k.heard(); heard.report != nil && k.serves(s) && !s.ClusterHeld(name) {
-			in.Reports[name] = heard.report
+	err = d.fold.read(ctx, d.View.Log(), seq, func(s *state.State) {
+		in := divide.Input{State: s, Policy: d.policy, Now: time.Now(), Reports: reports(s, links), Offers: d.offers.latest(s)}
+		// What has changed since this was prepared calls for another pass.
+		if s.PolicySeq != d.policySeq || in.Offers == nil && d.divider.WantsOffers(s) {
+			d.work.Send()
+		} else {
+			events = d.divider.Decide(ctx, in)
 		}
-	}
-	events := d.planner.Choose(s, in.Reports, in.Now)
-	// What has changed since this pass was prepared calls for another.
-	if s.PolicySeq != d.policySeq || in.Offers == nil && d.divider.WantsOffers(s) {
-		d.work.Send()
-		return events
-	}
-	return append(events, d.divider.Decide(ctx, in)...)
+	})
+	return events, err
 }
 
 // send gives each link what its cluster is to hold, and concludes from what the cluster has said.

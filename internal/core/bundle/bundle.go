@@ -30,6 +30,8 @@ type Bundle struct {
 	MayDelete []string `json:"mayDelete,omitempty"`
 	// Revokes has what left it deleted even while the rest fails. Otherwise that waits until all of it is applied.
 	Revokes bool `json:"revokes,omitempty"`
+	// Isolated keeps its Deployments from being applied until its NetworkPolicies have been, in some version.
+	Isolated bool `json:"isolated,omitempty"`
 	// Withheld says why it could not be made. What the owner has in the cluster then stays as it is, and this is the Error of its Status.
 	Withheld string `json:"withheld,omitempty"`
 }

@@ -89,7 +89,7 @@ func (r *renderer) bundle(frozen bool) bundle.Bundle {
 		[]object{{APIVersion: "v1", Kind: "Namespace", Metadata: metadata{Name: r.namespace(), Labels: map[string]string{bundle.LabelTenant: r.app.Key.Tenant}}}},
 		r.configs, []object{r.networkPolicy(), r.deployment(template, frozen)}, r.service())
 
-	b, sum := bundle.Bundle{Owner: owner(r.app.Key), Secrets: r.secrets}, sha256.New()
+	b, sum := bundle.Bundle{Owner: owner(r.app.Key), Secrets: r.secrets, Isolated: true}, sha256.New()
 	for _, o := range objects {
 		encoded, _ := json.Marshal(o) // strings and numbers always encode
 		b.Objects = append(b.Objects, encoded)

@@ -78,6 +78,20 @@ func TestATenantsNetworkPoliciesReachItsPods(t *testing.T) {
 	contains(t, policy, `"values":["skerry-watch"]}]}}],"ports":[{`, "9100")
 }
 
+func TestAPortNameThatNoPodCanHaveOpensNothing(t *testing.T) {
+	w := newWorld(t)
+	w.attach("east", 20)
+	w.apply("clusters: {sites: false}")
+	w.put(`{apiVersion: skerry/v1, kind: NetworkPolicy, metadata: {name: p}, spec: {podSelector: {},
+  ingress: [{ports: [{port: prometheus-metrics}, {port: http}, {protocol: UDP}]}], egress: [{ports: [{port: prometheus-metrics}]}]}}`)
+	w.wait(soon)
+	b, policy := w.sent("NetworkPolicy")
+	contains(t, policy, "!prometheus", `"ingress":[{"ports":[{"protocol":"TCP","port":"http"},{"protocol":"UDP"}]}]`, "!0.0.0.0/0")
+	if !b.Isolated {
+		t.Error("its Pods would run even if the cluster refused the policy")
+	}
+}
+
 // seal stores a version of the Secret key, or with "" deletes it, as the centre would.
 func (w *world) seal(version string) {
 	batch := state.Batch{Deletes: []state.ObjectKey{{Kind: schemas.KindSecret, Tenant: web.Tenant, Name: "key"}}}

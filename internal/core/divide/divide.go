@@ -72,6 +72,16 @@ func Rehearsal(s *state.State) *Divider {
 	return d
 }
 
+// Needed reports whether any app has a division.
+func Needed(s *state.State) bool {
+	for _, app := range s.Apps {
+		if app.Division != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // WantsOffers reports whether any decision reads the load of nodes.
 func (d *Divider) WantsOffers(s *state.State) bool {
 	for _, app := range s.Apps {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/skerry-edge/skerry/internal/core/bundle"
 	"github.com/skerry-edge/skerry/internal/core/match"
 	"github.com/skerry-edge/skerry/internal/core/state"
@@ -44,13 +46,19 @@ func (r *renderer) networkPolicy() object {
 		for _, direction := range policy.PolicyTypes {
 			governed[direction] = true
 		}
-		// A rule that is left with no peer would match anyone.
+		// A rule that is left with no peer, or no port, would match any.
 		for _, rule := range policy.Ingress {
+			if !keepPodPorts(&rule.Ports) {
+				continue
+			}
 			if from := r.peers(rule.From); len(from) > 0 || len(rule.From) == 0 {
 				spec.Ingress = append(spec.Ingress, schemas.IngressRule{From: from, Ports: rule.Ports})
 			}
 		}
 		for _, rule := range policy.Egress {
+			if !keepPodPorts(&rule.Ports) {
+				continue
+			}
 			if len(rule.To) == 0 {
 				spec.Egress = append(spec.Egress, schemas.EgressRule{To: anywhere, Ports: rule.Ports})
 			} else if to := r.peers(rule.To); len(to) > 0 {
@@ -81,6 +89,16 @@ func (r *renderer) networkPolicy() object {
 	o := r.object("networking.k8s.io/v1", "NetworkPolicy", t.App)
 	o.Spec = policySpec{spec}
 	return o
+}
+
+// keepPodPorts leaves out the names that no Pod's port can have, which a cluster would refuse. It is false if those were all.
+func keepPodPorts(ports *[]schemas.PolicyPort) bool {
+	given := len(*ports)
+	*ports = slices.DeleteFunc(slices.Clone(*ports), func(p schemas.PolicyPort) bool {
+		_, numbered := p.Port.Int()
+		return p.Port != "" && !numbered && validation.IsValidPortName(string(p.Port)) != nil
+	})
+	return given == 0 || len(*ports) > 0
 }
 
 // peers puts namespaces in the place of tenants, and leaves out what can match nothing.

@@ -82,6 +82,11 @@ func (r Ref) IsSecret() bool { return r.Group == "" && r.Kind == "Secret" }
 // IsDeployment is the same for a Deployment.
 func (r Ref) IsDeployment() bool { return r.Group == "apps" && r.Kind == "Deployment" }
 
+// IsNetworkPolicy is the same for a NetworkPolicy.
+func (r Ref) IsNetworkPolicy() bool {
+	return r.Group == "networking.k8s.io" && r.Kind == "NetworkPolicy"
+}
+
 // Meets reports whether a target picks the object.
 func (r Ref) Meets(target schemas.ObjectTarget) bool {
 	return r.Kind == target.Kind && (target.Namespace == "" || r.Namespace == target.Namespace) && (target.Name == "" || r.Name == target.Name)

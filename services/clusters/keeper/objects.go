@@ -21,6 +21,8 @@ func (s *shift) apply(o *owner, w *wants, wanted *object, result *outcome) error
 	fields, err := s.owners.content(o, wanted)
 	if o.wants != w {
 		err = errSuperseded
+	} else if o.exposes(w, wanted) {
+		err = refuse("it waits for its NetworkPolicy")
 	}
 	s.mu.Unlock()
 	if err != nil || fields == nil {

@@ -131,6 +131,26 @@ func TestABadObjectFailsItsOwnBundleWhichThenDeletesNothing(t *testing.T) {
 	require.Nil(t, c.data("sibling"))
 }
 
+func TestAnAppsPodsNeverRunWithoutTheirNetworkPolicy(t *testing.T) {
+	t.Parallel()
+	c := start(t)
+	app := func(port, version string) bundle.Bundle {
+		b := owned(t, "app", `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: guarded, namespace: default},
+			spec: {podSelector: {}, ingress: [{ports: [{port: `+port+`}]}]}}`,
+			`{apiVersion: apps/v1, kind: Deployment, metadata: {name: guarded, namespace: default, labels: {version: `+version+`}}, spec: {replicas: 0,
+			selector: {matchLabels: {app: guarded}}, template: {metadata: {labels: {app: guarded}}, spec: {containers: [{name: a, image: a}]}}}}`)
+		b.Isolated = true
+		return b
+	}
+	const path = "/apis/apps/v1/namespaces/default/deployments/guarded"
+	require.Contains(t, c.send(app("not--valid", "a"))["app"].Error, "Deployment default/guarded: it waits for its NetworkPolicy")
+	require.Nil(t, c.get(path))
+	c.apply(app("http", "b"))
+	require.Contains(t, c.send(app("not--valid", "c"))["app"].Error, "NetworkPolicy default/guarded: ")
+	require.Equal(t, "c", c.get(path).GetLabels()["version"], "under the earlier policy, it can still be scaled and updated")
+	c.apply()
+}
+
 func TestARefusalOfASecretQuotesNoValue(t *testing.T) {
 	t.Parallel()
 	c := start(t)

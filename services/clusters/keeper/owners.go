@@ -24,12 +24,12 @@ type object struct {
 type wants struct {
 	version, withheld string
 	mayDelete         []string
-	revokes           bool
+	revokes, isolated bool
 	objects           []*object
 }
 
 func parse(b *bundle.Bundle) *wants {
-	w := &wants{version: b.Version, withheld: b.Withheld, mayDelete: b.MayDelete, revokes: b.Revokes}
+	w := &wants{version: b.Version, withheld: b.Withheld, mayDelete: b.MayDelete, revokes: b.Revokes, isolated: b.Isolated}
 	seen := map[kubeobject.Ref]bool{}
 	for i, body := range b.Objects {
 		o, fields := &object{body: body}, kubeobject.Decode(body)
@@ -141,6 +141,12 @@ func (all owners) want(name string, w *wants) {
 		all.claims[ref][o] = wanted
 	}
 	o.wants, o.claimed, o.due, o.retry = w, slices.Collect(maps.Keys(next)), time.Time{}, 0
+}
+
+// exposes reports whether applying an object would run Pods that lack their NetworkPolicy.
+func (o *owner) exposes(w *wants, wanted *object) bool {
+	return w.isolated && wanted.IsDeployment() &&
+		slices.ContainsFunc(w.objects, func(other *object) bool { return other.IsNetworkPolicy() && o.listed[other.Ref].Digest == "" })
 }
 
 // content is what to apply for an owner's object: its own fields, with those of the others that have it. Of two
