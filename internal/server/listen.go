@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/wake"
+	"github.com/skerry-edge/skerry/services/tunnel/link"
 )
 
 const (
@@ -30,8 +31,8 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 2 * time.Minute, Interva
 func serve(ctx context.Context, listener net.Listener, certificate tls.Certificate, agents *gate, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{
 		Handler: loopbackOrTLS(handler), ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: link.WithCork,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	sorted := &sortedListener{
 		Listener: listener, conns: make(chan net.Conn), closed: ctx.Done(),
@@ -96,7 +97,7 @@ func (l *sortedListener) sort(raw net.Conn) {
 		return
 	}
 	_ = raw.SetReadDeadline(time.Time{})
-	var conn net.Conn = rewound{Conn: raw, reader: io.MultiReader(bytes.NewReader(first), raw)}
+	var conn net.Conn = &link.Corked{Conn: rewound{Conn: raw, reader: io.MultiReader(bytes.NewReader(first), raw)}}
 	if first[0] == tlsHandshake {
 		conn = tls.Server(conn, l.tls)
 	}

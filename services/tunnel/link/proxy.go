@@ -37,7 +37,7 @@ var (
 func Pass(proxy httputil.ReverseProxy, w http.ResponseWriter, r *http.Request) {
 	proxy.BufferPool, proxy.ErrorLog = &copying, discard
 	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) })()
-	proxy.ServeHTTP(w, r)
+	proxy.ServeHTTP(cork(w, r), r)
 }
 
 // Rebase returns a URL under base, with the query of another and its path but for a prefix. Its escapes stay as they are.
