@@ -81,6 +81,8 @@ func (r *Remote) plainly(err error) error {
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	failed, _ := errors.AsType[*net.OpError](err)
 	switch refused := errors.Is(err, errRefused); {
+	case failed != nil && failed.Op == "proxyconnect":
+		return errors.New("the centre cannot reach its proxy; have an operator check HTTPS_PROXY")
 	case (refused || unresolved) && !r.Inside:
 		return fmt.Errorf("spec.url: %s has no public address; check the name, or for a private one have an admin apply the GitSource", r.URL.Hostname())
 	case refused:

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -46,7 +47,13 @@ func (r *Remote) openHTTP(ctx context.Context) (session, error) {
 		if err := r.checkForProxy(ctx, r.URL.Hostname()); err != nil {
 			return nil, err
 		}
-		transport.DialContext, transport.Proxy = nil, http.ProxyURL(proxy)
+		transport.DialContext, transport.Proxy = (&net.Dialer{Timeout: dialTimeout}).DialContext, http.ProxyURL(proxy)
+		transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, answer *http.Response) error {
+			if code := answer.StatusCode; code != http.StatusOK {
+				return fmt.Errorf("the centre's proxy answers %d %s for %s; check spec.url, or have an operator check HTTPS_PROXY", code, http.StatusText(code), r.URL.Host)
+			}
+			return nil
+		}
 	}
 	return &httpSession{Remote: r, ctx: ctx, base: r.URL, web: &http.Client{Transport: transport, CheckRedirect: staysAtServer}, body: http.NoBody}, nil
 }

@@ -17,6 +17,9 @@ import (
 
 const localCacheBytes = 16 << 20
 
+// errNotFound is also that of a sound repository: the library reads neither git maintenance's packs of loose objects, nor relative alternates.
+var errNotFound = errors.New("one is not found: a partial clone will not do, and any other may need git repack -a -d")
+
 // openLocal reads a repository where it lies. Only what is committed counts.
 func (r *Remote) openLocal() (*Download, error) {
 	if !r.Inside {
@@ -45,7 +48,11 @@ func (r *Remote) openLocal() (*Download, error) {
 		return nil, err
 	}
 	find := func(id plumbing.Hash) (plumbing.EncodedObject, error) {
-		return storage.EncodedObject(plumbing.AnyObject, id)
+		encoded, err := storage.EncodedObject(plumbing.AnyObject, id)
+		if errors.Is(err, plumbing.ErrObjectNotFound) {
+			err = errNotFound
+		}
+		return encoded, err
 	}
 	return &Download{Tip: tip.String(), open: func(context.Context) (objects, error) { return find, nil }, Close: func() { _ = storage.Close() }}, nil
 }

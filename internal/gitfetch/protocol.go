@@ -42,6 +42,8 @@ func choose(ref string, found []plumbing.Hash) (plumbing.Hash, error) {
 		return found[0], nil
 	case len(found) > 1:
 		return plumbing.ZeroHash, fmt.Errorf("spec.ref: %q is both a branch and a tag; write refs/heads/%[1]s or refs/tags/%[1]s", ref)
+	case plumbing.IsHash(ref):
+		return plumbing.ZeroHash, errors.New("spec.ref: a commit's ID cannot be followed; tag that commit, and name the tag")
 	case ref == "":
 		return plumbing.ZeroHash, errors.New("spec.ref: the repository's HEAD names no commit; push one, or name a branch or tag")
 	}

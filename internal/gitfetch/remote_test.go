@@ -99,6 +99,8 @@ func TestEveryTransportGivesTheCommitOfEveryKindOfRef(t *testing.T) {
 		fails(t, r, "", "write refs/heads/both or refs/tags/both")
 		r.Ref = "none"
 		fails(t, r, "", `has no branch or tag "none"`)
+		r.Ref = tip
+		fails(t, r, "", "tag that commit, and name the tag")
 		if left, _ := os.ReadDir(r.Dir); len(left) > 0 {
 			t.Errorf("%s leaves %v", name, left)
 		}
@@ -239,6 +241,13 @@ func TestRepositoriesThatCannotBeReadSayWhy(t *testing.T) {
 	t.Parallel()
 	repo, tree := gittest.New(t), filepath.Join(t.TempDir(), "tree")
 	repo.Commit(nil)
+	repo.Git("maintenance", "run", "--task=loose-objects")
+	repo.Git("prune-packed")
+	fails(t, remote(t, repo.URL()), "", "may need git repack -a -d")
+	repo.Git("repack", "-a", "-d")
+	if _, _, err := read(t, remote(t, repo.URL()), ""); err != nil {
+		t.Errorf("the remedy leaves %v", err)
+	}
 	repo.Git("worktree", "add", tree)
 	fails(t, remote(t, "file://"+tree), "", "is a work tree whose repository lies elsewhere")
 	if err := os.RemoveAll(filepath.Join(repo.Dir, ".git")); err != nil {
