@@ -31,6 +31,8 @@ type Outcome struct {
 	Manifest *schemas.Manifest
 	// Owned is set if the object was passed over, as another one made it.
 	Owned bool
+	// Unknown is the name of one that is left out as nothing is known of its kind, which may be a slip.
+	Unknown string
 	// Refusals are fields whose loss would change safety or data. They do not hold the manifest back.
 	Errors, Refusals, Warnings kinds.FieldErrors
 }

@@ -162,6 +162,9 @@ func (*batch) other(o *object) {
 	o.take()
 	kind := o.at("kind")
 	title, lost := strings.TrimSuffix(fmt.Sprintf("%.80s %.80q", kind.value, o.called), ` ""`), otherKinds[kind.value]
+	if lost.remedy == "" {
+		o.Unknown = o.called
+	}
 	if lost.refused {
 		kind.refuse(title+" cannot be honoured, and without it the apps would not be as safe or have the same data", lost.remedy)
 	} else {

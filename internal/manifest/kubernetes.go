@@ -101,7 +101,7 @@ func (s *Set) convertHeld() {
 	for i, object := range held {
 		objects[i] = object.Object
 	}
-	s.held, s.heldCost = nil, 0
+	s.held, s.heldCost, s.unknown = nil, 0, map[string]string{}
 	for i, outcome := range convert.Objects(objects, s.Pods) {
 		object := held[i]
 		switch {
@@ -115,6 +115,9 @@ func (s *Set) convertHeld() {
 			outcome.Errors = append(outcome.Errors, outcome.Refusals...)
 		}
 		s.warnings = append(s.warnings, located(object.file, outcome.Warnings, object.lineOf)...)
+		if outcome.Unknown != "" {
+			s.unknown[outcome.Unknown] = object.file + ":" + strconv.Itoa(object.lineOf("kind"))
+		}
 		if len(outcome.Errors) > 0 {
 			s.add(object.file, reading{errs: outcome.Errors, lineOf: object.lineOf})
 		} else if outcome.Manifest != nil {

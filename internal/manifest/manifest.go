@@ -49,6 +49,7 @@ type Set struct {
 
 	manifests []schemas.Manifest
 	declared  map[state.ObjectKey]string
+	unknown   map[string]string
 	errs      []string
 	warnings  []string
 	bytes     int
@@ -78,6 +79,9 @@ var ErrNone = errors.New("there are no manifests to apply; write one that starts
 
 // Places has the FILE:LINE at which each of Manifests is declared.
 func (s *Set) Places() map[state.ObjectKey]string { return s.declared }
+
+// Unknown has, by name, the FILE:LINE of the objects that were left out as nothing is known of their kind.
+func (s *Set) Unknown() map[string]string { return s.unknown }
 
 func (s *Set) err() error {
 	switch {

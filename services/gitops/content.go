@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/skerry-edge/skerry/internal/core/kinds"
@@ -19,6 +20,8 @@ import (
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
+
+const rego = ".rego"
 
 // content is what a commit declares. It never changes once it has been read.
 type content struct {
@@ -32,7 +35,9 @@ type content struct {
 	batch    intent.Batch
 	declared []state.ObjectKey
 	// places has the FILE:LINE of each manifest.
-	places   map[state.ObjectKey]string
+	places map[state.ObjectKey]string
+	// unknown has that of each object of an unknown kind, by name.
+	unknown  map[string]string
 	warnings []string
 }
 
@@ -46,13 +51,17 @@ func (c *content) read(ctx context.Context, source *state.Source, commit *gitfet
 			return err
 		}
 	}
-	folder, err := c.files(commit, "spec.path", spec.Path, manifest.Extensions())
+	folder, err := c.files(commit, "spec.path", spec.Path, append(manifest.Extensions(), rego))
 	if err != nil {
 		return err
 	}
 	set := manifest.Set{Usual: source.Key.Tenant}
 	for _, file := range folder.Files {
-		if !ofPolicy[file.Name] {
+		switch {
+		case ofPolicy[file.Name]:
+		case strings.EqualFold(path.Ext(file.Name), rego):
+			set.Warnf("%s: is left out, as Rego is read only from spec.policyPath, which takes scope: fleet", file.Name)
+		default:
 			set.Read(file.Name, bytes.NewReader(file.Data))
 		}
 	}
@@ -77,8 +86,22 @@ func (c *content) read(ctx context.Context, source *state.Source, commit *gitfet
 		return errorOf(beyond)
 	}
 	c.batch.Manifests, c.places, c.warnings = manifests, set.Places(), bound(append(c.warnings, set.Warnings()...))
-	c.declared = c.batch.Declared()
+	c.declared, c.unknown = c.batch.Declared(), set.Unknown()
 	return nil
+}
+
+// slips keeps a misspelt kind, which passes for a custom resource and is left out, from pruning the object that it was meant to be.
+func (c *content) slips(source *state.Source) error {
+	if !source.Spec.Prune || len(c.unknown) == 0 {
+		return nil
+	}
+	var lines []string
+	for _, key := range slices.Concat(source.Held, source.Unpruned) {
+		if place := c.unknown[key.Name]; place != "" && c.places[key] == "" && key != state.PolicyKey {
+			lines = append(lines, fmt.Sprintf("%s: kind: is unknown to Skerry, so %s would be deleted; correct the apiVersion and kind or, if that is meant, take this out too", place, state.Spoken(key)))
+		}
+	}
+	return errorOf(lines)
 }
 
 func errorOf(lines []string) error {

@@ -159,6 +159,7 @@ func TestGitSources(t *testing.T) {
 		"a commit is one record that names it":          oneRecord,
 		"a refused commit changes nothing":              wholeOrNothing,
 		"nothing is deleted by a failure":               guardedPruning,
+		"what is left out is said, and prunes nothing":  leftOut,
 		"only what it applied is pruned":                ownPruning,
 		"rewritten branches and moved tags":             rewrites,
 		"drift is shown and corrected":                  drifting,

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -137,4 +138,25 @@ func TestStatusAndOwnershipOutlastARestartFromTheLogOrASnapshot(t *testing.T) {
 		}
 		return err
 	}))(t)
+}
+
+func TestTheFleetsStatusCountsTheSourcesThatFailAndAreNotSuspended(t *testing.T) {
+	t.Parallel()
+	centre := servertest.Start(t, servertest.Defaults(t))
+	warns := func(want ...string) {
+		t.Helper()
+		if got := must(centre.Status(t.Context()))(t).Warnings; !slices.Equal(got, want) {
+			t.Errorf("the warnings are %q, and should be %q", got, want)
+		}
+	}
+	a, b := newSource(t, centre, "a/main"), newSource(t, centre, "b/main")
+	for _, s := range []*source{a, b} {
+		s.apply("")
+		s.awaitError("has no branch or tag")
+	}
+	warns("2 GitSources cannot sync; see skerry get gitsources -A")
+	must(centre.SuspendGitSource(t.Context(), "a", "main", true))(t)
+	warns("1 GitSource cannot sync; see skerry get gitsources -A")
+	b.push(files{"deploy/a.yaml": app("a:x")})
+	warns()
 }

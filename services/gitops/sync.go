@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,8 @@ func (f *follower) follow(ctx context.Context, whole bool) failure {
 		return failure{err: err}
 	}
 	c, source := f.latest, sync.Source
-	if c.err != nil {
-		return failure{err: c.err, commit: c.commit}
+	if err := cmp.Or(c.err, c.slips(source)); err != nil {
+		return failure{err: err, commit: c.commit}
 	}
 	// A source of the fleet may have taken one of its objects.
 	if whole || !source.Current || source.Status.Commit != c.commit.ID || !slices.Equal(source.Held, c.declared) {

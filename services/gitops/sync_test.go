@@ -129,6 +129,25 @@ func guardedPruning(t *testing.T, centre *servertest.Centre) {
 	s.hasApps()
 }
 
+func leftOut(t *testing.T, centre *servertest.Centre) {
+	s := newSource(t, centre, "left/main")
+	const closed = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}"
+	s.apply("prune: true")
+	good := s.push(files{
+		"deploy/a.yaml": app("a:x"), "deploy/b.yaml": app("b:x"), "deploy/closed.yaml": closed, "deploy/rules.rego": denying("x"),
+		"deploy/x.yaml": "{apiVersion: example.com/v1, kind: Monitor, metadata: {name: a}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: b}}",
+	})
+	if warnings := s.awaitCommit(good).Warnings; len(warnings) != 3 || !strings.HasPrefix(warnings[0], "deploy/rules.rego: is left out, as Rego is read only from spec.policyPath") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	s.Commit(files{"deploy/closed.yaml": strings.Replace(closed, "NetworkPolicy", "NetworkPolcy", 1)})
+	if status := s.awaitError("deploy/closed.yaml:1: kind: is unknown to Skerry, so networkpolicy left/closed would be deleted"); status.Commit != good {
+		t.Errorf("the status is %+v", status)
+	}
+	s.push(files{"deploy/closed.yaml": "", "deploy/b.yaml": ""})
+	s.hasApps("a:x")
+}
+
 func ownPruning(t *testing.T, centre *servertest.Centre) {
 	s := newSource(t, centre, "own/main")
 	centre.Put(object("App", `hand, namespace: own, annotations: {skerry/source: "git:own/main"}`, "image: x"))
