@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -37,7 +38,25 @@ var (
 func Pass(proxy httputil.ReverseProxy, w http.ResponseWriter, r *http.Request) {
 	proxy.BufferPool, proxy.ErrorLog = &copying, discard
 	defer context.AfterFunc(r.Context(), func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Second)) })()
-	proxy.ServeHTTP(cork(w, r), r)
+	passing := *r
+	passing.Body = &ending{ReadCloser: r.Body}
+	proxy.ServeHTTP(cork(w, r), &passing)
+}
+
+// ending is a request's body that goes on saying that it has ended. A server closes one as the answer
+// begins, and a Transport that only then looks for more would fail, and cut that answer short.
+type ending struct {
+	io.ReadCloser
+	ended bool
+}
+
+func (e *ending) Read(data []byte) (int, error) {
+	if e.ended {
+		return 0, io.EOF
+	}
+	n, err := e.ReadCloser.Read(data)
+	e.ended = errors.Is(err, io.EOF)
+	return n, err
 }
 
 // Rebase returns a URL under base, with the query of another and its path but for a prefix. Its escapes stay as they are.
