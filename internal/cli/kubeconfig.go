@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,6 +39,9 @@ func (c *cli) kubeconfig() *cobra.Command {
 		if follow {
 			if user, err = askingSkerry(); err != nil {
 				return err
+			}
+			if os.Getenv("SKERRY_TOKEN") != "" {
+				c.sayf("warning: the file holds no token, so wherever $SKERRY_TOKEN is not set, kubectl acts with the one in your settings; to hold this one, leave out --exec")
 			}
 		}
 		config.Server = cmp.Or(server, config.Server)
@@ -77,7 +81,10 @@ func newKubeconfig(ctx context.Context, centre *client.Client, config client.Con
 	}
 	// kubectl sends no token by plain HTTP, and the same port has TLS.
 	address, plain := strings.CutPrefix(strings.TrimRight(config.Server, "/"), "http://")
-	for _, name := range names {
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			continue // kubectl refuses a file that has one twice
+		}
 		access, err := centre.ClusterAccess(ctx, name)
 		if err != nil {
 			return file, err

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/skerry-edge/skerry/internal/version"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
@@ -65,6 +67,8 @@ func load(kubeconfig string) (*rest.Config, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}, nil).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		err = errors.New("it names no cluster; set its current-context")
+	} else if err == nil && strings.HasSuffix(config.ServerName, schemas.ClusterDomain) {
+		err = errors.New("its current context is from skerry kubeconfig, and leads through the centre; give one that reaches the cluster itself")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig %s: %w", kubeconfig, err)

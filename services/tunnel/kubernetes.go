@@ -180,7 +180,7 @@ func (c *call) pass(w http.ResponseWriter, r *http.Request, prefix string) {
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			why := &refusal{http.StatusServiceUnavailable, fmt.Sprintf("the link to the cluster %s failed: %v", c.cluster, err)}
+			why := &refusal{http.StatusServiceUnavailable, fmt.Sprintf("the link to the cluster %s failed: %v; see skerry get clusters", c.cluster, err)}
 			switch cause, sentAway := errors.AsType[ended](context.Cause(r.Context())); {
 			case sentAway:
 				why = &refusal{http.StatusUnauthorized, cause.Error()}
