@@ -78,6 +78,8 @@ func TestRequestsAreAuditedAndStreamsEndWithTheirAccess(t *testing.T) {
 	c := servertest.Start(t, config)
 	cluster.Apply(t, `{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "reader"}, "rules": [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}]}`)
 	c.Attach("north", cluster.Kubeconfig)
+	// The very first request is served, though the admins' binding is made only after an agent connects.
+	newUser(t, c, "north", c.Server.Admin.Token).expect(http.StatusOK, "PodList", http.MethodGet, "/api/v1/pods")
 	const grant = "{apiVersion: skerry/v1, kind: ClusterGrant, metadata: {name: g}, spec: {clusters: {}, namespaces: [default], clusterRole: reader, subjects: "
 	c.Put(grant + "[{user: ana}, {user: bo}, {user: cy}]}}")
 	const configMaps = "/api/v1/namespaces/default/configmaps"

@@ -46,6 +46,8 @@ type Agent struct {
 	streams  atomic.Int64
 	// recheck wakes the loop that looks at the cluster, and redial the one that dials.
 	recheck, redial wake.Signal
+	// bound is closed by awaitBindings.
+	bound chan struct{}
 
 	mu sync.Mutex
 	// links has those that are open, and servers is as one of them last said.
@@ -59,7 +61,7 @@ type Agent struct {
 
 // New checks a config.
 func New(config Config) (_ *Agent, err error) {
-	a := &Agent{config: config, recheck: wake.New(), redial: wake.New(), links: map[*session]bool{}, dials: map[string]*dialling{}}
+	a := &Agent{config: config, recheck: wake.New(), redial: wake.New(), bound: make(chan struct{}), links: map[*session]bool{}, dials: map[string]*dialling{}}
 	if a.token, err = identity.ParseToken(config.Token); err != nil {
 		return nil, fmt.Errorf("--join: %w", err)
 	}

@@ -18,6 +18,8 @@ const (
 	checkEvery, checkTimeout = time.Second, 3 * time.Second
 	// checkGap keeps failing requests from causing as many checks.
 	checkGap = 100 * time.Millisecond
+	// idPath is that of the object whose UID is the cluster's ID.
+	idPath = "/api/v1/namespaces/kube-system"
 )
 
 // check asks for the cluster's ID, and notes how that went.
@@ -26,7 +28,7 @@ func (a *Agent) check(ctx context.Context) (uid string, err error) {
 	defer cancel()
 	last := a.health.Load()
 	health := schemas.ClusterHealth{Kubernetes: last.Kubernetes}
-	namespace, err := kube.Get[metav1.PartialObjectMetadata](timed, a.config.Cluster, "/api/v1/namespaces/kube-system")
+	namespace, err := kube.Get[metav1.PartialObjectMetadata](timed, a.config.Cluster, idPath)
 	switch {
 	case ctx.Err() != nil:
 		return "", ctx.Err()

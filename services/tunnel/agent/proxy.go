@@ -55,6 +55,7 @@ func (a *Agent) pass(w http.ResponseWriter, r *http.Request) {
 		link.Refuse(w, http.StatusForbidden, "the agent acts only for users and groups whose names begin with "+grant.Prefix)
 		return
 	}
+	<-a.bound
 	link.Pass(httputil.ReverseProxy{
 		Transport: a.upstream,
 		Rewrite: func(p *httputil.ProxyRequest) {

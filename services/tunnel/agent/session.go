@@ -46,6 +46,9 @@ func (a *Agent) serve(ctx context.Context, conn net.Conn, url string, welcome li
 		return
 	}
 	a.mu.Lock()
+	if !a.welcomed {
+		go a.awaitBindings(ctx)
+	}
 	// One that ends soon is dialled again soon, but not in a loop.
 	a.links[s], a.welcomed, a.complaint, a.dials[url] = true, true, "", &dialling{next: time.Now().Add(stagger)}
 	a.mu.Unlock()
