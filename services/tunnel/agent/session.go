@@ -29,7 +29,7 @@ func (s *session) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &link.Stream{Stream: stream}, nil
+	return &link.Corked{Conn: &link.Stream{Stream: stream}}, nil
 }
 
 func (s *session) Close() error   { return s.mux.Close() }
@@ -61,7 +61,10 @@ func (a *Agent) serve(ctx context.Context, conn net.Conn, url string, welcome li
 		defer cancel()
 		a.hearServers(control)
 	}()
-	web := &http.Server{Handler: a, BaseContext: func(net.Listener) context.Context { return linked }, ErrorLog: slog.NewLogLogger(a.config.Log.Handler(), slog.LevelDebug)}
+	web := &http.Server{
+		Handler: a, BaseContext: func(net.Listener) context.Context { return linked }, ConnContext: link.WithCork,
+		ErrorLog: slog.NewLogLogger(a.config.Log.Handler(), slog.LevelDebug),
+	}
 	err = web.Serve(s)
 
 	a.mu.Lock()

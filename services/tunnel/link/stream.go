@@ -2,6 +2,8 @@ package link
 
 import (
 	"encoding/binary"
+	"errors"
+	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -24,6 +26,9 @@ func (s *Stream) Read(data []byte) (int, error) {
 	n, err := s.Stream.Read(data)
 	if err != nil && s.closed.Load() {
 		err = net.ErrClosed
+	} else if errors.Is(err, io.EOF) {
+		// The other end reads no more either, so a write that waits for room would get none.
+		_ = s.SetWriteDeadline(time.Unix(1, 0))
 	}
 	return n, err
 }
