@@ -16,6 +16,7 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/compose"
 	"github.com/skerry-edge/skerry/internal/core/kinds"
+	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -28,6 +29,8 @@ type application struct {
 	source    string
 	prune     bool
 	manifests []schemas.Manifest
+	// unknown is as in manifest.Set.
+	unknown map[string]string
 }
 
 func (a *application) flags(command *cobra.Command) *cobra.Command {
@@ -45,9 +48,11 @@ func (a *application) read(command *cobra.Command, _ []string) (err error) {
 	case command.Flags().Changed("source") && (a.source == "" || len(a.source) > maxSourceBytes || printable(a.source) != a.source):
 		return fmt.Errorf("--source needs a name of up to %d bytes, such as shop", maxSourceBytes)
 	}
-	if a.manifests, err = readManifests(a.cli.manifests(), a.paths); err != nil {
+	set := a.cli.manifests()
+	if a.manifests, err = readManifests(&set, a.paths); err != nil {
 		return err
 	}
+	a.unknown = set.Unknown()
 	if a.prune && a.source == "" && sourceOf(a.paths) == "" {
 		return errors.New("--prune cannot tell what a pipe has made before; name it with --source NAME, at each apply")
 	}
@@ -106,6 +111,9 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 		}
 		annotations[schemas.AnnotationSource] = source
 	}
+	if err := a.slips(ctx, centre, options); err != nil {
+		return nil, err
+	}
 	changes, err := centre.ApplyWith(ctx, a.manifests, options)
 	for _, change := range changes {
 		if had := former[change.Ref()]; had != "" && had != source && change.Outcome == schemas.OutcomeConfigured && change.Because == "" {
@@ -117,6 +125,20 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 		a.warnOfRoutes(ctx, centre, changes)
 	}
 	return changes, err
+}
+
+// slips keeps a misspelt kind, which passes for a custom resource and is left out, from pruning the object that it was meant to be.
+func (a *application) slips(ctx context.Context, centre *client.Client, options client.ApplyOptions) error {
+	if options.DryRun = true; !a.prune || len(a.unknown) == 0 {
+		return nil
+	}
+	changes, err := centre.ApplyWith(ctx, a.manifests, options)
+	for _, change := range changes {
+		if place := a.unknown[change.Name]; place != "" && change.Outcome == schemas.OutcomeDeleted {
+			return manifest.Slip(place, nameOf(change))
+		}
+	}
+	return err
 }
 
 // formerSources fails on a centre that is too old to know of dry runs, and that would store one.

@@ -112,7 +112,7 @@ func (c *cli) delete() *cobra.Command {
 
 func (c *cli) toDelete(args, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) > 0 && len(args) == 0 {
-		manifests, err := readManifests(c.manifests(), paths)
+		manifests, err := readManifests(new(c.manifests()), paths)
 		// What an app or a Route uses cannot go before it.
 		uses := func(m schemas.Manifest) bool { return m.Kind == schemas.KindApp || m.Kind == schemas.KindRoute }
 		others := slices.DeleteFunc(slices.Clone(manifests), uses)

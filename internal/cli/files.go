@@ -17,11 +17,11 @@ import (
 const fileHelp = "a Skerry, Kubernetes or Compose file, a folder of them, or - for standard input; may be repeated"
 
 // readManifests reads what -f names, and prints its warnings.
-func readManifests(set manifest.Set, paths []string) ([]schemas.Manifest, error) {
+func readManifests(set *manifest.Set, paths []string) ([]schemas.Manifest, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("-f is missing; name a file, as in -f app.yaml")
 	}
-	compose.Read(&set, paths, os.Stdin, os.Environ())
+	compose.Read(set, paths, os.Stdin, os.Environ())
 	manifests, err := set.Manifests()
 	for _, warning := range set.Warnings() {
 		_, _ = fmt.Fprintln(os.Stderr, "warning:", printable(warning))
@@ -35,7 +35,7 @@ func (c *cli) convert() *cobra.Command {
 		Use: "convert -f FILE|DIR|-", Short: "Print Kubernetes or Compose files as Skerry manifests; needs no server", Args: arguments(0, 0),
 		Example: "  skerry convert -f compose.yaml > apps.yaml\n  kubectl get deployments,configmaps -o yaml | skerry convert -f -",
 	}, func(context.Context, []string) error {
-		manifests, err := readManifests(manifest.Set{Tenant: c.namespace}, paths)
+		manifests, err := readManifests(&manifest.Set{Tenant: c.namespace}, paths)
 		if err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (c *cli) plan() *cobra.Command {
 		if len(paths) > 0 {
 			set := c.manifests()
 			set.Pods = fleetFile != ""
-			if request.Manifests, err = readManifests(set, paths); err != nil {
+			if request.Manifests, err = readManifests(&set, paths); err != nil {
 				return err
 			}
 		}

@@ -83,6 +83,11 @@ func (s *Set) Places() map[state.ObjectKey]string { return s.declared }
 // Unknown has, by name, the FILE:LINE of the objects that were left out as nothing is known of their kind.
 func (s *Set) Unknown() map[string]string { return s.unknown }
 
+// Slip is the error for an object that would be pruned while one of Unknown has its name.
+func Slip(place, object string) error {
+	return fmt.Errorf("%s: kind: is unknown to Skerry, so %s would be deleted; correct the apiVersion and kind or, if that is meant, take this out too", place, object)
+}
+
 func (s *Set) err() error {
 	switch {
 	case len(s.errs) > maxErrors:

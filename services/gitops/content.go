@@ -98,7 +98,7 @@ func (c *content) slips(source *state.Source) error {
 	var lines []string
 	for _, key := range slices.Concat(source.Held, source.Unpruned) {
 		if place := c.unknown[key.Name]; place != "" && c.places[key] == "" && key != state.PolicyKey {
-			lines = append(lines, fmt.Sprintf("%s: kind: is unknown to Skerry, so %s would be deleted; correct the apiVersion and kind or, if that is meant, take this out too", place, state.Spoken(key)))
+			lines = append(lines, manifest.Slip(place, state.Spoken(key)).Error())
 		}
 	}
 	return errorOf(lines)
