@@ -210,7 +210,7 @@ func listSome(names []string) string {
 
 func writeMoves(p *page, moves schemas.Moves) {
 	for _, app := range moves.Apps {
-		if len(app.Placed)+len(app.Stopped)+len(app.Stranded) > 0 {
+		if len(app.Placed)+len(app.Stopped)+len(app.Stranded)+len(changedShares(app)) > 0 {
 			p.linef("%s/%s:", app.Tenant, app.Name)
 			writeAppSteps(p, app, "keep")
 		}

@@ -57,17 +57,19 @@ func (c *cli) balancing() []*cobra.Command {
 
 func writeRebalance(p *page, moves schemas.Moves, dryRun bool) {
 	writeMoves(p, moves)
-	moved := 0
+	moved, noun := 0, "task"
 	for _, app := range moves.Apps {
-		moved += len(app.Stopped)
+		if moved += len(app.Stopped); podsMoved(app) > 0 {
+			moved, noun = moved+podsMoved(app), "replica"
+		}
 	}
 	switch {
 	case moved == 0:
 		p.linef("No task needs to move.")
 	case dryRun:
-		p.linef("%s would move. Nothing was changed.", units.Count(moved, "task"))
+		p.linef("%s would move. Nothing was changed.", units.Count(moved, noun))
 	default:
-		p.linef("%s will move.", units.Count(moved, "task"))
+		p.linef("%s will move.", units.Count(moved, noun))
 	}
 }
 

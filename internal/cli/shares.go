@@ -52,8 +52,26 @@ func explainDivision(p *page, e schemas.Explanation) {
 	} else {
 		p.heading("Its shares")
 	}
-	writeShares(p, e.Division)
+	if writeShares(p, e.Division); pending == 0 && len(e.Division.Refusals) > 0 {
+		p.heading("When it was last divided")
+	}
 	writeClusterRefusals(p, e.Division)
+}
+
+// podsMoved counts the replicas that a plan takes from clusters.
+func podsMoved(app schemas.PlannedApp) (moved int) {
+	after := map[string]int{}
+	if app.Division != nil {
+		for _, s := range app.Division.Shares {
+			after[s.Cluster] = s.Replicas
+		}
+	}
+	for _, s := range app.SharesBefore {
+		if s.Cluster != "" {
+			moved += max(s.Replicas-after[s.Cluster], 0)
+		}
+	}
+	return moved
 }
 
 // changedShares says of each place that a plan changes what it would come to.

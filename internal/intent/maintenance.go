@@ -53,7 +53,7 @@ func (w *Writer) Maintain(ctx context.Context, actor string, request schemas.Mai
 	})
 }
 
-// Rebalancing returns an event for each app that a request is about, and that has tasks which could move.
+// Rebalancing returns an event for each app that a request is about, and that has tasks or Pods which could move.
 func Rebalancing(s *state.State, by state.Token, request schemas.Rebalance) ([]state.Event, error) {
 	if key := (state.AppKey{Tenant: request.Tenant, Name: request.App}); request.App != "" && s.LiveApp(key) == nil {
 		return nil, Missing(s, by, key.Object())
@@ -62,7 +62,7 @@ func Rebalancing(s *state.State, by state.Token, request schemas.Rebalance) ([]s
 	for _, key := range slices.SortedFunc(maps.Keys(s.Apps), state.AppKey.Compare) {
 		app := s.Apps[key]
 		if (request.Tenant == "" || request.Tenant == key.Tenant) && (request.App == "" || request.App == key.Name) &&
-			!app.Deleted && len(app.Tasks) > 0 && !app.Spec.EveryNode && app.Run == nil {
+			!app.Deleted && len(app.Tasks)+len(app.Division.OnClusters()) > 0 && !app.Spec.EveryNode && app.Run == nil {
 			events = append(events, aboutApp(schemas.EventAppRebalancing, key, "its tasks move to even the spread"))
 		}
 	}

@@ -191,9 +191,21 @@ deny contains "its data stays in the EU" if { input.app.labels.data == "eu"; not
 	})
 	f.awaitPods(f.west, "web", shares["west"], "web:1")
 
-	t.Log("cleaned up when it returns, and deleted")
+	t.Log("cleaned up when it returns, used again after a rebalance, and deleted")
 	f.Attach("west", f.west.Kubeconfig)
 	f.awaitPods(f.west, "web", 0, "")
+	f.Put(strings.Replace(web("web:1"), "clusters: {}", "clusters: {names: [east], sites: false}", 1))
+	f.settled("web", func(_ schemas.App, after map[string]int) bool { return after["east"] == 6 })
+	f.Put(strings.Replace(web("web:1"), "clusters: {}", "clusters: {sites: false}", 1))
+	f.settled("web", nil)
+	await.True(t, "no task is left", func() (bool, []schemas.Task) {
+		tasks, err := f.Tasks(ctx, client.TaskFilter{App: "web"})
+		return err == nil && len(tasks) == 0, tasks
+	})
+	moves, err := f.Rebalance(ctx, schemas.Rebalance{Tenant: schemas.DefaultTenant, App: "web"})
+	require.NoError(t, err)
+	require.Len(t, moves.Apps, 1)
+	f.settled("web", func(_ schemas.App, after map[string]int) bool { return after["west"] > 0 })
 	for _, name := range []string{"web", "ledger"} {
 		_, err = f.Delete(ctx, "apps", schemas.DefaultTenant, name)
 		require.NoError(t, err)

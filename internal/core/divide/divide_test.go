@@ -73,6 +73,19 @@ func TestLoadAloneMovesNothingUntilARebalance(t *testing.T) {
 	w.after(soon, "east=1 west=7")
 }
 
+func TestARebalanceDoesNotHoldAnAppsOwnLoadAgainstACluster(t *testing.T) {
+	w := newWorld(t)
+	w.attach("east", 20).unmeasured = true
+	w.apply(offSites + "replicas: 12")
+	w.after(soon, "east=12")
+	w.attach("west", 20).unmeasured = true
+	for range 2 {
+		w.wait(soon)
+		w.steer(schemas.EventAppRebalancing)
+		w.after(soon, "east=6 west=6")
+	}
+}
+
 func TestASustainedOverloadShedsSomeWhereThatOverloadsNothing(t *testing.T) {
 	w, east, west := twins(t, "")
 	east.busy, west.busy = 95, 95

@@ -56,7 +56,7 @@ func asNode(c *state.Cluster, load *schemas.ClusterLoad, more claim) *policy.Nod
 		more.used = more.reserved
 	}
 	percent := func(before int, more, of int64) int {
-		return int(min(float64(before)+100*float64(more)/float64(max(of, 1)), 100))
+		return int(min(max(float64(before)+100*float64(more)/float64(max(of, 1)), 0), 100))
 	}
 	cpu := percent(load.CPUPercent, more.used.CPUMillis, load.Capacity.CPUMillis)
 	node.Capacity, node.Free, node.Tasks = load.Capacity, load.Capacity.Minus(load.Requested).Minus(more.reserved), load.Pods+more.pods
@@ -190,6 +190,12 @@ func (v *division) weighCluster(l *lot) (reason, remedy string) {
 	}
 	fit := place.Fitting(need, node.Free, max(min(load.Nodes, math.MaxInt32/podsPerNode)*podsPerNode-node.Tasks, 0))
 	room := place.Room{Size: place.Fitting(place.Nominal(need), node.Free, fit), Score: verdict.Total}
+	// Replicas that are dealt again do not count against the cluster that has them, where their part in its load is known.
+	if v.app.Division.Rebalance && !load.Measured {
+		if without := v.judge(l, app, l.pods.Unschedulable-l.pods.All); without.Err == nil && without.Denial == "" {
+			room.Score = without.Total
+		}
+	}
 	// The policy is asked of each further Pod as of each further task. Once it objects, it is taken to go on doing so.
 	until := func(most int, objects func(*policy.Verdict) bool) int {
 		if most == 0 || !objects(v.judge(l, app, most-1)) {

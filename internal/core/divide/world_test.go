@@ -44,7 +44,9 @@ type model struct {
 	// busy is the share of its cpu that it says is used, and schedulable, if not negative, how many Pods find a node.
 	busy, schedulable int
 	// broken keeps its new Pods from starting.
-	broken      bool
+	broken bool
+	// unmeasured has it count its load by what Pods request.
+	unmeasured  bool
 	deployments map[string]*deployment
 	report      *bundle.Report
 }
@@ -326,5 +328,8 @@ func (m *model) keep(bundles []bundle.Bundle) {
 			Namespace: bundle.Namespace(d.key.Tenant), Name: d.key.Name, Observed: true, Replicas: len(d.pods), Updated: d.count(d.current), Trouble: trouble,
 			Ready: d.count(func(p pod) bool { return p.ready }), Unschedulable: d.count(func(p pod) bool { return !p.placed }),
 		}}}
+	}
+	if m.unmeasured {
+		load.Measured, load.CPUPercent = false, int(100*load.Requested.CPUMillis/load.Capacity.CPUMillis)
 	}
 }
