@@ -33,7 +33,9 @@ func TestAFleetWithoutClustersElectsNoLeaderForThem(t *testing.T) {
 
 	c.Put(cluster("east", "", ""))
 	await.True(t, "a leader is elected", func() (bool, string) { return elected(), "" })
-	awaitStates(t, c, "early", "east=away")
+	require.Empty(t, awaitStates(t, c, "early", "east=away").Message)
+	c.Put(propagation("early", "clusters: {names: [east, wset]}, objects: ["+configMap("early", "1")+"]"))
+	require.Contains(t, awaitStates(t, c, "early", "east=away").Message, "the cluster wset, which is not attached")
 }
 
 func TestEachClusterGetsTheExampleWithItsOwnOverrides(t *testing.T) {

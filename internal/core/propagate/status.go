@@ -56,10 +56,22 @@ func Describe(s *state.State, name string) (view schemas.Propagation, known bool
 		view.Message = missing
 	case selected == 0:
 		view.Message = "its selector picks no cluster; see skerry get clusters"
+	case unattached(s, p.Clusters) != "":
+		view.Message = "it names the cluster " + unattached(s, p.Clusters) + ", which is not attached; see skerry get clusters"
 	case p.LeastLoaded != nil && targets < *p.LeastLoaded:
 		view.Message = fmt.Sprintf("it has %d of %d clusters; it takes those of the %d selected that are ready, schedulable and report their load", targets, *p.LeastLoaded, selected)
 	}
 	return view, !view.Deleted || len(view.Clusters) > 0
+}
+
+// unattached is the first of a selector's names that no cluster has, or "".
+func unattached(s *state.State, selector *schemas.ClusterSelector) string {
+	for _, name := range selector.Names {
+		if s.Clusters[name] == nil {
+			return name
+		}
+	}
+	return ""
 }
 
 // deliver compares what was found in a cluster with the version that it is to have, which is empty for none.
