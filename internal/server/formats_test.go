@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -24,8 +25,12 @@ import (
 
 var newFixture = flag.String("fixture", "", "first store what this build writes, as testdata/NAME.zip")
 
-// asked are the routes whose answers a fixture has.
-var asked = []string{"apps", "tasks", "nodes", "tokens", "tenants", "policy/history", "tenants/acme/apps/web/explanation"}
+// asked are the routes whose answers a new fixture gets.
+var asked = []string{
+	"apps", "tasks", "nodes", "tokens", "tenants", "policy/history", "tenants/acme/apps/web/explanation", "clusters", "propagations", "gitsources",
+}
+
+const countApplied = "SELECT count(*) FROM report.audit WHERE action = 'app.applied' AND object NOT LIKE '%abroad'"
 
 const storedSecret = "{apiVersion: skerry/v1, kind: Secret, metadata: {namespace: acme, name: db}, spec: {stringData: {password: stored}}}"
 
@@ -57,10 +62,10 @@ func openGateway(t *testing.T, dataDir string) (stored bool) {
 	return true
 }
 
-func answersOf(t *testing.T, c *servertest.Centre, token string) map[string]json.RawMessage {
+func answersOf(t *testing.T, c *servertest.Centre, token string, paths []string) map[string]json.RawMessage {
 	t.Helper()
 	answers := map[string]json.RawMessage{}
-	for _, path := range asked {
+	for _, path := range paths {
 		status, body := c.Plain(http.MethodGet, "/api/v1/"+path, token, "")
 		if answers[path] = json.RawMessage(body); status != http.StatusOK {
 			t.Fatalf("%s gives %d %s", path, status, body)
@@ -107,6 +112,7 @@ func storeFixture(t *testing.T, name string) {
 	c.Deploy("solo", "whenDisconnected: stop")
 	_, err = c.LabelSite(ctx, "harbour", schemas.LabelChange{Set: map[string]string{"region": "north"}})
 	must(t, err)
+	storeClusters(t, c)
 	archive(t, c)
 	c.Put(storedSecret)
 	c.Deploy("acme/web", "replicas: 2, args: [two], "+usesPassword)
@@ -118,15 +124,18 @@ func storeFixture(t *testing.T, name string) {
 	stored, _ := os.ReadFile(leases)
 	must(t, os.WriteFile(leases, regexp.MustCompile(`"boot":"[^"]*"`).ReplaceAll(stored, []byte(`"boot":"earlier"`)), 0o600))
 	must(t, os.Rename(backUp(t, c, true), filepath.Join(dir, "backup")))
-	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
+	awaitSQL(t, c, countApplied, "3")
 	c.Stop()
 	must(t, exec.Command("pg_dump", "--inserts", "--no-owner", "--no-acl", "-f", filepath.Join(dir, "postgres.sql"), config.Postgres).Run())
 
 	// Offers do not outlast a restart.
 	c = servertest.Start(t, c.Config)
-	answers, _ := json.Marshal(answersOf(t, c, c.Server.Admin.Token))
+	var answers bytes.Buffer
+	encoder := json.NewEncoder(&answers)
+	encoder.SetEscapeHTML(false)
+	must(t, encoder.Encode(answersOf(t, c, c.Server.Admin.Token, asked)))
 	c.Stop()
-	must(t, os.WriteFile(filepath.Join(dir, "answers.json"), answers, 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "answers.json"), answers.Bytes(), 0o600))
 	file, err := os.OpenFile(filepath.Join("testdata", name+".zip"), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	must(t, err)
 	zipped := zip.NewWriter(file)
@@ -177,7 +186,7 @@ func openFixture(t *testing.T, fixture string) {
 	replayed := servertest.Start(t, restored(t, append(archives, backup)...))
 	damage(t, replayed, "SNAPSHOTS", func([]byte) []byte { return nil })
 	for _, centre := range []*servertest.Centre{c, servertest.Start(t, restored(t, backup)), servertest.Start(t, replayed.Config)} {
-		for path, got := range answersOf(t, centre, c.Server.Admin.Token) {
+		for path, got := range answersOf(t, centre, c.Server.Admin.Token, slices.Collect(maps.Keys(want))) {
 			if !holds(got, want[path]) {
 				t.Errorf("%s gave\n%s\nand gives\n%s", path, want[path], got)
 			}
@@ -191,6 +200,9 @@ func openFixture(t *testing.T, fixture string) {
 				t.Errorf("it has lost %s", object)
 			}
 		}
+		if want["clusters"] != nil {
+			findClusters(t, centre.With(c.Server.Admin.Token))
+		}
 		if !routed {
 			continue
 		}
@@ -203,7 +215,10 @@ func openFixture(t *testing.T, fixture string) {
 			t.Errorf("it has lost its gateway: %s", gateways)
 		}
 	}
-	awaitSQL(t, c, "SELECT count(*) FROM report.audit WHERE action = 'app.applied'", "3")
+	awaitSQL(t, c, countApplied, "3")
+	if want["clusters"] != nil {
+		awaitAudited(t, c)
+	}
 
 	n := c.NewNode("harbour/dock-1")
 	n.Config.DataDir, n.Config.Token, n.Config.Centre = filepath.Join(dir, "agent"), "", c.Server.URL
