@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
+.PHONY: help build demo test test-quick lint lint-js cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -21,10 +21,19 @@ test: ## Install what the tests need, and run them all
 test-quick: ## Run the tests of the core, which need nothing installed
 	go test ./internal/core/... ./internal/manifest ./internal/eventlog ./internal/door
 
-lint: ## Run go vet, golangci-lint and shellcheck
+lint: lint-js ## Run go vet, golangci-lint, shellcheck and the checks of JavaScript
 	go vet $(PACKAGES)
 	golangci-lint run $(PACKAGES)
 	shellcheck .ci/run scripts/*
+
+lint-js: node_modules ## Run Biome and TypeScript's checker on the dashboard and the examples (needs npm)
+	node_modules/.bin/biome check --error-on-warnings
+	node_modules/.bin/tsc
+
+node_modules: package-lock.json
+	npm ci --no-audit --no-fund
+	echo "module node_modules" >$@/go.mod # so that ./... never looks inside
+	@touch $@
 
 cross: ## Check that both programs compile for macOS
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/...
