@@ -33,6 +33,17 @@ type options struct {
 
 // Main runs the agent, and returns its exit code.
 func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := Command().ExecuteContext(ctx); err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "skerry-agent:", err)
+		return 1
+	}
+	return 0
+}
+
+// Command is the agent's command line.
+func Command() *cobra.Command {
 	var o options
 	command := &cobra.Command{
 		Use:   "skerry-agent --join TOKEN",
@@ -62,14 +73,7 @@ func Main() int {
 	flags.StringArrayVar(&o.routers, "router", nil, "a router of the site to peer with, as ADDRESS,as=N[,local-as=N][,password-file=F][,port=N]; may be repeated")
 	flags.StringVar(&o.listen, "listen", "", "the address of /healthz, /readyz and /metrics, or off (default "+defaultListen+", or a free port if that is taken)")
 	o.logging.AddFlags(flags, "info")
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := command.ExecuteContext(ctx); err != nil && ctx.Err() == nil {
-		fmt.Fprintln(os.Stderr, "skerry-agent:", err)
-		return 1
-	}
-	return 0
+	return command
 }
 
 func (o *options) complete() (err error) {
