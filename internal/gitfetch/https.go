@@ -3,12 +3,10 @@ package gitfetch
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,10 +15,9 @@ import (
 )
 
 const (
-	maxHeaderBytes = 64 << 10
-	maxRedirects   = 5
-	uploadPack     = "git-upload-pack"
-	refsPath       = "/info/refs"
+	maxRedirects = 5
+	uploadPack   = "git-upload-pack"
+	refsPath     = "/info/refs"
 )
 
 // httpSession speaks Git's smart protocol.
@@ -37,22 +34,10 @@ func (r *Remote) openHTTP(ctx context.Context) (session, error) {
 	if r.URL.Scheme != "https" && !r.Inside {
 		return nil, errNotInside
 	}
-	transport := &http.Transport{DialContext: r.dial, TLSClientConfig: &tls.Config{}, MaxResponseHeaderBytes: maxHeaderBytes}
+	transport := r.guard().Transport(r.URL)
 	if authority := r.Secret[schemas.GitKeyCA]; authority != nil {
 		if transport.TLSClientConfig.RootCAs = x509.NewCertPool(); !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(authority) {
 			return nil, errors.New("the Secret's " + schemas.GitKeyCA + " holds no certificate; give one in PEM")
-		}
-	}
-	if proxy, _ := http.ProxyFromEnvironment(&http.Request{URL: r.URL}); proxy != nil {
-		if err := r.checkForProxy(ctx, r.URL.Hostname()); err != nil {
-			return nil, err
-		}
-		transport.DialContext, transport.Proxy = (&net.Dialer{Timeout: dialTimeout}).DialContext, http.ProxyURL(proxy)
-		transport.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, answer *http.Response) error {
-			if code := answer.StatusCode; code != http.StatusOK {
-				return fmt.Errorf("the centre's proxy answers %d %s for %s; check spec.url, or have an operator check HTTPS_PROXY", code, http.StatusText(code), r.URL.Host)
-			}
-			return nil
 		}
 	}
 	return &httpSession{Remote: r, ctx: ctx, base: r.URL, web: &http.Client{Transport: transport, CheckRedirect: staysAtServer}, body: http.NoBody}, nil
@@ -104,11 +89,7 @@ func (s *httpSession) do(method string, target *url.URL, body []byte, answer str
 	}
 	_ = s.body.Close()
 	response, err := s.web.Do(request) //nolint:bodyclose // the session closes it
-	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		// What it says of a certificate's dates has the present time.
-		cause, _, _ := strings.Cut(strings.TrimPrefix(unverified.Err.Error(), "x509: "), ": current time")
-		return nil, nil, fmt.Errorf("%s is not trusted: %s; for an authority of your own, put its certificate in the source's Secret as %s", s.URL.Host, cause, schemas.GitKeyCA)
-	} else if err != nil {
+	if err != nil {
 		return nil, nil, err
 	}
 	s.body = response.Body

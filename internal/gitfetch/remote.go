@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/skerry-edge/skerry/internal/egress"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -47,6 +48,12 @@ type Remote struct {
 	Inside bool
 	// Dir is made if it is needed. Its files last only while they are open.
 	Dir string
+}
+
+func (r *Remote) guard() egress.Guard { return egress.Guard{Inside: r.Inside} }
+
+func (r *Remote) plainly(err error) error {
+	return r.guard().Plainly(err, schemas.KindGitSource, r.URL)
 }
 
 // session is one conversation with git-upload-pack. It ends with its context.

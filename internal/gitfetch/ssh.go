@@ -45,7 +45,7 @@ func (r *Remote) openSSH(ctx context.Context) (session, error) {
 		return nil, err
 	}
 	address := net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), "22"))
-	conn, err := r.dial(ctx, "tcp", address)
+	conn, err := r.guard().Dial(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
