@@ -192,7 +192,7 @@ func clusterCells(cluster schemas.Cluster) []string {
 	note(cluster.Spec.Unschedulable, "unschedulable")
 
 	agents, nodes, cpu, memory := fmt.Sprintf("%d/%d", healthy, len(cluster.Agents)), "-", "-", "-"
-	if cluster.Manifest == nil {
+	if cluster.Manifest == nil || asOf != nil {
 		agents = "-"
 	}
 	if load := cluster.Load; load != nil {

@@ -48,10 +48,10 @@ func (c *cli) describe() *cobra.Command {
 			return err
 		}
 		d.Events = []schemas.CloudEvent{}
-		for event, err := range centre.Events(ctx, filter) {
+		for event, err := range centre.Events(client.At(ctx, ""), filter) {
 			if err != nil {
 				c.sayf("The events are missing: %v", err)
-			} else if d.Task == nil || event.Data.Task == d.Task.ID {
+			} else if happened(event) && (d.Task == nil || event.Data.Task == d.Task.ID) {
 				d.Events = append(d.Events[max(0, len(d.Events)-recentEvents+1):], event)
 			}
 		}

@@ -51,21 +51,6 @@ func (c *cli) events() *cobra.Command {
 	return command
 }
 
-func parseTime(flag, text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return time.Now().Add(-ago), nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return at, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%s is %q; write a time such as 2030-01-31T14:00:00Z, or how long ago, such as 90m", flag, text)
-}
-
 func (c *cli) printEvents(ctx context.Context, centre *client.Client, filter client.EventFilter) error {
 	for resuming := false; ; {
 		var failure error

@@ -111,7 +111,7 @@ func pairs[V ~string](values map[string]V) string {
 const day = 24 * time.Hour
 
 func age(since time.Time) string {
-	switch d := max(time.Since(since), 0); {
+	switch d := max(shownTime().Sub(since), 0); {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < 2*time.Hour:

@@ -75,8 +75,8 @@ func parseWindow(text, zone string) (*schemas.Window, error) {
 
 func describeWindow(w *schemas.Window) string {
 	now := "open"
-	if open, changes := kinds.Open(w, time.Now()); !open {
-		now = "opens in " + strings.TrimSuffix((time.Until(changes).Truncate(time.Minute)+time.Minute).String(), "0s")
+	if open, changes := kinds.Open(w, shownTime()); !open {
+		now = "opens in " + strings.TrimSuffix((changes.Sub(shownTime()).Truncate(time.Minute)+time.Minute).String(), "0s")
 	}
 	return fmt.Sprintf("%s %s-%s %s (%s)", cmp.Or(strings.Join(w.Days, ","), "daily"), w.From, w.To, cmp.Or(w.TimeZone, "UTC"), now)
 }

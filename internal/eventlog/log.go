@@ -220,10 +220,15 @@ func (l *Log) FollowStored(ctx context.Context, after uint64, handle func(state.
 	if !errors.Is(err, bus.ErrGap) {
 		return err
 	}
-	if extent, err := l.Extent(ctx); err == nil && extent.FirstSeq > after+1 {
+	return l.missing(ctx, after+1)
+}
+
+// missing says why the log lacks a record.
+func (l *Log) missing(ctx context.Context, seq uint64) error {
+	if extent, err := l.Extent(ctx); err == nil && extent.FirstSeq > seq {
 		return ErrArchived
 	}
-	return fmt.Errorf("%w: record %d is missing", ErrDamaged, after+1)
+	return fmt.Errorf("%w: record %d is missing", ErrDamaged, seq)
 }
 
 // Follow is FollowStored with the records decoded; behind is how many more are already stored.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -132,7 +131,7 @@ func (s *Server) getApp(ctx context.Context, in *ObjectPath) (schemas.App, error
 
 // progress hides the values of variables, which often hold passwords, from one who could not set them.
 func progress(ctx context.Context, st *state.State, app *state.App) schemas.App {
-	view := workload.Describe(st, app, time.Now())
+	view := workload.Describe(st, app, now(ctx))
 	if !may(by(ctx), schemas.RoleDeployer) {
 		view.Manifest.Spec = workload.Masked(app, "(hidden)")
 	}

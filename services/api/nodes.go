@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/command"
@@ -30,8 +29,11 @@ func (in *siteInput) nodes(st *state.State) []*state.Node {
 	return nodes
 }
 
-// lastOfEach returns the latest message of every node on a stream.
+// lastOfEach returns the latest message of every node on a stream, or none to a request about the past.
 func (s *Server) lastOfEach(ctx context.Context, source bus.Source) (map[schemas.NodeID]bus.Message, error) {
+	if asOf(ctx) != nil {
+		return nil, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	last := map[schemas.NodeID]bus.Message{}
@@ -58,7 +60,7 @@ func (s *Server) listNodes(ctx context.Context, in *siteInput) ([]schemas.Node, 
 	return read(ctx, s, func(st *state.State) ([]schemas.Node, error) {
 		views := []schemas.Node{}
 		for _, node := range in.nodes(st) {
-			view := node.View(time.Now())
+			view := node.View(now(ctx))
 			if offer, err := report.DecodeOffer(offers[node.ID].Data); err == nil && node.State == schemas.NodeReady {
 				view.Load = loadOf(offer, node.Resource.Lines)
 			}

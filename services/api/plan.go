@@ -135,7 +135,9 @@ type explainInput struct {
 
 // explain reads the reasons as they were recorded. Only the nearest miss and a node's verdict are worked out now.
 func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explanation, error) {
-	s.awaitDecision(ctx, in.app())
+	if asOf(ctx) == nil {
+		s.awaitDecision(ctx, in.app())
+	}
 	explanation, err := readApp(ctx, s, in.app(), func(_ *state.State, app *state.App) schemas.Explanation {
 		explanation := schemas.Explanation{Tenant: in.Tenant, App: in.Name, Placed: []schemas.PlacedTask{}, Pending: app.Pending, Division: workload.Shares(app)}
 		for _, task := range state.SortedTasks(app.Tasks) {
@@ -151,7 +153,7 @@ func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explana
 	if err != nil || !missed && in.Node == "" {
 		return explanation, err
 	}
-	return onCopy(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (schemas.Explanation, error) {
+	return onFleet(ctx, s, func(ctx context.Context, fleet plan.Fleet, under *policy.Policy) (schemas.Explanation, error) {
 		app := fleet.State.LiveApp(in.app())
 		if app == nil {
 			return explanation, intent.Missing(fleet.State, by(ctx), in.app().Object())

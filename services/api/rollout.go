@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/workload"
@@ -10,7 +9,7 @@ import (
 )
 
 func (s *Server) getRollout(ctx context.Context, in *ObjectPath) (schemas.Rollout, error) {
-	return readApp(ctx, s, in.app(), func(st *state.State, app *state.App) schemas.Rollout { return workload.Rollout(st, app, time.Now()) })
+	return readApp(ctx, s, in.app(), func(st *state.State, app *state.App) schemas.Rollout { return workload.Rollout(st, app, now(ctx)) })
 }
 
 func (s *Server) listRevisions(ctx context.Context, in *ObjectPath) ([]schemas.AppRevision, error) {

@@ -58,6 +58,9 @@ func (s *Server) listTasks(ctx context.Context, in *tasksInput) ([]schemas.Task,
 
 // refreshCrashing takes the counts of a crash loop from the node's list, as each further exit makes no event.
 func (s *Server) refreshCrashing(ctx context.Context, tasks []schemas.Task) {
+	if asOf(ctx) != nil {
+		return
+	}
 	lists := map[schemas.NodeID][]schemas.Container{}
 	for i := range tasks {
 		task := &tasks[i]

@@ -197,19 +197,23 @@ func (j *job) settle(n *node, hostPorts []int) {
 }
 
 func (j *job) start(s *survey, start workload.Start) {
-	n, why := s.draw()
+	n, why, note := j.choose(s, start)
+	j.place(s, start, n, why, note)
+}
+
+// choose draws a node, unless an update stays on its own for the reason in note.
+func (j *job) choose(s *survey, start workload.Start) (n *node, why schemas.Why, note string) {
+	n, why = s.draw()
 	if start.Cause == schemas.CauseUpdate {
 		old := j.byID[start.Replaces.Node.ID]
 		if old != nil && j.inherits(start) && s.feasibleNode(old) {
-			j.place(s, start, old, why, "an update stays on its node, where its block of ports is")
-			return
+			return old, why, "an update stays on its node, where its block of ports is"
 		}
 		if old != nil && s.favours(old) {
-			j.place(s, start, old, why, "an update stays on its node, which has pulled its image")
-			return
+			return old, why, "an update stays on its node, which has pulled its image"
 		}
 	}
-	j.place(s, start, n, why, "")
+	return n, why, ""
 }
 
 // place decides for a node. note says why that was not drawn, if it was not.

@@ -56,33 +56,48 @@ func (h *Hub) Routes(ctx context.Context, tenant, name string) ([]schemas.Route,
 	if _, err := h.Current(ctx); err != nil {
 		return nil, err
 	}
-	routes, reports := []schemas.Route{}, h.Reports()
+	var routes []schemas.Route
+	reports := h.Reports()
 	h.compiling.Lock()
 	defer h.compiling.Unlock()
-	config := h.latest.Load().config
 	h.View.Read(func(s *state.State) {
 		wishes := wishesOf(s)
-		for _, id := range slices.Sorted(maps.Keys(config.Routes)) {
-			own, rest, _ := strings.Cut(id, "/")
-			object := s.Objects[state.ObjectKey{Kind: schemas.KindRoute, Tenant: own, Name: rest}]
-			if object == nil || tenant != "" && tenant != own || name != "" && name != rest {
-				continue
-			}
-			route := schemas.Route{Tenant: own, Name: rest, Created: object.Created, Manifest: object.Manifest}
-			h.addBackends(s, &route, config, config.Routes[id])
-			h.addCertificates(&route, s.Routes[own][rest], wishes)
-			addGateways(&route, reports, len(s.Gateways))
-			routes = append(routes, route)
+		routes = routesIn(s, h.compiler, h.latest.Load().config, tenant, name)
+		for i := range routes {
+			route := &routes[i]
+			h.addCertificates(route, s.Routes[route.Tenant][route.Name], wishes)
+			addGateways(route, reports, len(s.Gateways))
 		}
 	})
 	return routes, nil
+}
+
+// PastRoutes is Routes for an earlier state. That says nothing of how certificates and gateways were doing.
+func (h *Hub) PastRoutes(s *state.State, tenant, name string) []schemas.Route {
+	compiler := routing.NewCompiler(nil)
+	return routesIn(s, compiler, compiler.Compile(s), tenant, name)
+}
+
+func routesIn(s *state.State, compiler *routing.Compiler, config *routing.Config, tenant, name string) []schemas.Route {
+	routes := []schemas.Route{}
+	for _, id := range slices.Sorted(maps.Keys(config.Routes)) {
+		own, rest, _ := strings.Cut(id, "/")
+		object := s.Objects[state.ObjectKey{Kind: schemas.KindRoute, Tenant: own, Name: rest}]
+		if object == nil || tenant != "" && tenant != own || name != "" && name != rest {
+			continue
+		}
+		route := schemas.Route{Tenant: own, Name: rest, Created: object.Created, Manifest: object.Manifest}
+		addBackends(s, compiler, &route, config, config.Routes[id])
+		routes = append(routes, route)
+	}
+	return routes
 }
 
 func troublef(route *schemas.Route, format string, args ...any) {
 	route.Troubles = append(route.Troubles, fmt.Sprintf(format, args...))
 }
 
-func (h *Hub) addBackends(s *state.State, route *schemas.Route, config *routing.Config, compiled *routing.Route) {
+func addBackends(s *state.State, compiler *routing.Compiler, route *schemas.Route, config *routing.Config, compiled *routing.Route) {
 	seen := map[string]bool{}
 	for _, rule := range compiled.Rules {
 		for _, target := range rule.Targets {
@@ -92,7 +107,7 @@ func (h *Hub) addBackends(s *state.State, route *schemas.Route, config *routing.
 			seen[target.Pool] = true
 			pool := config.Pools[target.Pool]
 			route.Backends = append(route.Backends, schemas.BackendStatus{Backend: pool.Backend, Ready: len(pool.Endpoints), Sites: len(pool.Sites())})
-			if trouble := h.compiler.Trouble(s, pool.ID); trouble != "" {
+			if trouble := compiler.Trouble(s, pool.ID); trouble != "" {
 				troublef(route, "backend %s: %s", pool.Backend, trouble)
 			} else if len(pool.Endpoints) > 0 && len(config.TiersFrom("", pool)) == 0 {
 				troublef(route, "backend %s: none of its tasks is in a primary or standby site; correct spec.failover", pool.Backend)
