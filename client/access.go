@@ -9,7 +9,7 @@ import (
 
 // CreateToken makes a token, which cannot be shown again.
 func (c *Client) CreateToken(ctx context.Context, r schemas.TokenRequest) (schemas.Token, error) {
-	return call[schemas.Token](ctx, c, send(http.MethodPost, r, "tokens"))
+	return call[schemas.Token](ctx, c, send(http.MethodPost, r, "tokens").keyed())
 }
 
 // Tokens lists those that the caller may manage, oldest first.

@@ -53,7 +53,7 @@ func (c *Client) Delete(ctx context.Context, plural, tenant, name string) (schem
 	if tenant == "" {
 		path = path[2:]
 	}
-	return call[schemas.Change](ctx, c, request{method: http.MethodDelete, path: path})
+	return call[schemas.Change](ctx, c, bare(http.MethodDelete, path...).keyed())
 }
 
 // TaskFilter chooses tasks. An empty field chooses all.

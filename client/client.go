@@ -83,7 +83,8 @@ type request struct {
 	// upload takes the place of body, and outside is a route that is not under /api/v1.
 	upload  io.Reader
 	outside string
-	// once is set if making the request twice would do something else.
+	// key is its idempotency key, if any. once is set if making it twice would do something else, and no key can help.
+	key  string
 	once bool
 }
 

@@ -9,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
@@ -24,8 +26,11 @@ var errNoPing = errors.New("it does not answer")
 
 // open makes a request of the first server that can answer it.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
-	target, err := r.target()
+	target, err := r.dated(ctx).target()
 	if err != nil {
+		return nil, err
+	}
+	if r, err = r.under(ctx); err != nil {
 		return nil, err
 	}
 	deadline, at := time.Now().Add(retryFor), int(c.working.Load())
@@ -37,6 +42,7 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 			err = fmt.Errorf("%w at %s: %w", ErrUnreachable, c.servers[at], err)
 		case response.StatusCode == http.StatusOK:
 			c.working.Store(int32(at))
+			noteReplay(ctx, response)
 			return response.Body, nil
 		default:
 			unreachable, err = 0, ReadProblem(response)
@@ -80,6 +86,9 @@ func (c *Client) try(ctx context.Context, server, target string, r request) (*ht
 	}
 	call.Header.Set("Authorization", "Bearer "+c.config.Token)
 	call.Header.Set("Content-Type", "application/json")
+	if r.key != "" {
+		call.Header.Set(schemas.HeaderIdempotencyKey, r.key)
+	}
 	if len(c.servers) > 1 {
 		go func() {
 			for wait := pingAfter; sleep(ctx, wait); wait = min(2*wait, connectTimeout) {

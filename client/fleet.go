@@ -15,7 +15,7 @@ func (c *Client) Nodes(ctx context.Context, site string) ([]schemas.Node, error)
 
 // RemoveNode forgets a node that is out of touch, and its key.
 func (c *Client) RemoveNode(ctx context.Context, node schemas.NodeID) error {
-	_, err := call[schemas.NodeID](ctx, c, bare(http.MethodDelete, "nodes", node.Site, node.Host))
+	_, err := call[schemas.NodeID](ctx, c, bare(http.MethodDelete, "nodes", node.Site, node.Host).keyed())
 	return err
 }
 
@@ -31,7 +31,7 @@ func (c *Client) PullImage(ctx context.Context, r schemas.ImageRequest) (schemas
 
 // ReleaseImage withdraws a PullImage. Nodes keep what they have fetched.
 func (c *Client) ReleaseImage(ctx context.Context, r schemas.ImageRequest) (schemas.ImageRequest, error) {
-	return call[schemas.ImageRequest](ctx, c, send(http.MethodPost, r, "images", "release"))
+	return call[schemas.ImageRequest](ctx, c, send(http.MethodPost, r, "images", "release").keyed())
 }
 
 // Query runs one read-only SQL statement on the report views.

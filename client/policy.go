@@ -36,7 +36,5 @@ func (c *Client) PolicyHistory(ctx context.Context) ([]schemas.PolicyRevision, e
 
 // RollbackPolicy applies a revision or version again or, if that is empty, the one before this.
 func (c *Client) RollbackPolicy(ctx context.Context, to string) (schemas.Policy, error) {
-	r := send(http.MethodPost, schemas.Rollback{To: to}, "policy", "rollback")
-	r.once = to == ""
-	return call[schemas.Policy](ctx, c, r)
+	return call[schemas.Policy](ctx, c, send(http.MethodPost, schemas.Rollback{To: to}, "policy", "rollback").keyed())
 }

@@ -29,16 +29,12 @@ func (c *Client) ResumeApp(ctx context.Context, tenant, name string) (schemas.Ch
 
 // RestartApp replaces an app's tasks as an update does, or runs a job now.
 func (c *Client) RestartApp(ctx context.Context, tenant, name string) (schemas.Change, error) {
-	r := bare(http.MethodPost, "tenants", tenant, "apps", name, "restart")
-	r.once = true
-	return call[schemas.Change](ctx, c, r)
+	return call[schemas.Change](ctx, c, bare(http.MethodPost, "tenants", tenant, "apps", name, "restart").keyed())
 }
 
 // UndoApp goes back to a revision or, with 0, to the last good one before this.
 func (c *Client) UndoApp(ctx context.Context, tenant, name string, revision int) (schemas.Change, error) {
-	r := send(http.MethodPost, schemas.Undo{Revision: revision}, "tenants", tenant, "apps", name, "undo")
-	r.once = true
-	return call[schemas.Change](ctx, c, r)
+	return call[schemas.Change](ctx, c, send(http.MethodPost, schemas.Undo{Revision: revision}, "tenants", tenant, "apps", name, "undo").keyed())
 }
 
 // SetWindow says when updates may restart a site's tasks: with nil, at any time.

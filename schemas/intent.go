@@ -2,6 +2,8 @@ package schemas
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 )
 
@@ -25,6 +27,14 @@ const (
 	MaxKeyBytes = 255
 	KeyAge      = 24 * time.Hour
 )
+
+// CheckKey says why an idempotency key cannot be used.
+func CheckKey(key string) error {
+	if key == "" || len(key) > MaxKeyBytes || strings.TrimSpace(key) != key || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return fmt.Errorf("%.40q is not an idempotency key; use 1 to %d characters of printable ASCII, such as a UUID", key, MaxKeyBytes)
+	}
+	return nil
+}
 
 // Intent is a request of the HTTP API, as it is sent over NATS. It is read strictly.
 type Intent struct {

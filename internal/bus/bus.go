@@ -62,6 +62,8 @@ type Bus struct {
 	Free func() uint64
 	// Joining keeps EnsureStreams from making a log, as another server brings it.
 	Joining bool
+	// options are those that Conn was made with.
+	options nats.Options
 }
 
 // Clustered reports whether NATS is a cluster, in which every stream has three replicas.
@@ -118,7 +120,8 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 			log.Warn("NATS reported an error", "error", err)
 		}),
 	}, options...)
-	conn, err := nats.Connect(url, options...)
+	var made nats.Options
+	conn, err := nats.Connect(url, append(options, func(o *nats.Options) error { made = *o; return nil })...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
@@ -128,8 +131,11 @@ func Connect(url string, log *slog.Logger, options ...nats.Option) (*Bus, error)
 		conn.Close()
 		return nil, fmt.Errorf("use JetStream: %w", err)
 	}
-	return &Bus{Conn: conn, JS: js, Log: log}, nil
+	return &Bus{Conn: conn, JS: js, Log: log, options: made}, nil
 }
+
+// Options make a further connection to the same NATS.
+func (b *Bus) Options() nats.Options { return b.options }
 
 // Close ends the connection.
 func (b *Bus) Close() { b.Conn.Close() }

@@ -28,6 +28,7 @@ type application struct {
 	paths     []string
 	source    string
 	prune     bool
+	key       string
 	manifests []schemas.Manifest
 	// unknown is as in manifest.Set.
 	unknown map[string]string
@@ -47,6 +48,11 @@ func (a *application) read(command *cobra.Command, _ []string) (err error) {
 		return fmt.Errorf("-f is missing; write skerry %s -f FILE", command.Name())
 	case command.Flags().Changed("source") && (a.source == "" || len(a.source) > maxSourceBytes || printable(a.source) != a.source):
 		return fmt.Errorf("--source needs a name of up to %d bytes, such as shop", maxSourceBytes)
+	}
+	if command.Flags().Changed("idempotency-key") {
+		if err := schemas.CheckKey(a.key); err != nil {
+			return fmt.Errorf("--idempotency-key: %w", err)
+		}
 	}
 	set := a.cli.manifests()
 	if a.manifests, err = readManifests(&set, a.paths); err != nil {
@@ -114,7 +120,14 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 	if err := a.slips(ctx, centre, options); err != nil {
 		return nil, err
 	}
+	if a.key != "" {
+		ctx = client.WithIdempotencyKey(ctx, a.key)
+	}
 	changes, err := centre.ApplyWith(ctx, a.manifests, options)
+	if client.Replayed(ctx) {
+		a.sayf("This was applied before with the same key. Nothing has changed now, and this is the answer of then.")
+		return changes, err
+	}
 	for _, change := range changes {
 		if had := former[change.Ref()]; had != "" && had != source && change.Outcome == schemas.OutcomeConfigured && change.Because == "" {
 			a.sayf("warning: %s was applied from %s, and this takes its place; if the two are not the same, rename one or use another tenant", nameOf(change), printable(had))
@@ -163,5 +176,6 @@ func (c *cli) apply() *cobra.Command {
 		return a.submit(ctx, centre, c.dryRun)
 	}))
 	command.Flags().BoolVar(&c.dryRun, "dry-run", false, "say what would be created, changed or deleted, and store nothing")
+	command.Flags().StringVar(&a.key, "idempotency-key", "", "apply once, however often this is run with the same key in 24 hours")
 	return command
 }

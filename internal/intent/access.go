@@ -142,7 +142,7 @@ func (w *Writer) Renew(ctx context.Context, request schemas.Renewal) (schemas.Jo
 
 // RemoveNode forgets a node that is out of touch, revoked, or drained and empty, and its key. Its tasks are replaced.
 func (w *Writer) RemoveNode(ctx context.Context, actor string, id schemas.NodeID, dryRun bool) error {
-	return w.submit(ctx, actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
+	return w.submit(AnsweringWith(ctx, &id), actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
 		_, revoked := s.Revoked[id]
 		switch node := s.LiveNode(id); {
 		case revoked:
@@ -161,7 +161,7 @@ func (w *Writer) RemoveNode(ctx context.Context, actor string, id schemas.NodeID
 // RevokeNode shuts a node out and keeps its name from joining. The token that it joined with goes too, as the machine may hold it.
 func (w *Writer) RevokeNode(ctx context.Context, actor string, id schemas.NodeID) (schemas.Revoked, error) {
 	revoked := schemas.Revoked{NodeID: id}
-	err := w.submit(ctx, actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
+	err := w.submit(AnsweringWith(ctx, &revoked), actor, []string{id.String()}, func(s *state.State) ([]state.Event, error) {
 		node := s.LiveNode(id)
 		if _, already := s.Revoked[id]; already {
 			return nil, nil

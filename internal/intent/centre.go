@@ -74,7 +74,7 @@ func (w *Writer) Record(ctx context.Context, actor string, event state.Event) er
 
 // Resume has nodes, gateways and clusters follow this log although they hold what is from beyond it, and counts the nodes known to.
 func (w *Writer) Resume(ctx context.Context, actor string) (resumed schemas.Resumed, err error) {
-	err = w.submit(ctx, actor, []string{touchFleet}, func(s *state.State) ([]state.Event, error) {
+	err = w.submit(AnsweringWith(ctx, &resumed), actor, []string{touchFleet}, func(s *state.State) ([]state.Event, error) {
 		fleet, ahead := s.Fleet, map[string]bool{}
 		resumed.Nodes = 0
 		for _, node := range s.Nodes {

@@ -18,7 +18,7 @@ func (w *Writer) PullImage(ctx context.Context, actor string, request schemas.Im
 		return request, Refuse(Invalid, "%v", err)
 	}
 	request.Image = runtimes.ShortName(request.Image)
-	return request, w.submit(ctx, actor, []string{"images"}, func(s *state.State) ([]state.Event, error) {
+	return request, w.submit(AnsweringWith(ctx, &request), actor, []string{"images"}, func(s *state.State) ([]state.Event, error) {
 		known := request.Site == ""
 		for id := range s.Nodes {
 			known = known || id.Site == request.Site
@@ -42,7 +42,7 @@ func (w *Writer) PullImage(ctx context.Context, actor string, request schemas.Im
 // ReleaseImage withdraws a request for one site or, with no site, every request for the image.
 func (w *Writer) ReleaseImage(ctx context.Context, actor string, request schemas.ImageRequest) (schemas.ImageRequest, error) {
 	request.Image = runtimes.ShortName(request.Image)
-	return request, w.submit(ctx, actor, []string{"images"}, func(s *state.State) ([]state.Event, error) {
+	return request, w.submit(AnsweringWith(ctx, &request), actor, []string{"images"}, func(s *state.State) ([]state.Event, error) {
 		var events []state.Event
 		for held := range s.Pulls {
 			if held == request || request.Site == "" && held.Image == request.Image {

@@ -112,7 +112,7 @@ func (w *Writer) note(ctx context.Context, sync *state.Sync, event state.Event, 
 
 // Suspend sets a GitSource's spec.suspend. Unlike an apply, it leaves the source the rights that it has.
 func (w *Writer) Suspend(ctx context.Context, by state.Token, key state.ObjectKey, suspend bool) (change schemas.Change, err error) {
-	err = w.submit(ctx, by.Actor(), []string{touchOf(key)}, func(s *state.State) (_ []state.Event, err error) {
+	err = w.submit(AnsweringWith(ctx, &change), by.Actor(), []string{touchOf(key)}, func(s *state.State) (_ []state.Event, err error) {
 		source, err := Steerable(s, by, key)
 		if err != nil {
 			return nil, err

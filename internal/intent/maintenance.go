@@ -76,7 +76,7 @@ func (w *Writer) Rebalance(ctx context.Context, by state.Token, request schemas.
 
 // CancelRebalance starts no further move.
 func (w *Writer) CancelRebalance(ctx context.Context, actor string) (changes []schemas.Change, err error) {
-	err = w.submit(ctx, actor, []string{"rebalance"}, func(s *state.State) (events []state.Event, _ error) {
+	err = w.submit(AnsweringWith(ctx, &changes), actor, []string{"rebalance"}, func(s *state.State) (events []state.Event, _ error) {
 		changes = []schemas.Change{}
 		for _, key := range slices.SortedFunc(maps.Keys(s.Rebalancing), state.AppKey.Compare) {
 			events = append(events, aboutApp(schemas.EventAppRebalanced, key, "it was cancelled"))
@@ -88,8 +88,8 @@ func (w *Writer) CancelRebalance(ctx context.Context, actor string) (changes []s
 }
 
 // DeleteVolume has the data of a volume that no task mounts removed: on one node, on all, or on the only one that has it.
-func (w *Writer) DeleteVolume(ctx context.Context, actor string, id schemas.VolumeID, node string, all bool) (deleted []state.Volume, err error) {
-	err = w.submit(ctx, actor, []string{touchOf(state.ObjectKey{Tenant: id.Tenant})}, func(s *state.State) (events []state.Event, _ error) {
+func (w *Writer) DeleteVolume(ctx context.Context, actor string, id schemas.VolumeID, node string, all bool) (deleted []schemas.Volume, err error) {
+	err = w.submit(AnsweringWith(ctx, &deleted), actor, []string{touchOf(state.ObjectKey{Tenant: id.Tenant})}, func(s *state.State) (events []state.Event, _ error) {
 		deleted = nil
 		for _, at := range slices.SortedFunc(maps.Keys(s.Volumes[id]), schemas.NodeID.Compare) {
 			volume := s.Volumes[id][at]
@@ -99,7 +99,8 @@ func (w *Writer) DeleteVolume(ctx context.Context, actor string, id schemas.Volu
 			if users := s.Users(volume); len(users) > 0 {
 				return nil, Refuse(Conflict, "the volume %s on %s is mounted by %.200s; delete or change that app first, and let its tasks end", id.Name, at, strings.Join(users, ", "))
 			}
-			if deleted = append(deleted, volume); !volume.Deleting {
+			view := schemas.Volume{VolumeID: id, Site: at.Site, Node: at.Host, Created: volume.Created, Tasks: []string{}, Deleting: true}
+			if deleted = append(deleted, view); !volume.Deleting {
 				event := aboutNode(schemas.EventVolumeDeleted, at)
 				event.Tenant, event.Name, event.Message = id.Tenant, id.Name, "the volume "+id.Name+" is to be removed"
 				events = append(events, event)
@@ -116,8 +117,9 @@ func (w *Writer) DeleteVolume(ctx context.Context, actor string, id schemas.Volu
 	// A task may have been placed on it meanwhile.
 	w.view.Read(func(s *state.State) {
 		for _, volume := range deleted {
-			if now, there := s.Volumes[id][volume.Node]; err == nil && there && !now.Deleting && now.Created.Equal(volume.Created) {
-				err = Refuse(Conflict, "the volume %s on %s was mounted meanwhile, and stays", id.Name, volume.Node)
+			at := schemas.NodeID{Site: volume.Site, Host: volume.Node}
+			if now, there := s.Volumes[id][at]; err == nil && there && !now.Deleting && now.Created.Equal(volume.Created) {
+				err = Refuse(Conflict, "the volume %s on %s was mounted meanwhile, and stays", id.Name, at)
 			}
 		}
 	})

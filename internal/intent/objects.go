@@ -57,6 +57,9 @@ func (w *Writer) Apply(ctx context.Context, by state.Token, batch Batch) (change
 		judged, touches = nil, append(touches, touchPolicy)
 	}
 	touches = slices.Compact(slices.Sorted(slices.Values(touches)))
+	if !batch.DryRun {
+		ctx = AnsweringWith(ctx, &changes)
+	}
 	asked := func(*state.State) []schemas.Manifest { return judged }
 	err = w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
 		return w.submit(ctx, actor, touches, func(s *state.State) (events []state.Event, err error) {
@@ -97,7 +100,7 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 			}
 		}
 	}
-	if err := cmp.Or(withinSourceRights(s, by, events), withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
+	if err := cmp.Or(withinSourceRights(s, by, events), withinWebhookRights(s, by, events), withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
 		return events, changes, err
 	}
 	return events, changes, withinRouteClaims(s, by, events)
@@ -127,7 +130,7 @@ func (w *Writer) Delete(ctx context.Context, by state.Token, key state.ObjectKey
 	if err := mayChange(by, key); err != nil {
 		return change, err
 	}
-	return change, w.submit(ctx, by.Actor(), []string{touchOf(key)}, func(s *state.State) ([]state.Event, error) {
+	return change, w.submit(AnsweringWith(ctx, &change), by.Actor(), []string{touchOf(key)}, func(s *state.State) ([]state.Event, error) {
 		if s.Objects[key] == nil {
 			return nil, Missing(s, by, key)
 		}
@@ -152,7 +155,7 @@ func (w *Writer) Scale(ctx context.Context, by state.Token, key state.AppKey, re
 		return judged
 	}
 	err := w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
+		return w.submit(AnsweringWith(ctx, &change), by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
 			if !reflect.DeepEqual(judged, growing(s)) {
 				return nil, errJudgeAgain
 			}

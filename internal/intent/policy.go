@@ -27,7 +27,9 @@ func (w *Writer) setPolicy(ctx context.Context, actor string, files []schemas.Po
 	if err != nil {
 		return next, err
 	}
-	return next, w.submit(ctx, actor, []string{touchPolicy}, func(s *state.State) ([]state.Event, error) { return policyEvents(s, &next, remark), nil })
+	return next, w.submit(AnsweringWith(ctx, &next), actor, []string{touchPolicy}, func(s *state.State) ([]state.Event, error) {
+		return policyEvents(s, &next, remark), nil
+	})
 }
 
 // CompilePolicy returns an operator's files as they are stored, if they compile.

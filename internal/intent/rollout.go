@@ -21,7 +21,7 @@ func unchanged(app *state.App) schemas.Change {
 
 // Pause holds an app's updates where they are or, with false, lets them go on, also after a failure.
 func (w *Writer) Pause(ctx context.Context, by state.Token, key state.AppKey, pause bool) (change schemas.Change, err error) {
-	err = w.submit(ctx, by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
+	err = w.submit(AnsweringWith(ctx, &change), by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) ([]state.Event, error) {
 		app := s.LiveApp(key)
 		switch {
 		case app == nil:
@@ -58,7 +58,7 @@ func (w *Writer) revise(ctx context.Context, by state.Token, key state.AppKey, n
 		return nil
 	}
 	err = w.admitted(ctx, asked, func(stillAdmitted func(*state.State) error) error {
-		return w.submit(ctx, by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) (_ []state.Event, err error) {
+		return w.submit(AnsweringWith(ctx, &change), by.Actor(), []string{touchOf(key.Object())}, func(s *state.State) (_ []state.Event, err error) {
 			v, err := version(s)
 			if v == nil {
 				return nil, err

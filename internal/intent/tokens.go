@@ -111,20 +111,20 @@ func revocation(token state.Token) state.Event {
 }
 
 // RevokeToken ends one of the tokens that may is true of.
-func (w *Writer) RevokeToken(ctx context.Context, actor, id string, may func(state.Token) bool) (found state.Token, err error) {
-	err = w.submit(ctx, actor, []string{"token " + id}, func(s *state.State) ([]state.Event, error) {
+func (w *Writer) RevokeToken(ctx context.Context, actor, id string, may func(state.Token) bool) (found schemas.Token, err error) {
+	err = w.submit(AnsweringWith(ctx, &found), actor, []string{"token " + id}, func(s *state.State) ([]state.Event, error) {
 		for _, token := range s.Tokens {
 			if token.ID != id || !may(token) {
 				continue
 			}
-			if found = token; token.Revoked {
+			found = token.View()
+			if found.Revoked = true; token.Revoked {
 				return nil, nil
 			}
 			return []state.Event{revocation(token)}, nil
 		}
 		return nil, Refuse(NotFound, "token %.40q not found; see skerry token list", id)
 	})
-	found.Revoked = true
 	return found, err
 }
 

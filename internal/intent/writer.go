@@ -83,9 +83,17 @@ func (w *Writer) submit(ctx context.Context, actor string, touches []string, dec
 		}
 		return events, err
 	}
+	once, keyed := ctx.Value(answeredKey{}).(answered)
+	if keyed {
+		r.touches, r.decide = append(slices.Clip(touches), "receipt "+once.Receipt.ID), once.deciding(r.decide)
+	}
 	select {
 	case w.queue <- r:
-		return <-r.done
+		err := <-r.done
+		if keyed && err == nil {
+			once.Stored = true
+		}
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -82,6 +82,7 @@ type Keeper interface {
 type Server struct {
 	config  Config
 	view    *eventlog.View
+	past    *past
 	intents *intent.Writer
 	relays  relay.Hub
 	callers callers
@@ -94,6 +95,8 @@ type Server struct {
 	copying, querying, applying turns
 	routes                      atomic.Pointer[http.ServeMux]
 	serving                     chan struct{}
+	// changes has the operations that take an idempotency key, by ID. It is filled with routes.
+	changes map[string]*huma.Operation
 	// latest is the position of the last event in the view.
 	latest atomic.Pointer[schemas.Position]
 	// steering has the indexes of the last explanation, as a large TrafficMap takes a while.
@@ -106,6 +109,8 @@ func New(config Config) *Server {
 	s := &Server{config: config, view: view, intents: intent.NewWriter(view), copies: make(chan struct{}, maxCopies), serving: make(chan struct{})}
 	s.callers.byActor, s.strangers = map[string]*caller{}, rate.NewLimiter(strangersPerSecond, strangersPerSecond)
 	s.signIns = rate.NewLimiter(strangersPerSecond, strangersPerSecond)
+	s.changes = map[string]*huma.Operation{}
+	s.past = newPast(view.Log())
 	view.Watch(s.callers.turnOut)
 	s.latest.Store(&schemas.Position{})
 	view.Watch(func(_ *state.State, applied []state.Applied) {
@@ -120,6 +125,7 @@ func New(config Config) *Server {
 func (s *Server) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.intents.Run(ctx) })
+	group.Go(func() error { return s.past.Run(ctx) })
 	group.Go(func() error {
 		for err := s.prepareLog(ctx); err != nil; err = s.prepareLog(ctx) {
 			if !wake.Sleep(ctx, retryWait) {
@@ -136,7 +142,7 @@ func (s *Server) Run(ctx context.Context) error {
 		if s.config.Metrics != nil {
 			s.config.Metrics.MustRegister(&fleetCollector{view: s.view})
 		}
-		s.routes.Store(s.newRoutes(agents))
+		s.routes.Store(s.withPrograms(ctx, s.newRoutes(agents)))
 		close(s.serving)
 		<-ctx.Done()
 		return ctx.Err()
@@ -182,11 +188,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	routes.ServeHTTP(w, r)
+	routes.ServeHTTP(w, rooted(r))
 }
 
-// read answers from a state that holds everything acknowledged so far.
+// read answers from a state that holds everything acknowledged so far, or from that of the moment which the request names.
 func read[T any](ctx context.Context, s *Server, answer func(*state.State) (T, error)) (result T, err error) {
+	if at := asOf(ctx); at != nil {
+		return readPast(ctx, s, at, answer)
+	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if err := s.view.Sync(ctx); err != nil {

@@ -24,14 +24,14 @@ type Tunnels interface {
 func (s *Server) clusterRoutes(viewer, operator section) {
 	route(viewer, "list-clusters", "GET /clusters", "List attached clusters; to a tenant, those that it may use", s.listClusters)
 	route(viewer, "get-cluster-access", "GET /clusters/{name}/access", "Say how to reach a cluster's Kubernetes API, and as whom", s.clusterAccess)
-	route(operator, "switch-cluster", "POST /clusters/{name}/switch", "Give a cluster's name to another, once its agents are gone", s.switchCluster)
+	change(operator, "switch-cluster", "POST /clusters/{name}/switch", "Give a cluster's name to another, once its agents are gone", s.switchCluster)
 	route(operator, "list-clustergrants", "GET /clustergrants", "List clustergrants", func(ctx context.Context, _ *struct{}) ([]schemas.Declared, error) {
 		return s.declared(ctx, state.ObjectKey{Kind: schemas.KindClusterGrant})
 	})
 }
 
 func (s *Server) listClusters(ctx context.Context, _ *struct{}) ([]schemas.Cluster, error) {
-	return read(ctx, s, func(st *state.State) ([]schemas.Cluster, error) {
+	list := func(st *state.State) ([]schemas.Cluster, error) {
 		clusters := []schemas.Cluster{}
 		for _, name := range slices.Sorted(maps.Keys(st.Clusters)) {
 			if view := s.describeCluster(st, by(ctx), st.Clusters[name]); view.Granted || by(ctx).Tenant == "" || len(view.Spec.Tenants) > 0 {
@@ -39,7 +39,19 @@ func (s *Server) listClusters(ctx context.Context, _ *struct{}) ([]schemas.Clust
 			}
 		}
 		return clusters, nil
-	})
+	}
+	current, err := read(present(ctx), s, list)
+	if err != nil || asOf(ctx) == nil {
+		return current, err
+	}
+	// The log has no agents or load, and a grant that has since been withdrawn shows nothing.
+	then, err := read(ctx, s, list)
+	for i := range then {
+		then[i].Agents, then[i].Refused, then[i].Load = []schemas.ClusterAgent{}, nil, nil
+	}
+	return slices.DeleteFunc(then, func(old schemas.Cluster) bool {
+		return by(ctx).Tenant != "" && !slices.ContainsFunc(current, func(c schemas.Cluster) bool { return c.Name == old.Name })
+	}), err
 }
 
 // describeCluster tells a tenant nothing of other tenants, or of the agents.
@@ -90,7 +102,8 @@ func (s *Server) switchCluster(ctx context.Context, in *switchInput) (schemas.Cl
 		return schemas.Cluster{}, intent.Refuse(intent.Conflict, "the cluster %s still has %s connected, such as %s; stop them, or revoke their token, and then switch",
 			in.Name, units.Count(len(old), "agent"), old[0].Name)
 	}
-	if err := s.intents.SwitchCluster(ctx, actor(ctx), in.Name, in.Body.UID); err != nil {
+	answering := intent.AnsweringAfter(ctx, func(st *state.State) schemas.Cluster { return s.describeCluster(st, by(ctx), st.Clusters[in.Name]) })
+	if err := s.intents.SwitchCluster(answering, actor(ctx), in.Name, in.Body.UID); err != nil {
 		return schemas.Cluster{}, err
 	}
 	return read(ctx, s, func(st *state.State) (schemas.Cluster, error) {

@@ -24,8 +24,8 @@ func (s *Server) gitRoutes(viewer, deployer section) {
 	route(viewer, "list-gitsources", "GET /gitsources", "List GitSources", s.listGitSources)
 	route(viewer, "get-gitsource", "GET "+source, "Get a GitSource", s.getGitSource)
 	route(deployer, "sync-gitsource", "POST "+source+"/sync", "Fetch and apply a GitSource's commit now, and say how that went", s.syncGitSource)
-	route(deployer, "suspend-gitsource", "POST "+source+"/suspend", "Have a GitSource fetch and change nothing", s.suspender(true))
-	route(deployer, "resume-gitsource", "POST "+source+"/resume", "Let a GitSource go on", s.suspender(false))
+	change(deployer, "suspend-gitsource", "POST "+source+"/suspend", "Have a GitSource fetch and change nothing", s.suspender(true))
+	change(deployer, "resume-gitsource", "POST "+source+"/resume", "Let a GitSource go on", s.suspender(false))
 }
 
 func (p ObjectPath) gitSource() state.ObjectKey {

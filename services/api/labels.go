@@ -17,8 +17,9 @@ type nodeChange[T any] struct {
 	Body T
 }
 
-// changed answers with a node as a change has left it.
-func (s *Server) changed(id schemas.NodeID, err error) (view schemas.Node, _ error) {
+// changeNode answers with a node as a change has left it.
+func (s *Server) changeNode(ctx context.Context, id schemas.NodeID, change func(context.Context) error) (view schemas.Node, err error) {
+	err = change(intent.AnsweringAfter(ctx, func(st *state.State) schemas.Node { return st.Nodes[id].View(time.Now()) }))
 	s.view.Read(func(st *state.State) {
 		if node := st.LiveNode(id); node != nil {
 			view = node.View(time.Now())
@@ -30,11 +31,11 @@ func (s *Server) changed(id schemas.NodeID, err error) (view schemas.Node, _ err
 }
 
 func (s *Server) labelNode(ctx context.Context, in *nodeChange[schemas.LabelChange]) (schemas.Node, error) {
-	return s.changed(in.id(), s.intents.LabelNode(ctx, actor(ctx), in.id(), in.Body))
+	return s.changeNode(ctx, in.id(), func(ctx context.Context) error { return s.intents.LabelNode(ctx, actor(ctx), in.id(), in.Body) })
 }
 
 func (s *Server) taintNode(ctx context.Context, in *nodeChange[schemas.TaintChange]) (schemas.Node, error) {
-	return s.changed(in.id(), s.intents.TaintNode(ctx, actor(ctx), in.id(), in.Body))
+	return s.changeNode(ctx, in.id(), func(ctx context.Context) error { return s.intents.TaintNode(ctx, actor(ctx), in.id(), in.Body) })
 }
 
 func (s *Server) listMetricLabels(ctx context.Context, _ *struct{}) ([]schemas.MetricLabel, error) {

@@ -35,7 +35,7 @@ func (s *Server) maintain(ctx context.Context, in *body[schemas.Maintenance]) (s
 	if err != nil || in.Body.DryRun {
 		return moves, err
 	}
-	return moves, s.intents.Maintain(ctx, actor(ctx), in.Body)
+	return moves, s.intents.Maintain(intent.AnsweringWith(ctx, &moves), actor(ctx), in.Body)
 }
 
 func (s *Server) rebalance(ctx context.Context, in *body[schemas.Rebalance]) (schemas.Moves, error) {
@@ -43,7 +43,7 @@ func (s *Server) rebalance(ctx context.Context, in *body[schemas.Rebalance]) (sc
 	if err != nil || in.Body.DryRun {
 		return moves, err
 	}
-	return moves, s.intents.Rebalance(ctx, by(ctx), in.Body)
+	return moves, s.intents.Rebalance(intent.AnsweringWith(ctx, &moves), by(ctx), in.Body)
 }
 
 func (s *Server) cancelRebalance(ctx context.Context, _ *struct{}) ([]schemas.Change, error) {
@@ -78,11 +78,5 @@ type deleteVolumeInput struct {
 }
 
 func (s *Server) deleteVolume(ctx context.Context, in *deleteVolumeInput) ([]schemas.Volume, error) {
-	deleted, err := s.intents.DeleteVolume(ctx, actor(ctx), schemas.VolumeID{Tenant: in.Tenant, Name: in.Name}, in.Node, in.All)
-	var views []schemas.Volume
-	for _, volume := range deleted {
-		volume.Deleting = true
-		views = append(views, volumeView(volume, []string{}))
-	}
-	return views, err
+	return s.intents.DeleteVolume(ctx, actor(ctx), schemas.VolumeID{Tenant: in.Tenant, Name: in.Name}, in.Node, in.All)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
+	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -22,49 +23,53 @@ type siteChange[T any] struct {
 	Body T
 }
 
-// changedSite answers with a site as a change has left it, without how its links are.
-func (s *Server) changedSite(name string, err error) (site schemas.Site, _ error) {
-	s.view.Read(func(st *state.State) { site = siteOf(st, name, slices.Collect(st.NodesOf(name))) })
+// changeSite answers with a site as a change has left it, without how its links are.
+func (s *Server) changeSite(ctx context.Context, name string, change func(context.Context) error) (site schemas.Site, err error) {
+	show := func(st *state.State) schemas.Site {
+		return siteOf(st, name, slices.Collect(st.NodesOf(name)), time.Now())
+	}
+	err = change(intent.AnsweringAfter(ctx, show))
+	s.view.Read(func(st *state.State) { site = show(st) })
 	return site, err
 }
 
 func (s *Server) labelSite(ctx context.Context, in *siteChange[schemas.LabelChange]) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.LabelSite(ctx, actor(ctx), in.Site, in.Body))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.LabelSite(ctx, actor(ctx), in.Site, in.Body) })
 }
 
 func (s *Server) holdSite(ctx context.Context, in *siteChange[schemas.Hold]) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.HoldSite(ctx, actor(ctx), in.Site, in.Body))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.HoldSite(ctx, actor(ctx), in.Site, in.Body) })
 }
 
 func (s *Server) releaseSite(ctx context.Context, in *SitePath) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.ReleaseSite(ctx, actor(ctx), in.Site))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.ReleaseSite(ctx, actor(ctx), in.Site) })
 }
 
 func (s *Server) evacuateSite(ctx context.Context, in *SitePath) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.EvacuateSite(ctx, actor(ctx), in.Site))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.EvacuateSite(ctx, actor(ctx), in.Site) })
 }
 
 func (s *Server) timeSite(ctx context.Context, in *siteChange[schemas.Timings]) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.TimeSite(ctx, actor(ctx), in.Site, &in.Body))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.TimeSite(ctx, actor(ctx), in.Site, &in.Body) })
 }
 
 func (s *Server) untimeSite(ctx context.Context, in *SitePath) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.TimeSite(ctx, actor(ctx), in.Site, nil))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.TimeSite(ctx, actor(ctx), in.Site, nil) })
 }
 
 func (s *Server) setWindow(ctx context.Context, in *siteChange[schemas.Window]) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.SetWindow(ctx, actor(ctx), in.Site, &in.Body))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.SetWindow(ctx, actor(ctx), in.Site, &in.Body) })
 }
 
 func (s *Server) unsetWindow(ctx context.Context, in *SitePath) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.SetWindow(ctx, actor(ctx), in.Site, nil))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.SetWindow(ctx, actor(ctx), in.Site, nil) })
 }
 
 func (s *Server) setMirror(ctx context.Context, in *siteChange[schemas.Mirror]) (schemas.Site, error) {
-	return s.changedSite(in.Site, s.intents.SetMirror(ctx, actor(ctx), in.Site, in.Body))
+	return s.changeSite(ctx, in.Site, func(ctx context.Context) error { return s.intents.SetMirror(ctx, actor(ctx), in.Site, in.Body) })
 }
 
-func siteOf(st *state.State, name string, nodes []*state.Node) schemas.Site {
+func siteOf(st *state.State, name string, nodes []*state.Node, at time.Time) schemas.Site {
 	site := schemas.Site{Name: name, Labels: map[string]string{}, HeldUntil: st.SiteHolds[name], Timings: st.TimingsOf(name), SiteSettings: st.SiteSettings[name]}
 	_, site.OwnTimings = st.SiteTimings[name]
 	maps.Copy(site.Labels, st.SiteLabels[name])
@@ -75,7 +80,7 @@ func siteOf(st *state.State, name string, nodes []*state.Node) schemas.Site {
 		if site.Nodes++; node.State == schemas.NodeReady {
 			site.Ready++
 		}
-		if node.Flapping(time.Now()) {
+		if node.Flapping(at) {
 			site.Flapping++
 		}
 	}
@@ -102,7 +107,7 @@ func (s *Server) listSites(ctx context.Context, _ *struct{}) ([]schemas.Site, er
 			}
 		}
 		for _, name := range slices.Sorted(maps.Keys(nodes)) {
-			site := siteOf(st, name, nodes[name])
+			site := siteOf(st, name, nodes[name], now(ctx))
 			addLinks(&site, nodes[name], offers, links)
 			sites = append(sites, site)
 		}

@@ -25,6 +25,8 @@ type Traffic interface {
 	Gateways(s *state.State) []schemas.Gateway
 	// Routes takes "" for any tenant or name.
 	Routes(ctx context.Context, tenant, name string) ([]schemas.Route, error)
+	// PastRoutes is Routes for an earlier state.
+	PastRoutes(s *state.State, tenant, name string) []schemas.Route
 }
 
 var fleetTraffic = []string{schemas.KindTrafficMap, schemas.KindDNSZone, schemas.KindCertificateIssuer}
@@ -38,7 +40,7 @@ func (s *Server) trafficRoutes(viewer, operator section) {
 	route(operator, "list-gateways", "GET /gateways", "List gateways and xDS clients", func(ctx context.Context, _ *struct{}) ([]schemas.Gateway, error) {
 		return read(ctx, s, func(st *state.State) ([]schemas.Gateway, error) { return s.config.Traffic.Gateways(st), nil })
 	})
-	route(operator, "remove-gateway", "DELETE /gateways/{site}/{name}", "Forget a gateway that is not connected", s.removeGateway)
+	change(operator, "remove-gateway", "DELETE /gateways/{site}/{name}", "Forget a gateway that is not connected", s.removeGateway)
 	for _, name := range fleetTraffic {
 		kind, _ := kinds.Lookup(name)
 		route(operator, "list-"+kind.Plural, "GET /"+kind.Plural, "List "+kind.Plural, func(ctx context.Context, _ *struct{}) ([]schemas.Declared, error) {
@@ -48,6 +50,11 @@ func (s *Server) trafficRoutes(viewer, operator section) {
 }
 
 func (s *Server) routesOf(ctx context.Context, tenant, name string) ([]schemas.Route, error) {
+	if asOf(ctx) != nil {
+		return read(ctx, s, func(st *state.State) ([]schemas.Route, error) {
+			return s.config.Traffic.PastRoutes(st, tenant, name), nil
+		})
+	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	return s.config.Traffic.Routes(ctx, tenant, name)
@@ -58,12 +65,12 @@ func (s *Server) getRoute(ctx context.Context, in *ObjectPath) (schemas.Route, e
 	if len(found) > 0 {
 		return found[0], nil
 	}
-	if err == nil {
-		s.view.Read(func(st *state.State) {
-			err = intent.Missing(st, by(ctx), state.ObjectKey{Kind: schemas.KindRoute, Tenant: in.Tenant, Name: in.Name})
-		})
+	if err != nil {
+		return schemas.Route{}, err
 	}
-	return schemas.Route{}, err
+	return read(ctx, s, func(st *state.State) (schemas.Route, error) {
+		return schemas.Route{}, intent.Missing(st, by(ctx), state.ObjectKey{Kind: schemas.KindRoute, Tenant: in.Tenant, Name: in.Name})
+	})
 }
 
 type gatewayPath struct {
@@ -76,7 +83,7 @@ func (s *Server) removeGateway(ctx context.Context, in *gatewayPath) (schemas.Ga
 	if slices.ContainsFunc(s.config.Traffic.Reports(), func(r routing.Report) bool { return r.ID() == gone.ID() && r.Type == schemas.GatewayBuiltIn }) {
 		return gone, intent.Refuse(intent.Conflict, "the gateway %s is connected, and would join again; stop it first, or revoke its token", gone.ID())
 	}
-	return gone, s.intents.RemoveGateway(ctx, actor(ctx), in.Site, in.Name)
+	return gone, s.intents.RemoveGateway(intent.AnsweringWith(ctx, &gone), actor(ctx), in.Site, in.Name)
 }
 
 // settle follows a change.

@@ -15,7 +15,7 @@ func (s *State) Clone() *State {
 	c.Tenants, c.SiteTimings, c.SiteHolds, c.Revoked = maps.Clone(s.Tenants), maps.Clone(s.SiteTimings), maps.Clone(s.SiteHolds), maps.Clone(s.Revoked)
 	c.Rebalancing, c.Volumes, c.SiteSettings = maps.Clone(s.Rebalancing), maps.Clone(s.Volumes), maps.Clone(s.SiteSettings)
 	c.Pools, c.Rules, c.Owned, c.Retired, c.Networks = maps.Clone(s.Pools), maps.Clone(s.Rules), maps.Clone(s.Owned), maps.Clone(s.Retired), maps.Clone(s.Networks)
-	c.Ended, c.parts, c.void, c.secrets = nil, Parts{}, nil, maps.Clone(s.secrets)
+	c.Ended, c.parts, c.void, c.receipts, c.secrets = nil, Parts{}, nil, receipts{}, maps.Clone(s.secrets)
 	for id, nodes := range s.Volumes {
 		c.Volumes[id] = maps.Clone(nodes)
 	}
@@ -24,6 +24,7 @@ func (s *State) Clone() *State {
 		c.Routes[tenant] = maps.Clone(routes)
 	}
 	c.Clusters, c.Grants, c.Deliveries, c.Exports, c.Git = maps.Clone(s.Clusters), maps.Clone(s.Grants), s.Deliveries.clone(), s.Exports.clone(), s.Git.clone()
+	c.Webhooks = maps.Clone(s.Webhooks)
 	c.Objects = cloneEach(s.Objects, func(*Object) {})
 	c.Metrics = cloneEach(s.Metrics, func(m *Metric) { m.Readings = maps.Clone(m.Readings) })
 

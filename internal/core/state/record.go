@@ -21,6 +21,7 @@ const (
 	Labeller   Writer = "labeller"
 	Clusters   Writer = "clusters"
 	GitOps     Writer = "gitops"
+	Webhooks   Writer = "webhooks"
 )
 
 // Record is a batch of events, stored as one message. A change too large for
@@ -46,6 +47,11 @@ type Parts map[Writer][]Record
 
 // Commit takes the next entry, and returns the events that it commits, void or not.
 func (p Parts) Commit(entry Entry) []Applied {
+	events, _ := p.commit(entry)
+	return events
+}
+
+func (p Parts) commit(entry Entry) (events []Applied, receipts []*Receipt) {
 	// Parts that something else follows were abandoned by a writer that died.
 	parts := p[entry.Writer]
 	if len(parts) > 0 && parts[0].ID != entry.Record.ID {
@@ -53,7 +59,7 @@ func (p Parts) Commit(entry Entry) []Applied {
 	}
 	if parts = append(parts, entry.Record); entry.Record.More {
 		p[entry.Writer] = parts
-		return nil
+		return nil, nil
 	}
 	delete(p, entry.Writer)
 
@@ -61,13 +67,17 @@ func (p Parts) Commit(entry Entry) []Applied {
 	for _, part := range parts {
 		count += len(part.Events)
 	}
-	events := make([]Applied, 0, count)
+	events = make([]Applied, 0, count)
 	for _, part := range parts {
 		for i := range part.Events {
+			if receipt := part.Events[i].Receipt; receipt != nil {
+				receipts = append(receipts, receipt)
+				continue
+			}
 			events = append(events, Applied{Position: schemas.Position{Record: entry.Seq, Index: len(events)}, Time: entry.Record.Time, Event: &part.Events[i]})
 		}
 	}
-	return events
+	return events, receipts
 }
 
 // Event is one thing that the centre has accepted or concluded. The embedded
@@ -102,6 +112,11 @@ type Event struct {
 	Delivered *Delivered `json:"delivered,omitempty"` // propagation.*, likewise
 	Divided   *Divided   `json:"divided,omitempty"`   // what is decided or found of an app on clusters
 	Exported  *Exported  `json:"exported,omitempty"`  // what a cluster offers to gateways
+
+	Receipt *Receipt `json:"receipt,omitempty"` // EventReceipt
+
+	// ByAdmin is set on webhook.applied if an admin vouches for the spec.
+	ByAdmin bool `json:"byAdmin,omitempty"`
 
 	// StopFor is the app that preempts a task, whichever tenant's it is.
 	StopFor string `json:"stopFor,omitempty"`

@@ -73,6 +73,8 @@ type storedHead struct {
 	Deliveries   Deliveries                      `json:"deliveries"`
 	Exports      Exports                         `json:"exports"`
 	Git          Git                             `json:"git"`
+	Webhooks     map[string]*Webhook             `json:"webhooks,omitempty"`
+	Receipts     []*Receipt                      `json:"receipts,omitempty"`
 }
 
 type storedPull struct {
@@ -168,9 +170,9 @@ func (s *State) Snapshot() *Snapshot {
 		Metrics: map[string]storedMetric{}, SiteLabels: maps.Clone(s.SiteLabels), SiteTimings: maps.Clone(s.SiteTimings), SiteHolds: maps.Clone(s.SiteHolds),
 		Revoked: byNodeName(s.Revoked), Void: slices.Clone(s.void), Changes: [3]uint64{s.Members, s.Relabelled, s.NodesChanged},
 	}}
-	p.head.SiteSettings, p.head.Secrets = maps.Clone(s.SiteSettings), maps.Clone(s.secrets)
+	p.head.SiteSettings, p.head.Secrets, p.head.Receipts = maps.Clone(s.SiteSettings), maps.Clone(s.secrets), s.receipts.list()
 	p.head.Retired, p.head.Networks, p.head.Readdressed = maps.Clone(s.Retired), maps.Clone(s.Networks), s.Readdressed
-	p.head.Gateways, p.head.Orders = maps.Clone(s.Gateways), maps.Clone(s.Orders)
+	p.head.Gateways, p.head.Orders, p.head.Webhooks = maps.Clone(s.Gateways), maps.Clone(s.Orders), maps.Clone(s.Webhooks)
 	p.head.Clusters, p.head.Deliveries, p.head.Exports, p.head.Git = maps.Clone(s.Clusters), s.Deliveries.clone(), s.Exports.clone(), s.Git.clone()
 	for _, nodes := range s.Volumes {
 		p.head.Volumes = slices.AppendSeq(p.head.Volumes, maps.Values(nodes))
@@ -295,7 +297,7 @@ func ReadSnapshot(r io.Reader) (*Snapshot, error) {
 
 // check makes sure that State finds all that the lines refer to.
 func (p *Snapshot) check() error {
-	sound, apps := true, map[AppKey]bool{}
+	sound, apps := !slices.Contains(p.head.Receipts, nil), map[AppKey]bool{}
 	within := func(at, count int) bool {
 		sound = sound && at >= 0 && at < count
 		return sound
@@ -351,7 +353,11 @@ func (p *Snapshot) State() *State {
 	maps.Copy(s.Gateways, h.Gateways)
 	maps.Copy(s.Orders, h.Orders)
 	maps.Copy(s.Clusters, h.Clusters)
+	maps.Copy(s.Webhooks, h.Webhooks)
 	s.Readdressed, s.Deliveries, s.Exports, s.Git = h.Readdressed, h.Deliveries.clone(), h.Exports.clone(), h.Git.clone()
+	for _, receipt := range h.Receipts {
+		s.receipts.add(receipt)
+	}
 	for _, volume := range h.Volumes {
 		s.setVolume(volume)
 	}

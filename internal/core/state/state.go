@@ -95,10 +95,14 @@ type State struct {
 	Deliveries Deliveries
 	Exports    Exports
 	Git        Git
+	// Webhooks is by ID. Its values are replaced, never changed.
+	Webhooks map[string]*Webhook
 
 	// secrets is by version.
 	secrets        map[string]secretVersion
 	secretReplaced bool
+
+	receipts receipts
 
 	parts Parts
 	// void has the records of the last VoidAge that hold void events, in order.
@@ -113,6 +117,7 @@ func New() *State {
 		Deliveries:   Deliveries{}.clone(),
 		Exports:      Exports{}.clone(),
 		Git:          Git{}.clone(),
+		Webhooks:     map[string]*Webhook{},
 		Routes:       map[string]map[string]*schemas.RouteSpec{},
 		Gateways:     map[string]Gateway{},
 		Orders:       map[string]Order{},
@@ -152,7 +157,10 @@ func (s *State) Apply(entry Entry) []Applied {
 	s.Seq = entry.Seq
 	s.Heads[entry.Writer] = entry.Seq
 
-	events := s.parts.Commit(entry)
+	events, receipts := s.parts.commit(entry)
+	for _, receipt := range receipts {
+		s.receipts.put(*receipt, entry.Record.Time)
+	}
 	applied, void := events[:0], voided{Record: entry.Seq, Time: entry.Record.Time}
 	for i := range events {
 		if s.apply(entry.Writer, &events[i]) {
