@@ -36,6 +36,7 @@ const NoPostgres = "off"
 const (
 	DefaultKeyLife           = 30 * 24 * time.Hour
 	DefaultHistory           = 90 * 24 * time.Hour
+	DefaultSampleHistory     = 3 * 24 * time.Hour
 	DefaultLogBytes          = 2 << 30
 	DefaultRequestsPerSecond = 200
 )
@@ -60,6 +61,8 @@ type Config struct {
 	ClusterListen, ClusterAdvertise string
 	// KeyLife is that of a node's key, and History how long Postgres keeps the past.
 	KeyLife, History time.Duration
+	// SampleHistory is how long it keeps samples of usage, within History.
+	SampleHistory time.Duration
 	// A log that grows past LogBytes is archived into ArchiveDir.
 	LogBytes   uint64
 	ArchiveDir string
@@ -88,6 +91,7 @@ func (c *Config) path(name string) string { return filepath.Join(c.DataDir, name
 // check refuses what cannot work, fills in the defaults, and rewrites Advertise as https URLs.
 func (c *Config) check() error {
 	c.KeyLife, c.History, c.LogBytes = cmp.Or(c.KeyLife, DefaultKeyLife), cmp.Or(c.History, DefaultHistory), cmp.Or(c.LogBytes, DefaultLogBytes)
+	c.SampleHistory = min(cmp.Or(c.SampleHistory, DefaultSampleHistory), c.History)
 	c.RequestsPerSecond, c.ArchiveDir = cmp.Or(c.RequestsPerSecond, DefaultRequestsPerSecond), cmp.Or(c.ArchiveDir, c.path("archive"))
 	for _, service := range c.Services {
 		if !slices.Contains(AllServices(), service) {
