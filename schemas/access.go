@@ -48,6 +48,8 @@ type Token struct {
 type Identity struct {
 	Token
 	Servers []string `json:"servers"`
+	// Version is that of the server that answered.
+	Version string `json:"version,omitempty"`
 }
 
 // Revoked is a node that has been shut out, and the join token that was revoked with it, if any.

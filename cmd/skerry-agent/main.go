@@ -1,3 +1,5 @@
+//go:build !windows
+
 // Command skerry-agent runs one node of a Skerry fleet.
 package main
 

@@ -61,8 +61,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.joinFile, "join-file", "", "a file that holds that token, which keeps it out of the process list")
 	flags.StringVar(&o.config.Node.Site, "site", "", "this node's site (default: the token's)")
 	flags.StringVar(&o.config.Node.Host, "host", "", "this node's name within its site (default: the machine's)")
-	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), reset(&o.config.DataDir), Watchdog())
-	command.CompletionOptions.DisableDefaultCmd = true
+	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), reset(&o.config.DataDir), versionCommand(), Watchdog())
 	command.PersistentFlags().StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
 	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
 	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")
@@ -144,5 +143,6 @@ func (o *options) run(ctx context.Context) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	defer stop()
+	go health.Await(ctx, agent.Ready, health.Starting())
 	return agent.Run(ctx)
 }

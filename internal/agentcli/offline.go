@@ -3,7 +3,6 @@ package agentcli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -36,26 +35,15 @@ func WatchdogCommand() ([]string, error) {
 }
 
 func status(dataDir *string) *cobra.Command {
-	var format string
-	command := &cobra.Command{
-		Use: "status", Short: "Show this node's link and tasks; it needs neither the centre nor a running agent", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if format != "json" && format != "text" {
-				return fmt.Errorf("-o is %q; use json or text", format)
-			}
-			status, err := executor.Inspect(command.Context(), *dataDir, choose.Opener)
-			switch {
-			case status.Fleet == "":
-				return err
-			case format == "text":
-				return errors.Join(err, writeStatus(os.Stdout, status))
-			}
-			encoder := json.NewEncoder(os.Stdout)
-			encoder.SetIndent("", "  ")
-			return errors.Join(err, encoder.Encode(status))
-		},
+	command := &cobra.Command{Use: "status", Short: "Show this node's link and tasks; it needs neither the centre nor a running agent", Args: cobra.NoArgs}
+	output := outputFlag(command)
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		status, err := executor.Inspect(command.Context(), *dataDir, choose.Opener)
+		if status.Fleet == "" {
+			return err
+		}
+		return errors.Join(err, show(*output, status, writeStatus))
 	}
-	command.Flags().StringVarP(&format, "output", "o", "text", "json or text")
 	return command
 }
 

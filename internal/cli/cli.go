@@ -18,7 +18,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
-	"github.com/skerry-edge/skerry/internal/agentcli"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/internal/settings"
@@ -87,10 +86,11 @@ func (c *cli) root() *cobra.Command {
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.gateway(), c.login(), c.whoami(), c.token()}},
 		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.diff(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
-		{"Look:", append([]*cobra.Command{c.status(), c.get(), c.describe(), c.explain(), c.network(), c.route(), c.events(), c.logs(), c.sql()}, c.debugging()...)},
-		{"Operate:", append([]*cobra.Command{c.policy(), c.image(), c.node(), c.site()}, c.balancing()...)},
+		{"Look:", append([]*cobra.Command{c.status(), c.dated(c.get()), c.dated(c.describe()), c.dated(c.explain()), c.network(), c.route(), c.events(), c.logs(), c.report(), c.sql()}, c.debugging()...)},
+		{"Operate:", append([]*cobra.Command{c.policy(), c.replay(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Clusters and Git:", append(c.clustering(), c.git())},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
+		{"Set up:", []*cobra.Command{c.version()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, command := range section.commands {
@@ -98,12 +98,17 @@ func (c *cli) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(agentcli.Watchdog())
+	root.AddCommand(hiddenCommands()...)
+	root.SetCompletionCommandGroupID("Set up:")
 	return root
 }
 
 func (c *cli) checkFlags(command *cobra.Command) error {
-	if !slices.Contains([]string{"", formatJSON, formatText, formatYAML}, c.format) {
+	switch rows := command.Annotations[takesCSV] != ""; {
+	case slices.Contains([]string{"", formatJSON, formatText, formatYAML}, c.format), rows && (c.format == formatCSV || c.format == "table"):
+	case rows:
+		return fmt.Errorf("-o is %q; use %s, %s or %s", c.format, formatText, formatJSON, formatCSV)
+	default:
 		return fmt.Errorf("-o is %q; use %s or %s, or %s for manifests", c.format, formatJSON, formatText, formatYAML)
 	}
 	if c.format == formatYAML && command.Flags().Lookup("follow") != nil {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -93,7 +92,7 @@ func terminalSize() schemas.TerminalSize {
 // terminalSizes has each change, until ctx ends.
 func terminalSizes(ctx context.Context) <-chan schemas.TerminalSize {
 	changed, sizes := make(chan os.Signal, 1), make(chan schemas.TerminalSize)
-	signal.Notify(changed, syscall.SIGWINCH)
+	notifyResize(changed)
 	go func() {
 		defer signal.Stop(changed)
 		for ctx.Err() == nil {

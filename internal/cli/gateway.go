@@ -1,3 +1,5 @@
+//go:build !windows
+
 package cli
 
 import (
@@ -13,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/flagenv"
 	"github.com/skerry-edge/skerry/internal/health"
 	"github.com/skerry-edge/skerry/internal/nodenet/mesh"
@@ -169,20 +170,4 @@ func (o *gatewayOptions) run(ctx context.Context) error {
 		return err
 	}
 	return nil
-}
-
-func (c *cli) removeGateway() *cobra.Command {
-	return c.brief(&cobra.Command{
-		Use: "remove SITE/NAME", Short: "Forget a gateway that has been stopped for good", Args: arguments(1, 1),
-	}, func(ctx context.Context, centre *client.Client, args []string) error {
-		site, name, ok := strings.Cut(args[0], "/")
-		if !ok {
-			return fmt.Errorf("%.80q does not name a gateway; write SITE/NAME, as in skerry get gateways", args[0])
-		}
-		gone, err := centre.RemoveGateway(ctx, site, name)
-		if err != nil {
-			return err
-		}
-		return show(c, gone, func(p *page) { p.row("gateway " + gone.ID() + " removed") })
-	})
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/backup"
 	"github.com/skerry-edge/skerry/internal/core/units"
-	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -68,7 +67,7 @@ func (c *cli) restore() *cobra.Command {
 		var restored schemas.Restored
 		next := "Start the server on " + dataDir + ", and compare skerry get apps -A with what should run."
 		if dataDir != "" {
-			restored, err = server.RestoreInto(dataDir, merged)
+			restored, err = restoreInto(dataDir, merged)
 		} else {
 			next = "Compare skerry get apps -A with what should run. If the backup has other keys or tokens, use the server's new config.yaml."
 			restored, err = restoreLive(ctx, merged)

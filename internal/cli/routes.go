@@ -195,3 +195,19 @@ func (c *cli) warnOfRoutes(ctx context.Context, centre *client.Client, changes [
 		}
 	}
 }
+
+func (c *cli) removeGateway() *cobra.Command {
+	return c.brief(&cobra.Command{
+		Use: "remove SITE/NAME", Short: "Forget a gateway that has been stopped for good", Args: arguments(1, 1),
+	}, func(ctx context.Context, centre *client.Client, args []string) error {
+		site, name, ok := strings.Cut(args[0], "/")
+		if !ok {
+			return fmt.Errorf("%.80q does not name a gateway; write SITE/NAME, as in skerry get gateways", args[0])
+		}
+		gone, err := centre.RemoveGateway(ctx, site, name)
+		if err != nil {
+			return err
+		}
+		return show(c, gone, func(p *page) { p.row("gateway " + gone.ID() + " removed") })
+	})
+}

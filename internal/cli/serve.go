@@ -1,3 +1,5 @@
+//go:build !windows
+
 package cli
 
 import (
@@ -13,12 +15,12 @@ import (
 	"github.com/skerry-edge/skerry/internal/agentcli"
 	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/internal/flagenv"
+	"github.com/skerry-edge/skerry/internal/health"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/internal/runtimes/choose"
 	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/settings"
 	"github.com/skerry-edge/skerry/schemas"
-	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -32,11 +34,13 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 	flags.StringVar(&config.Listen, "listen", listen, "the one address of the API, agents, health and metrics")
 	flags.StringSliceVar(&config.Advertise, "advertise", nil, "the URL at which agents reach this server (default: this machine's addresses)")
 	flags.StringVar(&config.Postgres, "postgres", "", "a Postgres URL, or off (default: a private server, if Postgres is installed)")
-	timingFlags(flags, config)
+	var heartbeat timings
+	heartbeat.addFlags(flags)
 	flags.DurationVar(&config.UsageEvery, "usage-every", schemas.DefaultUsageEvery, "the period for which nodes total what tasks use; it is cut to 60 times --offer-every")
-	config.KeyLife, config.History = server.DefaultKeyLife, server.DefaultHistory
+	config.KeyLife, config.History, config.SampleHistory = server.DefaultKeyLife, server.DefaultHistory, server.DefaultSampleHistory
 	flags.Var((*span)(&config.KeyLife), "credential-life", "how long a node's key lasts; it is renewed after a third of that")
-	flags.Var((*span)(&config.History), "history", "how long Postgres keeps events, updates, usage and ended tasks")
+	flags.Var((*span)(&config.History), "history", "how long Postgres keeps events, updates and ended tasks")
+	flags.Var((*span)(&config.SampleHistory), "sample-history", "how long it keeps samples of usage, whose totals stay")
 	logLimit := resource.QuantityValue{Quantity: *resource.NewQuantity(server.DefaultLogBytes, resource.BinarySI)}
 	flags.Var(&logLimit, "log-limit", "the size at which the log is archived")
 	flags.StringVar(&config.ArchiveDir, "archive-dir", "", "where archives of the log go (default: archive in the data folder)")
@@ -55,31 +59,10 @@ func centreCommand(command *cobra.Command, config *server.Config, listen, logLev
 		if config.LogBytes = uint64(logLimit.Value()); logLimit.Value() < leastLogLimit {
 			return fmt.Errorf("--log-limit is %s; give a size of at least 64Ki, such as 2Gi", logLimit.String())
 		}
-		fitTimings(config, flags.Changed)
+		heartbeat.fit(flags.Changed)
+		config.OfferEvery, config.SilentAfter, config.LostAfter = heartbeat.offerEvery, heartbeat.silentAfter, heartbeat.lostAfter
 		config.Log, err = logging.Logger()
 		return cmp.Or(err, completeGateway())
-	}
-}
-
-func timingFlags(flags *pflag.FlagSet, config *server.Config) {
-	timings := schemas.DefaultTimings()
-	flags.DurationVar(&config.OfferEvery, "offer-every", timings.OfferEvery(), "how often nodes send their load, which is their heartbeat")
-	flags.DurationVar(&config.SilentAfter, "silent-after", timings.SilentAfter(), "the time without an offer after which a node gets no new tasks")
-	flags.DurationVar(&config.LostAfter, "lost-after", timings.LostAfter(), "the time without an offer after which a node's tasks are replaced")
-}
-
-// fitTimings moves the timings that were not given, as far as is needed to keep them in step with those that were.
-func fitTimings(c *server.Config, given func(flag string) bool) {
-	if !given("silent-after") {
-		if c.SilentAfter = max(c.SilentAfter, 3*c.OfferEvery); given("lost-after") {
-			c.SilentAfter = min(c.SilentAfter, c.LostAfter/2)
-		}
-	}
-	if !given("offer-every") {
-		c.OfferEvery = min(c.OfferEvery, c.SilentAfter/3)
-	}
-	if !given("lost-after") {
-		c.LostAfter = max(c.LostAfter, 2*c.SilentAfter)
 	}
 }
 
@@ -89,6 +72,7 @@ func (c *cli) server() *cobra.Command {
 		Use: "server", Short: "Run a centre, or some of its services",
 		Long: "Run a centre, or some of its services. With the api service, it writes an admin's\nsettings to config.yaml in its data folder.",
 		RunE: func(command *cobra.Command, _ []string) error {
+			started := health.Starting()
 			s, err := server.Start(command.Context(), config)
 			if err != nil {
 				return err
@@ -103,6 +87,7 @@ func (c *cli) server() *cobra.Command {
 					}
 				}
 				log.Info("ready")
+				started()
 			}
 			return s.Wait()
 		},

@@ -13,7 +13,6 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/core/units"
-	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -78,23 +77,23 @@ func (c *cli) site() *cobra.Command {
 }
 
 func (c *cli) siteTimeouts() *cobra.Command {
-	var given server.Config
+	var given timings
 	var reset bool
 	command := &cobra.Command{
 		Use: "timeouts SITE --lost-after 5m | --reset", Short: "Give a site its own timeouts",
 		Long: "Give a site its own timeouts. Those that are not given keep in step, as for skerry server.",
 	}
 	flags := command.Flags()
-	timingFlags(flags, &given)
+	given.addFlags(flags)
 	flags.BoolVar(&reset, "reset", false, "go back to the fleet's")
 	return c.onSite(command, func(ctx context.Context, centre *client.Client, args []string) (schemas.Site, error) {
 		if reset == (flags.Changed("offer-every") || flags.Changed("silent-after") || flags.Changed("lost-after")) {
 			return schemas.Site{}, errors.New("give either --reset, or some of --offer-every, --silent-after and --lost-after")
 		}
-		if fitTimings(&given, flags.Changed); reset {
+		if given.fit(flags.Changed); reset {
 			return centre.TimeSite(ctx, args[0], nil)
 		}
-		return centre.TimeSite(ctx, args[0], new(schemas.NewTimings(given.OfferEvery, given.SilentAfter, given.LostAfter)))
+		return centre.TimeSite(ctx, args[0], new(schemas.NewTimings(given.offerEvery, given.silentAfter, given.lostAfter)))
 	}, func(site schemas.Site) string { return "has " + site.Timings.String() })
 }
 
@@ -112,7 +111,10 @@ func (c *cli) getSites() *cobra.Command {
 }
 
 func siteCells(s schemas.Site) []string {
-	trip, last := "-", "-"
+	trip, reconnects, last := "-", "-", "-"
+	if asOf == nil {
+		reconnects = strconv.Itoa(s.Reconnects)
+	}
 	if s.RoundTripMillis > 0 {
 		trip = fmt.Sprintf("%.1fms", s.RoundTripMillis)
 	}
@@ -121,7 +123,7 @@ func siteCells(s schemas.Site) []string {
 	}
 	var notes []string
 	if !s.HeldUntil.IsZero() {
-		notes = append(notes, "held for "+time.Until(s.HeldUntil).Round(time.Second).String())
+		notes = append(notes, "held for "+s.HeldUntil.Sub(shownTime()).Round(time.Second).String())
 	}
 	if s.Flapping > 0 {
 		notes = append(notes, strconv.Itoa(s.Flapping)+" flapping")
@@ -135,5 +137,5 @@ func siteCells(s schemas.Site) []string {
 	if len(s.Mirrors) > 0 {
 		notes = append(notes, "mirrors "+pairs(s.Mirrors))
 	}
-	return []string{s.Name, fmt.Sprintf("%d/%d", s.Ready, s.Nodes), trip, strconv.Itoa(s.Reconnects), orDash(pairs(s.Labels)), orDash(strings.Join(notes, ", ")), last}
+	return []string{s.Name, fmt.Sprintf("%d/%d", s.Ready, s.Nodes), trip, reconnects, orDash(pairs(s.Labels)), orDash(strings.Join(notes, ", ")), last}
 }

@@ -77,22 +77,54 @@ func DataDir(program string) string {
 	return filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local", "state")), "skerry", program)
 }
 
-// Find reads $SKERRY_CONFIG, else the user's settings, else those of a dev or
-// server on its default data folder. $SKERRY_TOKEN overrides the token.
-func Find() (client.Config, error) {
-	paths := []string{UserPath(), filepath.Join(DataDir("dev"), FileName), filepath.Join(DataDir("server"), FileName)}
-	for _, path := range paths {
-		config, err := Read(path)
-		if !errors.Is(err, fs.ErrNotExist) {
-			config.Token = cmp.Or(os.Getenv("SKERRY_TOKEN"), config.Token)
-			if token, err := identity.ParseToken(config.Token); err == nil {
-				config.Pin = cmp.Or(config.Pin, token.Pin)
-			}
-			return config, err
+// ErrNone says that there are no settings at all.
+var ErrNone = errors.New("no centre is set up; start one with skerry dev, run skerry login URL, or set $SKERRY_CONFIG to a centre's " + FileName)
+
+// Locate returns $SKERRY_CONFIG, else the path of the user's settings, else of those of a dev
+// or server on its default data folder, else of those of the packaged server.
+func Locate() (string, error) {
+	if path := os.Getenv("SKERRY_CONFIG"); path != "" {
+		if !Exists(path) {
+			return "", fmt.Errorf("$SKERRY_CONFIG names %s, which does not exist; a centre writes %s into its --data-dir", path, FileName)
 		}
-		if os.Getenv("SKERRY_CONFIG") != "" {
-			return config, fmt.Errorf("$SKERRY_CONFIG names %s, which does not exist; a centre writes %s into its --data-dir", path, FileName)
+		return path, nil
+	}
+	for _, path := range []string{UserPath(), filepath.Join(DataDir("dev"), FileName), filepath.Join(DataDir("server"), FileName)} {
+		if Exists(path) {
+			return path, nil
 		}
 	}
-	return client.Config{}, errors.New("no centre is set up; start one with skerry dev, run skerry login URL, or set $SKERRY_CONFIG to a centre's " + FileName)
+	path := filepath.Join(PackagedServer.DataDir, FileName)
+	switch _, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrPermission):
+		return "", fmt.Errorf("%w; the one on this machine takes root, who can make you a token with skerry token create", ErrNone)
+	case err != nil:
+		return "", ErrNone
+	}
+	return path, nil
+}
+
+// Exists reports whether there is something at a path, or may be.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Find opens the settings that Locate finds.
+func Find() (client.Config, error) {
+	path, err := Locate()
+	if err != nil {
+		return client.Config{}, err
+	}
+	return Open(path)
+}
+
+// Open is Read, with $SKERRY_TOKEN in place of the token if that is set.
+func Open(path string) (client.Config, error) {
+	config, err := Read(path)
+	config.Token = cmp.Or(os.Getenv("SKERRY_TOKEN"), config.Token)
+	if token, err := identity.ParseToken(config.Token); err == nil {
+		config.Pin = cmp.Or(config.Pin, token.Pin)
+	}
+	return config, err
 }
