@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
+.PHONY: help build demo test test-quick lint lint-js cross dist image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -17,6 +17,7 @@ demo: ## Start a fleet, deploy an app, fail a node and watch its tasks move
 test: ## Install what the tests need, and run them all
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" scripts/with-kubernetes go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	GOWORK=off go -C packaging test -count=1 .
 
 test-quick: ## Run the tests of the core, which need nothing installed
 	go test ./internal/core/... ./internal/manifest ./internal/eventlog ./internal/door
@@ -24,7 +25,8 @@ test-quick: ## Run the tests of the core, which need nothing installed
 lint: lint-js ## Run go vet, golangci-lint, shellcheck and the checks of JavaScript
 	go vet $(PACKAGES)
 	golangci-lint run $(PACKAGES)
-	shellcheck .ci/run scripts/*
+	cd packaging && GOWORK=off go vet . && GOWORK=off golangci-lint run .
+	shellcheck .ci/run scripts/* packaging/debian/p*
 
 lint-js: node_modules ## Run Biome and TypeScript's checker on the dashboard and the examples (needs npm)
 	node_modules/.bin/biome check --error-on-warnings
@@ -38,9 +40,13 @@ node_modules: package-lock.json
 cross: ## Check that both programs compile for macOS
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/...
 
+dist: ## Build archives, Debian packages and images into dist/; TARGETS, FORMATS and VERSION narrow and name them
+	@GOWORK=off go -C packaging run . -out '$(or $(DIST),dist)' -targets '$(TARGETS)' -formats '$(FORMATS)' -version '$(VERSION)'
+
 image: ## Make the image skerry:local for docker-compose.yml, without a registry
-	GOOS=linux GOARCH=$$(docker version --format '{{.Server.Arch}}') go build -o bin/image/usr/local/bin/ ./cmd/...
-	tar -C bin/image -c usr | docker import - skerry:local
+	arch=$$(docker version --format '{{.Server.Arch}}' | sed 's/^arm$$/armv7/') && [ -n "$$arch" ] && \
+		$(MAKE) --no-print-directory dist DIST=bin/image TARGETS=linux/$$arch FORMATS=image
+	docker load --input bin/image/*.image.tar
 
 fuzz: ## Fuzz the readers of manifests, reports, tokens and requests, for a minute each
 	go test -run '^$$' -fuzz . -fuzztime 1m ./internal/manifest
