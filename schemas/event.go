@@ -2,11 +2,24 @@ package schemas
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 )
 
 // EventType names what happened, as SUBJECT.VERB.
 type EventType string
+
+// Is reports whether t is a type such as task.placed, or one of a subject such as task.
+func (t EventType) Is(typeOrSubject string) bool {
+	subject, _, _ := strings.Cut(string(t), ".")
+	return string(t) == typeOrSubject || subject == typeOrSubject
+}
+
+// Among reports whether t Is any of some types or subjects. An empty list stands for all.
+func (t EventType) Among(list []string) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, t.Is)
+}
 
 // What users ask for. Each kind of manifest has KIND.applied and KIND.deleted.
 const (

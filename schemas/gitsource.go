@@ -31,7 +31,7 @@ type GitSourceSpec struct {
 	PolicyPath string `json:"policyPath,omitempty"`
 }
 
-// The scopes of a GitSource.
+// The scopes of a GitSource or a Webhook.
 const (
 	ScopeTenant = "tenant"
 	ScopeFleet  = "fleet"

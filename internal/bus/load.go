@@ -22,7 +22,7 @@ var ErrLoading = errors.New("the log is being loaded, or has yet to be brought b
 // LoadOf names the load that made a log, or is "" for one that began empty.
 func LoadOf(log jetstream.Stream) string { return log.CachedInfo().Config.Metadata[loadedKey] }
 
-// Load replaces every stream but those of usage and of the audit, which no backup has. fill stores the log's records, from first on, under SubjectLoad.
+// Load replaces every stream but those of usage, the audit and Webhooks, which no backup has. fill stores the log's records, from first on, under SubjectLoad.
 func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() error) error {
 	configs := b.streamConfigs()
 	final := configs[0]
@@ -32,7 +32,7 @@ func (b *Bus) Load(ctx context.Context, name string, first uint64, fill func() e
 	configs[0] = final
 	configs[0].Subjects = []string{SubjectLoad + ".*"}
 	for _, config := range configs {
-		if config.Name == schemas.StreamUsage || config.Name == schemas.StreamAudit {
+		if config.Name == schemas.StreamUsage || config.Name == schemas.StreamAudit || config.Name == StreamWebhooks {
 			continue
 		}
 		limited, cancel := context.WithTimeout(ctx, AckTimeout)

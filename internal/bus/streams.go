@@ -29,6 +29,7 @@ const (
 	StreamSnapshots = "SNAPSHOTS"
 	StreamFences    = "FENCES"
 	StreamKeys      = "KEYS"
+	StreamWebhooks  = "WEBHOOKS"
 )
 
 // streamConfigs has the log first. A cluster syncs every write to disk, three times
@@ -68,6 +69,10 @@ func singleConfigs() []jetstream.StreamConfig {
 		Name: schemas.StreamAudit, Subjects: []string{SubjectAudit},
 		Description: "The requests made to attached clusters; it cannot be made again",
 		Storage:     jetstream.FileStorage, MaxAge: auditAge,
+	}, {
+		Name: StreamWebhooks, Subjects: []string{SubjectWebhook + ".*.*"},
+		Description: "How far each Webhook has delivered; without it, events are sent again",
+		Storage:     jetstream.FileStorage, MaxMsgsPerSubject: 1,
 	}, {
 		Name: StreamFences, Subjects: []string{SubjectFence + ".>"},
 		Description: "Which leaders and servers have a quorum",

@@ -17,7 +17,7 @@ import (
 
 func (c *cli) get() *cobra.Command {
 	return group("get", "List apps, tasks, nodes, sites and other objects",
-		append(slices.Concat(c.configGetters(), c.networkGetters(), c.trafficGetters(), c.clusterGetters()), c.getPropagations(), c.getGitSources(), c.getApps(), c.getTasks(), c.getNodes(), c.getPeers(), c.getSites(), c.getVolumes(), c.getTenants(), c.getMetricLabels())...)
+		append(slices.Concat(c.configGetters(), c.networkGetters(), c.trafficGetters(), c.clusterGetters()), c.getPropagations(), c.getGitSources(), c.getWebhooks(), c.getApps(), c.getTasks(), c.getNodes(), c.getPeers(), c.getSites(), c.getVolumes(), c.getTenants(), c.getMetricLabels())...)
 }
 
 func (c *cli) noneOf(plural string) string {

@@ -19,6 +19,7 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/feed"
 	"github.com/skerry-edge/skerry/internal/health"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/keyring"
@@ -34,6 +35,7 @@ import (
 	"github.com/skerry-edge/skerry/services/placement"
 	"github.com/skerry-edge/skerry/services/reconciler"
 	"github.com/skerry-edge/skerry/services/tunnel"
+	"github.com/skerry-edge/skerry/services/webhooks"
 )
 
 const natsRetry = 250 * time.Millisecond
@@ -57,6 +59,7 @@ type life struct {
 	bus      *bus.Bus
 	// view is shared by the services that only ever read it briefly.
 	view    *eventlog.View
+	feed    *feed.Feed
 	api     *api.Server
 	hub     *hub.Hub
 	git     *gitops.Service
@@ -215,8 +218,9 @@ func (l *life) openAPI(database string, agents *gate) error {
 		return err
 	}
 	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Dir: l.path("git"), Log: l.Log})
+	l.feed = feed.New(l.view)
 	config := api.Config{
-		Bus: l.bus, View: l.view, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, Tunnels: l.tunnels, RequestsPerSecond: l.RequestsPerSecond,
+		Bus: l.bus, View: l.view, Feed: l.feed, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, Tunnels: l.tunnels, RequestsPerSecond: l.RequestsPerSecond,
 		Keys: l.keys, Registries: registry.New(l.Registries), Backlogged: agents.backlogged, Tokens: tokens, NoSQL: l.noSQL, Log: l.Log, Metrics: l.metrics,
 	}
 	if database != "" {
@@ -265,6 +269,9 @@ func (l *life) runServices(ctx context.Context, database string) error {
 			l.group.Go(func() error { return l.boundLog(ctx) })
 			l.group.Go(func() error { return l.hub.Run(ctx, l.api) })
 			l.group.Go(func() error { return l.git.Run(ctx, l.api) })
+			l.group.Go(func() error {
+				return webhooks.Run(ctx, webhooks.Config{Bus: l.bus, View: l.view, Feed: l.feed, Keys: l.keys, Log: l.Log})
+			})
 			l.group.Go(func() error { return l.tunnels.Run(ctx, l.api) })
 			l.group.Go(func() error { return l.keepClusters(ctx) })
 			return l.api.Run(ctx)
@@ -277,7 +284,7 @@ func (l *life) runServices(ctx context.Context, database string) error {
 		},
 		Ingest: func() error {
 			tried := func() { l.postgresTried.Store(true) }
-			return ingest.Run(ctx, ingest.Config{Bus: l.bus, View: l.view, Postgres: database, History: l.History, Tried: tried, Log: l.Log, Metrics: l.metrics})
+			return ingest.Run(ctx, ingest.Config{Bus: l.bus, View: l.view, Postgres: database, History: l.History, Samples: l.SampleHistory, Tried: tried, Log: l.Log, Metrics: l.metrics})
 		},
 		Labeller: func() error { return labeller.Run(ctx, labeller.Config{View: l.view, Log: l.Log}) },
 	}

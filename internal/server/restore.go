@@ -44,6 +44,8 @@ type staged struct {
 	// Aside is the folder to which the server's files have yet to be moved. Kept is the last record of the log that has been saved.
 	Aside string `json:"aside,omitempty"`
 	Kept  uint64 `json:"kept,omitempty"`
+	// Webhooks has the positions that a move takes along.
+	Webhooks bus.AllProgress `json:"webhooks,omitempty"`
 
 	contents backup.Contents
 }
@@ -193,7 +195,11 @@ func (l *life) stageMove(ctx context.Context) error {
 		return err
 	}
 	defer b.Close()
-	l.staged = &staged{}
+	webhooks, err := b.ReadAllProgress(ctx)
+	if err != nil {
+		return err
+	}
+	l.staged = &staged{Webhooks: webhooks}
 	return stage(l.DataDir, l.staged, func(w io.Writer) error { return l.source(eventlog.New(b), "").Take(ctx, w, true) }, anyBackup)
 }
 
@@ -242,6 +248,9 @@ func (l *life) load(ctx context.Context) error {
 		}
 	}
 	if l.place.Clustered {
+		if err := l.bus.StoreAllProgress(ctx, s.Webhooks); err != nil {
+			return err
+		}
 		if err := os.RemoveAll(l.path(singleDir)); err != nil {
 			return err
 		}

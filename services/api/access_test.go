@@ -20,16 +20,16 @@ import (
 var leastRole = map[string][]string{
 	schemas.RoleViewer: {
 		"list-apps", "get-app", "explain-app", "get-rollout", "list-revisions", "list-tasks", "get-task", "get-logs", "follow-logs", "measure-tasks",
-		"list-volumes", "list-configmaps", "get-configmap", "list-secrets", "get-secret", "list-events", "list-tenants", "get-identity", "query",
+		"list-volumes", "list-configmaps", "get-configmap", "list-secrets", "get-secret", "list-events", "list-tenants", "get-identity", "query", "list-reports", "get-report",
 		"list-networkpolicies", "get-networkpolicy", "list-services", "get-service", "check-network", "list-routes", "get-route", "explain-route",
-		"list-clusters", "get-cluster-access", "list-gitsources", "get-gitsource",
+		"list-clusters", "get-cluster-access", "list-webhooks", "get-webhook", "list-gitsources", "get-gitsource", "get-history",
 	},
 	schemas.RoleDeployer: {
 		"apply", "plan", "get-manifests", "scale-app", "pause-app", "resume-app", "restart-app", "undo-app", "exec", "forward",
 		"delete-app", "delete-configmap", "delete-secret", "delete-volume", "delete-networkpolicy", "delete-service", "delete-route",
-		"delete-gitsource", "sync-gitsource", "suspend-gitsource", "resume-gitsource",
+		"delete-webhook", "delete-gitsource", "sync-gitsource", "suspend-gitsource", "resume-gitsource",
 	},
-	schemas.RoleAdmin: {"backup", "restore", "resume", "archive", "delete-tenant", "delete-identityprovider", "delete-cluster", "delete-clustergrant", "delete-propagation"},
+	schemas.RoleAdmin: {"backup", "restore", "resume", "archive", "grant-reader", "revoke-reader", "delete-tenant", "delete-identityprovider", "delete-cluster", "delete-clustergrant", "delete-propagation"},
 }
 
 func TestEveryRouteTakesItsRoleAndItsTenant(t *testing.T) {

@@ -24,6 +24,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/door"
 	"github.com/skerry-edge/skerry/internal/eventlog"
+	"github.com/skerry-edge/skerry/internal/feed"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/keyring"
@@ -48,6 +49,7 @@ type Config struct {
 	Bus *bus.Bus
 	// View is kept running by the caller.
 	View *eventlog.View
+	Feed *feed.Feed
 	// Self is this server. Its URLs go into tokens.
 	Self       schemas.Server
 	URLs       []string
@@ -220,6 +222,8 @@ func statusOf(err error) int {
 		return faultStatus[refusal.Fault]
 	} else if _, ok := errors.AsType[*postgres.QueryError](err); ok {
 		return http.StatusUnprocessableEntity
+	} else if errors.Is(err, feed.ErrGone) {
+		return http.StatusGone
 	}
 	return http.StatusServiceUnavailable
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,6 +71,8 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	s.clusterRoutes(viewer, operator)
 	s.propagationRoutes(operator)
 	s.gitRoutes(viewer, deployer)
+	s.webhookRoutes(viewer)
+	s.reportRoutes(viewer, admin)
 	s.pastRoutes(viewer, operator)
 	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
 	route(operator, "list-peers", "GET /peers", "List the BGP sessions of each node", s.listPeers)
@@ -100,7 +103,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	change(admin, "resume", "POST /restore/resume", "Have nodes follow a log that was restored", s.resume)
 	route(admin, "archive", "POST /log/archive", "Move the log behind a new snapshot into a file", s.archive)
 	route(operator, "list-metriclabels", "GET /metriclabels", "List MetricLabels", s.listMetricLabels)
-	stream(viewer, "list-events", "GET /events", "Read events as CloudEvents, one to a line, oldest first", "application/x-ndjson", s.events)
+	stream(viewer, "list-events", "GET /events", "Read CloudEvents, oldest first: one to a line, or as server-sent events", mediaLines, s.events)
 	route(operator, "get-policy", "GET /policy", "Get the operator's placement policy", s.getPolicy)
 	change(operator, "set-policy", "PUT /policy", "Replace the operator's placement policy", s.setPolicy)
 	route(operator, "list-policies", "GET /policy/history", "List the latest revisions of the policy", s.policyHistory)
@@ -174,7 +177,7 @@ func stream[In any](s section, id, pattern, summary, contentType string, open fu
 		}
 		return &huma.StreamResponse{Body: func(call huma.Context) {
 			_, w := humago.Unwrap(call)
-			w.Header().Set("Content-Type", contentType)
+			w.Header().Set("Content-Type", cmp.Or(w.Header().Get("Content-Type"), contentType))
 			out := &flushingWriter{w}
 			_, _ = out.Write(nil)
 			if err := send(ctx, out); err != nil {

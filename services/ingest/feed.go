@@ -100,7 +100,12 @@ func (f *feed) start(ctx context.Context) (uint64, error) {
 			after = snapshot.Seq
 		}
 	}
-	return after, cmp.Or(endErr, extentErr, err)
+	// Readers take the feed to have no hole, so what would come before one must go.
+	if err = cmp.Or(endErr, extentErr, err); err == nil && end.Position.Record > 0 && end.Position.Record < after {
+		f.log.Warn("emptying the feed, as the log no longer has the events that would come next", "after", end.Position)
+		err = f.bus.Purge(ctx, schemas.StreamFeed, "", end.Seq)
+	}
+	return after, err
 }
 
 func (f *feed) drain(ctx context.Context, fleet state.Fleet) error {

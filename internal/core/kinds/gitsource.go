@@ -38,13 +38,7 @@ func admitGitSource(_ string, spec *schemas.GitSourceSpec, errs *FieldErrors) {
 		errs.add("spec.secretRef", "is required for SSH", "name a Secret with the keys "+schemas.GitKeyPrivateKey+" and "+schemas.GitKeyKnownHosts)
 	}
 	errs.checkRange("spec.pruneLimit", spec.PruneLimit, 0, maxPruneLimit)
-	switch spec.Scope {
-	case "", schemas.ScopeFleet:
-	case schemas.ScopeTenant:
-		spec.Scope = ""
-	default:
-		errs.add("spec.scope", fmt.Sprintf("%.80q is not known", spec.Scope), "use one of: tenant, fleet")
-	}
+	admitScope(&spec.Scope, errs)
 	if spec.PolicyPath == "" {
 		return
 	}
@@ -53,6 +47,16 @@ func admitGitSource(_ string, spec *schemas.GitSourceSpec, errs *FieldErrors) {
 		errs.add("spec.policyPath", "would set the policy of the whole fleet", "add scope: fleet, which takes an admin")
 	case spec.PolicyPath == "" || strings.HasPrefix(spec.Path+"/", spec.PolicyPath+"/"):
 		errs.add("spec.policyPath", "holds the manifests too", "give the policy a folder of its own")
+	}
+}
+
+func admitScope(scope *string, errs *FieldErrors) {
+	switch *scope {
+	case "", schemas.ScopeFleet:
+	case schemas.ScopeTenant:
+		*scope = ""
+	default:
+		errs.add("spec.scope", fmt.Sprintf("%.80q is not known", *scope), "use one of: tenant, fleet")
 	}
 }
 

@@ -33,6 +33,7 @@ var registry = []Kind{
 	define(Kind{Name: schemas.KindClusterGrant, Plural: "clustergrants", Grants: true}, admitClusterGrant),
 	define(Kind{Name: schemas.KindPropagation, Plural: "propagations", Grants: true}, admitPropagation),
 	define(Kind{Name: schemas.KindGitSource, Plural: "gitsources", Tenanted: true}, admitGitSource),
+	define(Kind{Name: schemas.KindWebhook, Plural: "webhooks", Tenanted: true}, admitWebhook),
 }
 
 // Kind describes one kind of manifest.

@@ -30,7 +30,7 @@ type Batch struct {
 	DryRun, Lenient bool
 	// Provided, if set, is asked first. Its error is the apply's.
 	Provided func(*State) error
-	// ByAdmin is set if an admin applies it, and so vouches for its GitSources.
+	// ByAdmin is set if an admin applies it, and so vouches for its GitSources and Webhooks.
 	ByAdmin bool
 	// Sync is set if it comes from a GitSource. Only then may it have a Policy, which has compiled.
 	Sync   *Sync
@@ -126,7 +126,7 @@ func (b *batch) pruned() (keys []ObjectKey) {
 }
 
 func (b *batch) add(event Event, change schemas.Change) {
-	if b.vouch(&event) {
+	if b.vouch(&event) || b.vouchForWebhook(&event) {
 		change.Outcome, event.Reason = schemas.OutcomeConfigured, string(schemas.OutcomeConfigured)
 		b.changes, b.events = append(b.changes, change), append(b.events, event)
 		return

@@ -45,6 +45,7 @@ func (s *State) applyFleet(writer Writer, a *Applied) bool {
 	case e.Fleet != nil && (s.Fleet.ID == "" || e.Type != schemas.EventFleetCreated):
 		if s.Fleet.Log != "" && s.Fleet.Log != e.Fleet.Log {
 			s.doubtAddresses()
+			s.rebaseWebhooks()
 		}
 		if s.Fleet = *e.Fleet; e.Type == schemas.EventFleetRestored {
 			s.Servers = e.Servers

@@ -36,6 +36,8 @@ func (s *State) applyKind(a *Applied) bool {
 		s.applyPropagation(a)
 	case schemas.KindGitSource:
 		s.applyGitSource(a)
+	case schemas.KindWebhook:
+		s.applyWebhook(a)
 	}
 	return true
 }
