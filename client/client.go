@@ -1,6 +1,3 @@
-// Package client talks to a Skerry centre's HTTP API, and reads its event feed.
-//
-// An error that the centre answered with is a *schemas.Problem.
 package client
 
 import (
