@@ -80,6 +80,8 @@ type Explanation struct {
 	Nearest *Candidate `json:"nearest,omitempty"`
 	// Node is the verdict on the node that was asked about, for one more replica.
 	Node *Candidate `json:"node,omitempty"`
+	// LoadUnknown is set if that verdict is of the past, and so takes no account of the node's load.
+	LoadUnknown bool `json:"loadUnknown,omitempty"`
 	// Division is set for an app on clusters. The rest is then about the share of the sites.
 	Division *Division `json:"division,omitempty"`
 }

@@ -45,7 +45,9 @@ func (c *cli) explain() *cobra.Command {
 		}
 		return show(c, explanation, func(p *page) {
 			if explanation.Node != nil {
-				writeVerdict(p, explanation.Node, "another replica")
+				if writeVerdict(p, explanation.Node, "another replica"); explanation.LoadUnknown {
+					p.linef("  its load at that time is not in the log, and counts as unknown")
+				}
 			} else {
 				writeExplanation(p, explanation, all)
 			}

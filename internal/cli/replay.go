@@ -50,6 +50,9 @@ func (c *cli) replay() *cobra.Command {
 		if replay.Next != "" {
 			c.sayf("warning: the replay reached its limits at %s; for the rest, give --since %s", localTime(replay.Until), replay.Next)
 		}
+		if replay.Decisions+len(replay.Differences) == 0 {
+			c.sayf("warning: nothing was decided then; check the app, the tenant, --since and --until")
+		}
 		return show(c, replay, func(p *page) { writeReplay(p, replay) })
 	}))
 	flags := command.Flags()

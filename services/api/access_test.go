@@ -23,6 +23,7 @@ var leastRole = map[string][]string{
 		"list-volumes", "list-configmaps", "get-configmap", "list-secrets", "get-secret", "list-events", "list-tenants", "get-identity", "query", "list-reports", "get-report",
 		"list-networkpolicies", "get-networkpolicy", "list-services", "get-service", "check-network", "list-routes", "get-route", "explain-route",
 		"list-clusters", "get-cluster-access", "list-webhooks", "get-webhook", "list-gitsources", "get-gitsource", "get-history",
+		"overview-apps", "overview-tasks", "overview-events",
 	},
 	schemas.RoleDeployer: {
 		"apply", "plan", "get-manifests", "scale-app", "pause-app", "resume-app", "restart-app", "undo-app", "exec", "forward",
@@ -39,6 +40,9 @@ func TestEveryRouteTakesItsRoleAndItsTenant(t *testing.T) {
 	}
 	if _, body := c.Plain(http.MethodGet, "/openapi.json", "", ""); json.Unmarshal([]byte(body), &described) != nil || len(described.Paths) < 35 {
 		t.Fatalf("the description is %.200s", body)
+	}
+	for _, open := range []string{schemas.PathJoin, schemas.PathRenew, schemas.PathSignIn} {
+		delete(described.Paths, open) // their requests carry their own proof
 	}
 	described.Paths["/debug/pprof/"] = described.Paths["/api/v1/backup"]
 	token := func(role, tenant string) string {

@@ -163,6 +163,7 @@ func (s *Server) explain(ctx context.Context, in *explainInput) (schemas.Explana
 			explanation.Nearest = placer.Nearest(ctx, input, app)
 		}
 		if in.Node != "" {
+			explanation.LoadUnknown = asOf(ctx) != nil
 			id, _ := schemas.ParseNodeID(in.Node) // what does not parse is not found
 			if explanation.Node = placer.Verdict(ctx, input, app, id); explanation.Node == nil {
 				return explanation, intent.Refuse(intent.NotFound, "node %.130q is not in the fleet, or has not described itself; see skerry get nodes", in.Node)

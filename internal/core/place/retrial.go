@@ -231,7 +231,7 @@ func rescored(was, is *policy.Verdict) string {
 	if is.Total == was.Total && len(changed) == 0 {
 		return fmt.Sprintf("%d as before", is.Total)
 	}
-	return fmt.Sprintf("%d for %d (%s)", is.Total, was.Total, cmp.Or(strings.Join(changed, ", "), "other weights"))
+	return fmt.Sprintf("%d, not %d (%s)", is.Total, was.Total, cmp.Or(strings.Join(changed, ", "), "other weights"))
 }
 
 // Opening is a replica that only the other policy has a node for. Of its Difference, it sets as much as a Finding does.
