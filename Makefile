@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross dist image fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
+.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,9 @@ node_modules: package-lock.json
 	npm ci --no-audit --no-fund
 	echo "module node_modules" >$@/go.mod # so that ./... never looks inside
 	@touch $@
+
+spec: ## Write the JSON Schemas and the AsyncAPI document from the Go types
+	go test -count=1 ./internal/apidoc/generate -update
 
 cross: ## Check that both programs compile for macOS
 	GOOS=darwin GOARCH=arm64 go build -o bin/darwin-arm64/ ./cmd/...

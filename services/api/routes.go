@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/http/pprof"
@@ -14,9 +13,11 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/skerry-edge/skerry/internal/apidoc"
 	"github.com/skerry-edge/skerry/internal/core/kinds"
 	"github.com/skerry-edge/skerry/internal/manifest"
 	"github.com/skerry-edge/skerry/schemas"
+	"github.com/skerry-edge/skerry/spec"
 )
 
 const (
@@ -29,6 +30,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	config.CreateHooks, config.DocsPath, config.SchemasPath = nil, "", "" // the page of docs would load from elsewhere
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{"token": {}}}
+	apidoc.Prepare(config.Components.Schemas)
 	described := http.NewServeMux()
 	api := humago.New(described, config)
 
@@ -74,6 +76,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	s.webhookRoutes(viewer)
 	s.reportRoutes(viewer, admin)
 	s.pastRoutes(viewer, operator)
+	s.overviewRoutes(viewer, operator)
 	route(operator, "list-nodes", "GET /nodes", "List nodes", s.listNodes)
 	route(operator, "list-peers", "GET /peers", "List the BGP sessions of each node", s.listPeers)
 	change(operator, "remove-node", "DELETE /nodes/{site}/{host}", "Remove a node that is out of touch, or drained", s.removeNode)
@@ -94,6 +97,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	change(operator, "untime-site", "DELETE /sites/{site}/timings", "Give a site the fleet's timeouts", s.untimeSite)
 	change(operator, "revoke-node", "POST /nodes/{site}/{host}/revoke", "Shut a node out at once", s.revokeNode)
 	route(operator, "get-status", "GET /status", "Say how the fleet and its centre are doing", s.status)
+	route(operator, "get-checkup", "GET /checkup", "Say how this server's disk, limits and Postgres stand", s.checkup)
 	route(viewer, "list-tenants", "GET /tenants", "List tenants, with their use and quotas", s.listTenants)
 	route(viewer, "get-identity", "GET /identity", "Describe the request's own token", s.identity)
 	route(operator, "list-tokens", "GET /tokens", "List tokens; to an operator, only those of nodes", s.listTokens)
@@ -116,11 +120,14 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	route(viewer, "query", "POST /sql", "Run one read-only SQL statement", s.query)
 	route(operator, "rebuild-projection", "POST /projection/rebuild", "Rebuild Postgres from the streams", s.rebuild)
 
+	apidoc.Complete(api.OpenAPI())
+
 	mux := http.NewServeMux()
 	mux.Handle(prefix+"/", s.authenticated(schemas.RoleViewer, described))
 	mux.Handle("GET /debug/pprof/", s.authenticated(schemas.RoleAdmin, http.HandlerFunc(pprof.Index)))
 	mux.Handle("GET /debug/pprof/profile", s.authenticated(schemas.RoleAdmin, http.HandlerFunc(pprof.Profile)))
 	mux.Handle("GET /openapi.json", described)
+	spec.Register(mux)
 	mux.Handle("POST "+schemas.PathJoin, open(s, s.intents.Join))
 	mux.Handle("POST "+schemas.PathRenew, open(s, s.intents.Renew))
 	mux.Handle("POST "+schemas.PathServers, open(s, s.joinServer))
@@ -128,9 +135,8 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	mux.HandleFunc("GET "+schemas.PathSignIn, s.listProviders)
 	mux.Handle("GET "+schemas.PathNATS, agents)
 	mux.Handle("GET "+schemas.PathRelay+"{id}", &s.relays)
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = fmt.Fprintln(w, "This is a Skerry centre. Its API is under /api/v1, and described at /openapi.json.")
-	})
+	mux.HandleFunc("GET /{$}", serveDashboard)
+	mux.HandleFunc("GET /dashboard/", serveDashboard)
 	return mux
 }
 

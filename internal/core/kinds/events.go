@@ -6,7 +6,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// namedEvents has every constant of schemas.EventType. A test of package spec holds it to the source.
+// namedEvents has every constant of schemas.EventType. A test of internal/apidoc/generate holds it to the source.
 var namedEvents = []schemas.EventType{
 	schemas.EventAppApplied, schemas.EventAppCounted, schemas.EventAppDeleted, schemas.EventAppDivided, schemas.EventAppHalted, schemas.EventAppObserved, schemas.EventAppPaused,
 	schemas.EventAppPending, schemas.EventAppRebalanced, schemas.EventAppRebalancing, schemas.EventAppResolved, schemas.EventAppResumed, schemas.EventAppRolledBack, schemas.EventAppRolledOut,
