@@ -8,15 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skerry-edge/skerry/client"
-	"github.com/skerry-edge/skerry/internal/core/units"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 func (c *cli) sql() *cobra.Command {
-	return c.brief(&cobra.Command{
+	return c.tabular(c.brief(&cobra.Command{
 		Use: `sql "SELECT ..."`, Short: "Query the report views, read-only", Args: arguments(1, 1),
-		Long: "Query the views in the schema report, read-only: tasks, apps, nodes, events, audit, offers,\n" +
-			"updates, containers and images. The rows are an array of JSON objects or, on a terminal, a table.",
+		Long: "Query the views in the schema report, read-only. skerry report lists them.\n" +
+			"The rows are an array of JSON objects or, on a terminal, a table; -o csv is safe in a spreadsheet.",
 		Example: `  skerry sql "SELECT site, count(*) FROM report.tasks WHERE state = 'running' GROUP BY site"`,
 	}, func(ctx context.Context, centre *client.Client, args []string) error {
 		rows, err := centre.Query(ctx, args[0])
@@ -26,19 +25,42 @@ func (c *cli) sql() *cobra.Command {
 		if c.format == "" && !isTerminal(c.out) {
 			c.format = formatJSON
 		}
-		return show(c, objects(rows), func(p *page) {
-			p.row(rows.Columns...)
-			for _, row := range rows.Rows {
-				cells := make([]string, len(row))
-				for i, value := range row {
-					if json.Unmarshal(value, &cells[i]) != nil {
-						cells[i] = string(value)
-					}
-				}
-				p.row(cells...)
+		return c.showRows(rows)
+	}))
+}
+
+// takesCSV is the annotation of a command that prints rows.
+const takesCSV = "takesCSV"
+
+// tabular lets a command take -o csv.
+func (c *cli) tabular(command *cobra.Command) *cobra.Command {
+	command.Annotations = map[string]string{takesCSV: "true"}
+	command.Flags().Lookup("output").Usage = "text, json, csv or yaml"
+	return command
+}
+
+func (c *cli) showRows(rows schemas.Rows) error {
+	if c.format == formatCSV {
+		return writeCSV(c.out, rows)
+	}
+	return show(c, objects(rows), func(p *page) {
+		p.row(rows.Columns...)
+		for _, row := range rows.Rows {
+			cells := make([]string, len(row))
+			for i, value := range row {
+				cells[i] = cellText(value)
 			}
-		})
+			p.row(cells...)
+		}
 	})
+}
+
+// cellText is a string's own text, nothing for null, and the JSON of any other value.
+func cellText(value json.RawMessage) (text string) {
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
 }
 
 // objects keeps the order of the columns, and numbers those that share a name so that no value is lost.
@@ -64,18 +86,4 @@ func objects(rows schemas.Rows) []json.RawMessage {
 		encoded[i] = append(object, '}')
 	}
 	return encoded
-}
-
-func (c *cli) projection() *cobra.Command {
-	return group("projection", "Maintain what is in Postgres", c.remote(&cobra.Command{
-		Use: "rebuild", Short: "Fill Postgres afresh from the log and the reports that NATS retains", Args: arguments(0, 0),
-	}, func(ctx context.Context, centre *client.Client, _ []string) error {
-		rebuilt, err := centre.RebuildProjection(ctx)
-		if err != nil {
-			return err
-		}
-		return show(c, rebuilt, func(p *page) {
-			p.linef("rebuilt from %s and %s", units.Count(rebuilt.Events, "event"), units.Count(rebuilt.Reports, "report"))
-		})
-	}))
 }

@@ -10,6 +10,8 @@ import (
 // ErrUnavailable says that the projection cannot be queried at present.
 var ErrUnavailable = errors.New("SQL is unavailable (apps are unaffected)")
 
+var errNotSetUp = fmt.Errorf("%w: ingest has not set up this database yet; check that the ingest service runs with the same --postgres", ErrUnavailable)
+
 // QueryError is a mistake in a user's statement, or a limit that it met.
 type QueryError struct {
 	Message string

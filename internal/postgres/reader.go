@@ -36,7 +36,7 @@ const (
 
 const sessionSettings = `
 SET default_transaction_read_only = on; SET search_path = report; SET timezone = 'UTC';
-SET intervalstyle = 'postgres'; SET bytea_output = 'hex';
+SET intervalstyle = 'postgres'; SET bytea_output = 'hex'; SET jit = off;
 SET statement_timeout = %[1]d; SET idle_in_transaction_session_timeout = %[1]d`
 
 const findRole = `
@@ -81,6 +81,18 @@ func (r *Reader) Query(ctx context.Context, sql, tenant string, fresh Checkpoint
 	if strings.Trim(sql, "; \t\r\n") == "" || strings.ContainsRune(sql, 0) {
 		return schemas.Rows{}, &QueryError{Message: "the statement is empty or holds a NUL byte", Hint: "try SELECT * FROM report.tasks"}
 	}
+	return r.answer(ctx, request{sql: sql, narrow: "add LIMIT, or select fewer columns"}, tenant, fresh)
+}
+
+// request is a statement to run. One that is this package's own is not searched for the names of functions, as a tenant may have one.
+type request struct {
+	sql string
+	own bool
+	// narrow says how to get a smaller result.
+	narrow string
+}
+
+func (r *Reader) answer(ctx context.Context, asked request, tenant string, fresh Checkpoint) (schemas.Rows, error) {
 	select {
 	case r.turns <- struct{}{}:
 		defer func() { <-r.turns }()
@@ -97,7 +109,7 @@ func (r *Reader) Query(ctx context.Context, sql, tenant string, fresh Checkpoint
 	}
 	defer func() { _ = conn.Close(limited) }()
 	started := time.Now()
-	rows, err := r.run(limited, conn, sql)
+	rows, err := r.run(limited, conn, asked)
 	switch {
 	case err == nil:
 		return rows, nil
@@ -136,7 +148,7 @@ func (r *Reader) connect(ctx context.Context, tenant string, fresh Checkpoint) (
 	_ = conn.Close(ctx)
 	switch code := Code(err); {
 	case code == codeNoSuchSchema, code == codeNoSuchTable, errors.Is(err, pgx.ErrNoRows), err == nil && config.User == "":
-		return nil, fmt.Errorf("%w: ingest has not set up this database yet; check that the ingest service runs with the same --postgres", ErrUnavailable)
+		return nil, errNotSetUp
 	case err != nil:
 		return nil, unavailable(err)
 	}
@@ -164,18 +176,21 @@ func awaitCheckpoint(ctx context.Context, conn *pgx.Conn, fresh Checkpoint) erro
 	}
 }
 
-func (r *Reader) run(ctx context.Context, conn *pgx.Conn, sql string) (schemas.Rows, error) {
+func (r *Reader) run(ctx context.Context, conn *pgx.Conn, asked request) (schemas.Rows, error) {
 	if _, err := conn.Exec(ctx, fmt.Sprintf(sessionSettings, r.timeout.Milliseconds())); err != nil {
 		return schemas.Rows{}, err
 	}
-	query, err := vet(ctx, conn, sql)
+	query, err := vet(ctx, conn, asked.sql)
+	if err == nil && !asked.own {
+		err = checkFunctions(ctx, conn, asked.sql)
+	}
 	if err != nil {
 		return schemas.Rows{}, err
 	}
 	if _, err := conn.Exec(ctx, "BEGIN READ ONLY"); err != nil {
 		return schemas.Rows{}, err
 	}
-	rows, err := collect(ctx, conn.PgConn(), query.sql)
+	rows, err := collect(ctx, conn.PgConn(), query.sql, asked.narrow)
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		refusal.Position = 0 // it would count in the wrapped text
 	}
@@ -183,10 +198,10 @@ func (r *Reader) run(ctx context.Context, conn *pgx.Conn, sql string) (schemas.R
 }
 
 // collect reads a result within the limits. If it fails, the connection is good only for closing.
-func collect(ctx context.Context, conn *pgconn.PgConn, sql string) ([][]json.RawMessage, error) {
+func collect(ctx context.Context, conn *pgconn.PgConn, sql, narrow string) ([][]json.RawMessage, error) {
 	tooLarge := &QueryError{
 		Message: fmt.Sprintf("the result is larger than %d rows or %d MiB", MaxRows, MaxResultBytes>>20),
-		Hint:    "add LIMIT, or select fewer columns",
+		Hint:    narrow,
 	}
 	conn.Frontend().SetMaxBodyLen(MaxResultBytes)
 	ctx, abandon := context.WithCancel(ctx)

@@ -61,13 +61,18 @@ func grantRole(ctx context.Context, tx pgx.Tx) error {
 	if err != nil {
 		return err
 	}
-	rows, _ := tx.Query(ctx, "SELECT role_name FROM projection.tenant_readers") // CollectRows reports the error
+	rows, _ := tx.Query(ctx, otherRoles) // CollectRows reports the error
 	roles, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	for i := 0; i < len(roles) && err == nil; i++ {
 		_, err = tx.Exec(ctx, grantViews+pgx.Identifier{roles[i]}.Sanitize())
 	}
 	return err
 }
+
+const otherRoles = `
+SELECT role_name FROM projection.tenant_readers
+UNION ALL SELECT rolname FROM pg_roles, pg_database d, projection.reader
+WHERE datname = current_database() AND rolname = 'skerry_bi_' || d.oid AND bi_password IS NOT NULL`
 
 const grantViews = "GRANT SELECT ON ALL TABLES IN SCHEMA report TO "
 

@@ -48,9 +48,6 @@ func vet(ctx context.Context, conn *pgx.Conn, text string) (statement, error) {
 	case len(described.ParamOIDs) > 0:
 		return statement{}, &QueryError{Message: "the statement has parameters such as $1", Hint: "write their values in their place"}
 	}
-	if err := checkFunctions(ctx, conn, text); err != nil {
-		return statement{}, err
-	}
 
 	columns := make([]string, len(described.Fields))
 	var aliases, values []string

@@ -24,8 +24,8 @@ type Config struct {
 	View *eventlog.View
 	// Postgres is a URL, or empty for no projection.
 	Postgres string
-	// History is how long Postgres keeps what is past.
-	History time.Duration
+	// History is how long Postgres keeps what is past, and Samples the samples of usage, from their arrival.
+	History, Samples time.Duration
 	// Tried, if set, is called once Postgres has been set up or has first failed to be.
 	Tried   func()
 	Log     *slog.Logger

@@ -24,7 +24,10 @@ type logProjection struct {
 	done  checkpoint
 	write func(*pgx.Batch) error
 	count int
+	// owed is set while the records up to the checkpoint lack their levels.
+	owed bool
 
+	levels levels
 	events []eventRow
 	tasks  map[*state.Task]bool
 	apps   map[state.AppKey]bool
@@ -32,10 +35,14 @@ type logProjection struct {
 }
 
 // newLogProjection starts from the last snapshot before a checkpoint. If the log no longer reaches back to that, its state is a later one.
-func (p *projector) newLogProjection(ctx context.Context, done checkpoint, write func(*pgx.Batch) error) (*logProjection, error) {
-	start, err := p.View.Log().Start(ctx, done.position)
+func (p *projector) newLogProjection(ctx context.Context, done checkpoint, owed bool, write func(*pgx.Batch) error) (*logProjection, error) {
+	from := done.position
+	if owed {
+		from = 0
+	}
+	start, err := p.View.Log().Start(ctx, from)
 	return &logProjection{
-		projector: p, state: start, done: done, write: write,
+		projector: p, state: start, done: done, owed: owed, write: write,
 		tasks: map[*state.Task]bool{}, apps: map[state.AppKey]bool{}, nodes: map[schemas.NodeID]bool{},
 	}, err
 }
@@ -98,10 +105,16 @@ func (l *logProjection) read(ctx context.Context) error {
 
 func (l *logProjection) take(ctx context.Context, entry state.Entry, behind uint64) error {
 	applied := l.state.Apply(entry)
-	if entry.Seq <= l.done.position {
-		if l.strayed() {
-			return errOtherLog
-		}
+	if l.owed || entry.Seq > l.done.position {
+		l.levels.take(l.state, entry, applied)
+	}
+	switch {
+	case entry.Seq > l.done.position:
+	case l.strayed():
+		return errOtherLog
+	case l.owed && entry.Seq == l.done.position:
+		return l.flush()
+	default:
 		return nil
 	}
 	giveWay(ctx, entry, applied)
@@ -121,23 +134,33 @@ func (l *logProjection) note(a state.Applied) {
 	for _, node := range a.Nodes {
 		l.nodes[node.ID] = true
 	}
-	var tasks map[string]*state.Task
 	switch {
 	case a.Task != nil:
-		l.tasks[a.Task] = true
 	case e.App != "":
 		l.apps[e.AppKey()] = true
-		if app := l.state.Apps[e.AppKey()]; app != nil && e.Object != nil {
+	case e.Node != "":
+		l.nodes[e.NodeID()] = true
+	}
+	eachTask(l.state, a, func(task *state.Task) { l.tasks[task] = true })
+}
+
+// eachTask visits those that an event may have changed.
+func eachTask(s *state.State, a state.Applied, visit func(*state.Task)) {
+	var tasks map[string]*state.Task
+	switch e := a.Event; {
+	case a.Task != nil:
+		visit(a.Task)
+	case e.App != "":
+		if app := s.Apps[e.AppKey()]; app != nil && e.Object != nil {
 			tasks = app.Tasks
 		}
 	case e.Node != "":
-		l.nodes[e.NodeID()] = true
-		if node := l.state.Nodes[e.NodeID()]; node != nil {
+		if node := s.Nodes[e.NodeID()]; node != nil {
 			tasks = node.Tasks
 		}
 	}
 	for _, task := range tasks {
-		l.tasks[task] = true
+		visit(task)
 	}
 }
 
@@ -171,13 +194,20 @@ func (l *logProjection) flush() error {
 	appTable.remove(&batch, goneApps)
 	nodeTable.upsert(&batch, nodes)
 	nodeTable.remove(&batch, goneNodes)
+	levelTable.insert(&batch, l.levels.rows)
+	if len(l.events) > 0 {
+		batch.Queue("SELECT projection.follow_events($1, $2)", l.events[0].Record, s.Seq)
+	}
+	if l.owed {
+		batch.Queue("DELETE FROM projection.checkpoints WHERE stream = $1", levelsOwed)
+	}
 	l.done.life, l.done.position = s.Fleet.Log, s.Seq
 	l.done.queue(&batch)
 	if err := l.write(&batch); err != nil {
 		return err
 	}
 	l.reached(s.Seq)
-	l.events = nil
+	l.events, l.levels.rows, l.owed = nil, nil, false
 	l.tasks, l.apps, l.nodes = map[*state.Task]bool{}, map[state.AppKey]bool{}, map[schemas.NodeID]bool{}
 	return nil
 }

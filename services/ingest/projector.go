@@ -136,7 +136,8 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 	reportsDone, reportsErr := db.checkpoint(ctx, schemas.StreamReports)
 	usageDone, usageErr := db.checkpoint(ctx, schemas.StreamUsage)
 	auditDone, auditErr := db.checkpoint(ctx, schemas.StreamAudit)
-	if err := errors.Join(logErr, reportsErr, usageErr, auditErr); err != nil {
+	owed, owedErr := db.checkpoint(ctx, levelsOwed)
+	if err := errors.Join(logErr, reportsErr, usageErr, auditErr, owedErr); err != nil {
 		return nil, err
 	}
 	p.projected.Store(0)
@@ -144,13 +145,14 @@ func (p *projector) follow(ctx context.Context, db *store, rebuilds <-chan *nats
 		reportsDone = checkpoint{stream: schemas.StreamReports, life: reportsLife}
 	}
 	group.Go(func() error {
-		log, err := p.newLogProjection(reading, logDone, write)
+		log, err := p.newLogProjection(reading, logDone, owed.position > 0, write)
 		if err != nil {
 			return err
 		}
 		return log.follow(reading)
 	})
-	group.Go(func() error { return prune(reading, db, p.History) })
+	group.Go(func() error { return prune(reading, db, p.History, p.Samples) })
+	group.Go(func() error { return rankTraffic(reading, write) })
 	group.Go(func() error {
 		return (&reportProjection{done: reportsDone, write: write}).project(reading, p.Bus, p.Bus.Follow)
 	})
@@ -186,7 +188,7 @@ func (p *projector) rebuild(ctx context.Context, db *store) (rebuilt schemas.Reb
 	if err != nil {
 		return rebuilt, err
 	}
-	log, err := p.newLogProjection(ctx, checkpoint{stream: schemas.StreamEvents}, write)
+	log, err := p.newLogProjection(ctx, checkpoint{stream: schemas.StreamEvents}, false, write)
 	if err != nil {
 		return rebuilt, err
 	}

@@ -125,15 +125,20 @@ type taskRow struct {
 	Reason      string            `json:"reason,omitempty"`
 	CreatedAt   time.Time         `json:"created_at"`
 	EndedAt     time.Time         `json:"ended_at,omitzero"`
+	ISP         string            `json:"isp,omitempty"`
 }
 
 func newTaskRow(task *state.Task) taskRow {
 	v, template := task.View(), &task.Revision.Template
+	isp := state.LinesOf(template)[0]
+	if line := task.Node.Line(isp); line >= 0 {
+		isp = task.Node.Resource.Lines[line].ISP
+	}
 	return taskRow{
 		ID: v.ID, Tenant: v.Tenant, App: v.App, Revision: v.Revision, Slot: v.Slot, Site: v.Site, Node: v.Node, State: v.State, Ready: v.Ready,
 		Cause: task.Cause, Image: template.Image, CPUMillis: template.Resources.CPUMillis, MemoryBytes: template.Resources.MemoryBytes,
 		RuntimeID: v.RuntimeID, Endpoints: v.Endpoints, Restarts: v.Restarts, ExitCode: v.ExitCode, Reason: v.Reason,
-		CreatedAt: v.Created, EndedAt: v.Ended,
+		CreatedAt: v.Created, EndedAt: v.Ended, ISP: isp,
 	}
 }
 

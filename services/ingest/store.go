@@ -31,6 +31,7 @@ const takeLock = `SELECT pg_try_advisory_lock(hashtext('skerry ingest'))`
 // DELETE, unlike TRUNCATE, leaves the rows in view of other transactions. Usage and requests to clusters stay, and are read again afterwards.
 const deleteAll = `
 DELETE FROM projection.events WHERE record > %[1]d; DELETE FROM projection.apps; DELETE FROM projection.nodes;
+DELETE FROM projection.app_levels WHERE record > %[1]d; DELETE FROM projection.moves WHERE record > %[1]d; DELETE FROM projection.incidents WHERE record > %[1]d;
 DELETE FROM projection.tasks WHERE (ended_at <= (SELECT max(time) FROM projection.events)) IS NOT TRUE;
 DELETE FROM projection.offers; DELETE FROM projection.updates; DELETE FROM projection.lists;
 DELETE FROM projection.checkpoints WHERE stream NOT IN ('USAGE', 'AUDIT'); UPDATE projection.checkpoints SET position = 0`
@@ -168,11 +169,15 @@ func (t table[Row]) upsert(batch *pgx.Batch, rows []Row) { queueRows(batch, t.up
 // remove looks only at the rows' keys.
 func (t table[Row]) remove(batch *pgx.Batch, rows []Row) { queueRows(batch, t.deleteSQL, rows) }
 
-func queueRows[Row any](batch *pgx.Batch, sql string, rows []Row) {
+// queueRows gives a statement the rows as $1, and any times after them.
+func queueRows[Row any](batch *pgx.Batch, sql string, rows []Row, times ...time.Time) {
 	for len(rows) > 0 {
 		n := min(len(rows), batchRows)
 		encoded, _ := json.Marshal(rows[:n]) // every field came from JSON
-		batch.Queue(sql, json.RawMessage(encoded))
+		query := batch.Queue(sql, json.RawMessage(encoded))
+		for _, t := range times {
+			query.Arguments = append(query.Arguments, t)
+		}
 		rows = rows[n:]
 	}
 }
