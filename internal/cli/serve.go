@@ -169,7 +169,7 @@ func (c *cli) welcome(fleet *server.Dev, config server.DevConfig) {
 		path, _ := filepath.Abs(filepath.Join(config.DataDir, settings.FileName))
 		c.sayf("  export SKERRY_CONFIG=%s", path)
 	}
-	c.sayf("  skerry get nodes")
+	c.sayf("  skerry get nodes\n  skerry dashboard    # signs you in at %s/", strings.Replace(fleet.URL, "https", "http", 1))
 }
 
 func (c *cli) devClean() *cobra.Command {

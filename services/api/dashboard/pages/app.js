@@ -1,0 +1,102 @@
+// One app: its head, and a tab for each thing to know of it.
+import { link } from "../core/address.js";
+import { path } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { age, count, number, percent } from "../core/format.js";
+import { followLog, tailLines } from "../parts/log.js";
+import { choice, pageSize, wanted } from "../parts/table.js";
+import { tasksPanel } from "../parts/tasks.js";
+import { fullTimeline, latestEvents } from "../parts/timeline.js";
+import { appAddress, bar, chips, empty, heading, outOf, panel, tile } from "../parts/widgets.js";
+import { appButtons } from "./app-changes.js";
+import { rolloutTab } from "./app-rollout.js";
+import { whyTab } from "./app-why.js";
+import { appBadge, appNote } from "./apps.js";
+
+/** @typedef {(visit: import("../core/visit.js").Visit, app: Api.App, route: string) => Promise<import("../core/visit.js").View>} Tab */
+
+/** @type {Tab} */
+async function tasksTab(visit, app) {
+  /** @type {Api.Slice<Api.Task>} */
+  const tasks = await visit.get("/overview/tasks", { tenant: app.tenant, app: app.name, ...wanted() });
+  return () => tasksPanel(tasks, "app");
+}
+
+/** @type {Tab} */
+async function logsTab(visit, app) {
+  if (visit.at) return () => empty("Not kept for the past", "A task's output stays on its node.");
+  /** @type {Api.Slice<Api.Task>} */
+  const { items } = await visit.get("/overview/tasks", { tenant: app.tenant, app: app.name, limit: pageSize });
+  if (!visit.query.task && items.length === 0)
+    return () => empty("No output", "The app has no task on a node. A Pod's log is under its cluster.");
+  const id = visit.keep("task", () => visit.query.task ?? items[0].id);
+  const log = followLog(visit, path`/api/v1/tasks/${id}/logs`, { follow: true, tail: tailLines });
+  const options = new Map([[id, id]]);
+  for (const task of items) options.set(task.id, `${task.id} on ${task.site}/${task.node}`);
+  return () => panel("Output", choice("task", "Task", [...options], id), log());
+}
+
+/** @type {Tab} */
+async function eventsTab(visit, app) {
+  const { before } = visit.query;
+  const timeline = await latestEvents(visit, { tenant: app.tenant, app: app.name, before }, pageSize);
+  return () => panel("Events", undefined, fullTimeline(timeline, !!before));
+}
+
+/** @type {[name: string, title: string, tab: Tab][]} */
+const tabs = [
+  ["tasks", "Tasks", tasksTab],
+  ["rollout", "Rollout", rolloutTab],
+  ["why", "Why", whyTab],
+  ["logs", "Logs", logsTab],
+  ["events", "Events", eventsTab],
+];
+
+/** @type {import("../core/visit.js").Page} */
+export async function appPage(visit) {
+  const route = path`/tenants/${visit.names[0]}/apps/${visit.names[1]}`;
+  /** @type {Api.App} */
+  const app = await visit.get(route);
+  const [chosen, , tab] = tabs.find(([name]) => name === visit.query.tab) ?? tabs[0];
+  const body = await tab(visit, app, route);
+  const why = h("a", { href: appAddress(app.tenant, app.name, { tab: "why" }) }, "Why pending?");
+  return () => [
+    heading(
+      {
+        title: app.name,
+        trail: [
+          ["Apps", link("/apps")],
+          [app.tenant, link("/apps", { q: `${app.tenant}/` })],
+        ],
+        state: appBadge(app),
+        about: [h("code", {}, app.image), chips(app.manifest.metadata.labels)],
+      },
+      appButtons(app, route),
+    ),
+    (app.failure || app.run?.message) && h("p.notice", { class: app.failure && "bad" }, appNote(app)),
+    h(
+      "div.tiles",
+      {},
+      tile("Ready", outOf(app.ready, app.desired), `Made ${age(app.created)} ago`, bar(percent(app.ready, app.desired), "good")),
+      tile(
+        `On revision ${app.revision}`,
+        outOf(app.updated, app.desired),
+        `Rollout ${app.rollout}`,
+        bar(percent(app.updated, app.desired)),
+      ),
+      tile(
+        "Pending",
+        number(app.pending),
+        app.pending > 0 ? [`No node for ${count(app.pending, "replica")}. `, why] : "Every replica has a place",
+      ),
+    ),
+    h(
+      "nav.tabs",
+      { "aria-label": "About this app" },
+      tabs.map(([name, title]) =>
+        h("a", { href: appAddress(app.tenant, app.name, { tab: name }), "aria-current": name === chosen && "page" }, title),
+      ),
+    ),
+    body(),
+  ];
+}
