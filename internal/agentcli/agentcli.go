@@ -53,7 +53,7 @@ func Command() *cobra.Command {
 		Example: "  skerry-agent --join \"$TOKEN\" --host dock-1 --label rack=a \\\n" +
 			"    --isp telecom,interface=eth1,public=203.0.113.7,bandwidth=1G,ports=20000-29999",
 		Version: version.String(), Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return flagenv.Apply(command.Flags()) },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return readVariables(command) },
 		RunE:              func(command *cobra.Command, _ []string) error { return o.run(command.Context()) },
 	}
 	flags := command.Flags()
@@ -61,7 +61,7 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.joinFile, "join-file", "", "a file that holds that token, which keeps it out of the process list")
 	flags.StringVar(&o.config.Node.Site, "site", "", "this node's site (default: the token's)")
 	flags.StringVar(&o.config.Node.Host, "host", "", "this node's name within its site (default: the machine's)")
-	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), reset(&o.config.DataDir), versionCommand(), Watchdog())
+	command.AddCommand(status(&o.config.DataDir), logs(&o.config.DataDir), reset(&o.config.DataDir), doctorCommand(&o.config.DataDir), versionCommand(), Watchdog())
 	command.PersistentFlags().StringVar(&o.config.DataDir, "data-dir", settings.DataDir("agent"), "where the node's key and command are kept")
 	flags.StringVar(&o.config.Runtime, "runtime", choose.Docker, "docker, process or sim")
 	flags.StringArrayVar(&o.labels, "label", nil, "KEY=VALUE; may be repeated")

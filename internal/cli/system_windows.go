@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/skerry-edge/skerry/internal/doctor"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -45,3 +48,13 @@ func restoreInto(string, func(io.Writer) error) (schemas.Restored, error) {
 
 // Windows has no signal for it, so a terminal keeps its first size.
 func notifyResize(chan<- os.Signal) {}
+
+type localNode struct{}
+
+func newLocalNode(*pflag.FlagSet) localNode { return localNode{} }
+
+func (localNode) isSetUp() bool { return false }
+
+func (localNode) examine(context.Context, string) ([]doctor.Finding, error) {
+	return []doctor.Finding{{Subject: doctor.Node, Check: "system", Status: doctor.Skipped, Message: "Windows cannot be a node", Remedy: "run skerry-agent doctor on the node"}}, nil
+}

@@ -78,6 +78,8 @@ type Keeper interface {
 	Archive(ctx context.Context, actor string) (schemas.Archived, error)
 	// Restore checks a backup, and has the server start again with it.
 	Restore(ctx context.Context, backup io.Reader, actor string) (schemas.Restored, error)
+	// Checkup describes the server's machine, and says why it has no Postgres, if it has none.
+	Checkup() schemas.Checkup
 }
 
 // Server is the API. It answers 503 until Run has read the log.
