@@ -86,11 +86,11 @@ func (c *cli) root() *cobra.Command {
 	}{
 		{"Start:", []*cobra.Command{c.dev(), c.server(), c.gateway(), c.login(), c.whoami(), c.token()}},
 		{"Run apps:", slices.Concat([]*cobra.Command{c.plan(), c.diff(), c.apply(), c.convert(), c.scale(), c.delete()}, c.rolling(), c.configuring())},
-		{"Look:", append([]*cobra.Command{c.status(), c.dated(c.get()), c.dated(c.describe()), c.dated(c.explain()), c.network(), c.route(), c.events(), c.logs(), c.report(), c.sql()}, c.debugging()...)},
+		{"Look:", append([]*cobra.Command{c.dashboard(), c.status(), c.dated(c.get()), c.dated(c.describe()), c.dated(c.explain()), c.network(), c.route(), c.events(), c.logs(), c.report(), c.sql()}, c.debugging()...)},
 		{"Operate:", append([]*cobra.Command{c.policy(), c.replay(), c.image(), c.node(), c.site()}, c.balancing()...)},
 		{"Clusters and Git:", append(c.clustering(), c.git())},
 		{"Keep:", []*cobra.Command{c.backup(), c.restore(), c.log(), c.projection()}},
-		{"Set up:", []*cobra.Command{c.version()}},
+		{"Set up:", []*cobra.Command{c.doctor(), c.version()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, command := range section.commands {
@@ -100,6 +100,7 @@ func (c *cli) root() *cobra.Command {
 	}
 	root.AddCommand(hiddenCommands()...)
 	root.SetCompletionCommandGroupID("Set up:")
+	c.completing(root)
 	return root
 }
 
