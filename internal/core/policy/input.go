@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"encoding/json"
 	"strconv"
 
 	"github.com/distribution/reference"
@@ -58,7 +59,15 @@ func field(name string, value *ast.Term) [2]*ast.Term { return ast.Item(ast.Inte
 func text(name, value string) [2]*ast.Term { return field(name, ast.StringTerm(value)) }
 
 func number[N int | int64](name string, n N) [2]*ast.Term {
-	return field(name, ast.InternedTerm(int(n)))
+	return field(name, wideTerm(int64(n)))
+}
+
+// wideTerm keeps all of a number that an int may be too short for, as on armv7.
+func wideTerm(n int64) *ast.Term {
+	if int64(int(n)) == n {
+		return ast.InternedTerm(int(n))
+	}
+	return ast.NumberTerm(json.Number(strconv.FormatInt(n, 10)))
 }
 
 func object[V any](values map[string]V, item func(string, V) [2]*ast.Term) *ast.Term {
@@ -89,7 +98,7 @@ var appFields = map[string]func(*App) *ast.Term{
 	"priority":      func(a *App) *ast.Term { return ast.InternedTerm(a.Priority) },
 	"resources":     func(a *App) *ast.Term { return resources(a.Resources) },
 	"extended":      func(a *App) *ast.Term { return object(a.Extended, number) },
-	"bandwidthBits": func(a *App) *ast.Term { return ast.InternedTerm(int(a.BandwidthBits)) },
+	"bandwidthBits": func(a *App) *ast.Term { return wideTerm(a.BandwidthBits) },
 	"isps":          func(a *App) *ast.Term { return array(a.ISPs, ast.StringTerm) },
 	"images": func(a *App) *ast.Term {
 		return array(cmp.Or(a.whole, a.Template).Containers(), func(c schemas.TaskContainer) *ast.Term { return ast.StringTerm(c.Image) })
