@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel
+.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-history
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -79,6 +79,9 @@ bench-gateway: ## Measure the proxy beside nginx and Traefik (as root; 5 minutes
 bench-tunnel: ## Measure the tunnel beside a direct connection to a Kubernetes API server (as root; 3 minutes)
 	@scripts/test-needs
 	PATH="$$PATH:/usr/sbin:/sbin" CI=1 scripts/with-kubernetes go test -run '^$$' -bench Tunnel -benchtime 1x -timeout 30m ./e2e
+
+bench-history: ## Measure reads of the past in a log of a million events (1 minute)
+	go test -run '^$$' -bench Past -benchtime 1x ./internal/eventlog
 
 bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 15 minutes)
 	go build -o bin/ ./cmd/skerry ./e2e/bench

@@ -215,12 +215,16 @@ func (l *Log) FollowStored(ctx context.Context, after uint64, handle func(state.
 			return bus.ErrGap
 		}
 		after++
-		return handle(state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+".")), m)
+		return handle(writerOf(m), m)
 	})
 	if !errors.Is(err, bus.ErrGap) {
 		return err
 	}
 	return l.missing(ctx, after+1)
+}
+
+func writerOf(m bus.Message) state.Writer {
+	return state.Writer(strings.TrimPrefix(m.Subject, bus.SubjectEvents+"."))
 }
 
 // missing says why the log lacks a record.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -86,6 +87,16 @@ func (s Span) At(ctx context.Context, at time.Time) (uint64, error) {
 	return found, nil
 }
 
+func (s Span) fetch(ctx context.Context, seq uint64) (bus.Message, error) {
+	stored, err := s.stream.GetMsg(ctx, seq)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return bus.Message{}, s.past.log.missing(ctx, seq)
+	} else if err != nil {
+		return bus.Message{}, fmt.Errorf("read record %d of the log: %w", seq, err)
+	}
+	return bus.Message{Subject: stored.Subject, Data: stored.Data, Seq: seq, Time: stored.Time}, nil
+}
+
 func (s Span) stamp(ctx context.Context, seq uint64) (stamp, error) {
 	p := s.past
 	p.mu.Lock()
@@ -94,11 +105,9 @@ func (s Span) stamp(ctx context.Context, seq uint64) (stamp, error) {
 	if known {
 		return found, nil
 	}
-	stored, err := s.stream.GetMsg(ctx, seq)
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return found, p.log.missing(ctx, seq)
-	} else if err != nil {
-		return found, fmt.Errorf("read record %d of the log: %w", seq, err)
+	stored, err := s.fetch(ctx, seq)
+	if err != nil {
+		return found, err
 	}
 	if found, err = readStamp(stored.Data); err != nil {
 		return found, fmt.Errorf("%w: record %d: %w", ErrDamaged, seq, err)

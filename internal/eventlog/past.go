@@ -14,6 +14,8 @@ import (
 const (
 	// pastFolds is how many earlier states are held at once.
 	pastFolds = 2
+	// fewRecords are fetched one by one, as a follower would be sent megabytes beyond them.
+	fewRecords = 64
 	// foldsIdle and waypointsIdle are how long each are kept after the last read.
 	foldsIdle     = 2 * time.Minute
 	waypointsIdle = 30 * time.Minute
@@ -204,7 +206,11 @@ func (p *Past) advance(ctx context.Context, c *cursor, through uint64, step Step
 	if c.state.Seq >= through {
 		return nil
 	}
-	err := p.log.FollowStored(ctx, c.state.Seq, func(writer state.Writer, m bus.Message) error {
+	follow := p.log.FollowStored
+	if through-c.state.Seq <= fewRecords {
+		follow = p.fetchEach
+	}
+	err := follow(ctx, c.state.Seq, func(writer state.Writer, m bus.Message) error {
 		entry := state.Entry{Seq: m.Seq, Writer: writer}
 		decoding := json.Unmarshal(m.Data, &entry.Record)
 		if err := CheckRecord(m.Seq, entry.Record, decoding); err != nil {
@@ -223,6 +229,18 @@ func (p *Past) advance(ctx context.Context, c *cursor, through uint64, step Step
 	})
 	if errors.Is(err, errArrived) {
 		return nil
+	}
+	return err
+}
+
+// fetchEach is FollowStored for records that are there already.
+func (p *Past) fetchEach(ctx context.Context, after uint64, handle func(state.Writer, bus.Message) error) error {
+	span, err := p.Span(ctx)
+	for seq := after + 1; err == nil; seq++ {
+		var m bus.Message
+		if m, err = span.fetch(ctx, seq); err == nil {
+			err = handle(writerOf(m), m)
+		}
 	}
 	return err
 }

@@ -99,8 +99,8 @@ func checkCount(ctx context.Context, t *testing.T, p *Past, seq uint64) error {
 
 func TestReadsInAnyOrderGetTheirOwnStatesAndLeaveNothingWhenIdle(t *testing.T) {
 	t.Parallel()
-	const records = 45
-	p := NewPast(counting(t, records, waypointEvents/10-2))
+	const records = 2 * fewRecords
+	p := NewPast(counting(t, records, waypointEvents/30))
 	var readers sync.WaitGroup
 	for reader := range uint64(4) {
 		readers.Go(func() {
@@ -120,7 +120,7 @@ func TestReadsInAnyOrderGetTheirOwnStatesAndLeaveNothingWhenIdle(t *testing.T) {
 	}
 
 	folded := func() (records int) {
-		if err := p.Walk(t.Context(), 30, 30, func(s *state.State, entry state.Entry) error { records++; s.Apply(entry); return nil }); err != nil {
+		if err := p.Walk(t.Context(), 100, 100, func(s *state.State, entry state.Entry) error { records++; s.Apply(entry); return nil }); err != nil {
 			t.Fatal(err)
 		}
 		return records
@@ -128,10 +128,10 @@ func TestReadsInAnyOrderGetTheirOwnStatesAndLeaveNothingWhenIdle(t *testing.T) {
 	if p.dropIdle(time.Now().Add(foldsIdle + time.Second)); p.folds[0].state != nil || p.folds[1].state != nil {
 		t.Error("an idle fold was kept")
 	}
-	if n := folded(); n > 12 {
+	if n := folded(); n > 35 {
 		t.Errorf("with waypoints, it folded %d records", n)
 	}
-	if p.dropIdle(time.Now().Add(waypointsIdle + time.Second)); folded() != 30 {
+	if p.dropIdle(time.Now().Add(waypointsIdle + time.Second)); folded() != 100 {
 		t.Error("idle waypoints were kept")
 	}
 }

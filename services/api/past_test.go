@@ -208,7 +208,7 @@ func TestThePastTakesPresentRightsAndRefusesWhatItCannotKnow(t *testing.T) {
 		"/status knows only the pres": second(c.Status(then)),
 		"/scale knows only the pres":  second(c.Scale(then, "acme", "web", 9)),
 		"is in the future":            second(c.Apps(client.At(t.Context(), time.Now().Add(time.Hour).Format(time.RFC3339)), "")),
-		"no event has an ID":          second(c.Apps(client.At(t.Context(), "999999-0"), "")),
+		"no event has the ID":         second(c.Apps(client.At(t.Context(), "999999-0"), "")),
 		"write a time such as":        second(c.Apps(client.At(t.Context(), "noon"), "")),
 		"as of 2001-01-01T00:00:00Z":  second(c.App(client.At(t.Context(), "2001-01-01T00:00:00Z"), "acme", "web")),
 	} {

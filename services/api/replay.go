@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -23,7 +24,7 @@ const (
 	usageDelay = 2 * time.Minute
 )
 
-var errEnough = errors.New("no more is wanted")
+var errFarEnough = errors.New("no more is wanted")
 
 func (s *Server) replay(ctx context.Context, in *body[schemas.ReplayRequest]) (schemas.Replay, error) {
 	other, err := policy.Compile(ctx, in.Body.Policy.Files)
@@ -46,7 +47,7 @@ func (s *Server) replay(ctx context.Context, in *body[schemas.ReplayRequest]) (s
 	reached := after
 	err = s.past.Walk(limited, after.Record, through.Record, func(st *state.State, entry state.Entry) error {
 		if len(r.Result.Differences) >= maxDifferences {
-			return errEnough
+			return errFarEnough
 		}
 		err := r.Step(limited, st, entry)
 		if err == nil && entry.Seq > after.Record {
@@ -59,7 +60,7 @@ func (s *Server) replay(ctx context.Context, in *body[schemas.ReplayRequest]) (s
 	case ctx.Err() != nil:
 		return schemas.Replay{}, ctx.Err()
 	case err == nil:
-	case errors.Is(err, errEnough), limited.Err() != nil:
+	case errors.Is(err, errFarEnough), limited.Err() != nil:
 		r.Result.Until, r.Result.Next = reached.Time, schemas.Position{Record: reached.Record + 1}.String()
 	case policy.Slow(err):
 		return schemas.Replay{}, intent.Refuse(intent.Invalid, "a policy is too slow for the decisions after %s: %v; have its rules do less, or read less of each node",
@@ -76,35 +77,25 @@ func (s *Server) replayWindow(ctx context.Context, request schemas.ReplayRequest
 	if err != nil {
 		return after, through, err
 	}
-	locate := func(name, text string, otherwise uint64) (at *moment, err error) {
-		if at = (&moment{Moment: schemas.Moment{Record: otherwise}, byRecord: true}); text != "" {
-			at, err = parseMoment(name, text)
-		}
-		if err == nil {
-			err = at.locate(ctx, span)
-		}
-		return at, err
-	}
-	since, err := locate("since", request.Since, span.First)
-	if err != nil {
+	since := cmp.Or(request.Since, schemas.Position{Record: span.First}.String())
+	if after, err = locate(ctx, span, "since", since); err != nil {
 		return after, through, err
 	}
-	until, err := locate("until", request.Until, span.Last)
-	switch {
-	case err != nil:
-		return after, through, err
-	case request.Until == "":
-		until.Time = time.Now().UTC()
-	case request.Since != "" && (until.Record < since.Record || until.Record == since.Record && until.Time.Before(since.Time)):
-		return after, through, intent.Refuse(intent.Invalid, "until, %s, is before since, %s; swap them", until.Time.Format(time.RFC3339), since.Time.Format(time.RFC3339))
+	if through = (schemas.Moment{Time: time.Now().UTC(), Record: span.Last}); request.Until != "" {
+		if through, err = locate(ctx, span, "until", request.Until); err != nil {
+			return after, through, err
+		}
+		if request.Since != "" && cmp.Or(cmp.Compare(through.Record, after.Record), through.Time.Compare(after.Time)) < 0 {
+			return after, through, intent.Refuse(intent.Invalid, "until, %s, is before since, %s; swap them", through.Time.Format(time.RFC3339), after.Time.Format(time.RFC3339))
+		}
 	}
 	// What was decided at that very moment is replayed too.
-	if after = since.Moment; since.byRecord {
+	if _, notID := schemas.ParsePosition(since); notID == nil {
 		after.Record--
 	} else {
 		after.Record, err = span.At(ctx, after.Time.Add(-time.Nanosecond))
 	}
-	return after, until.Moment, err
+	return after, through, err
 }
 
 // storedUsage implements replay.Usage. It reads the stream, and so needs no Postgres.
@@ -113,7 +104,7 @@ func (s *Server) storedUsage(ctx context.Context, from, to time.Time, take func(
 	s.view.Read(func(st *state.State) { fleet = st.Fleet.ID })
 	err := s.config.Bus.Read(ctx, bus.Source{Stream: schemas.StreamUsage, Since: from}, func(m bus.Message) error {
 		if m.Time.After(to.Add(usageDelay)) {
-			return errEnough
+			return errFarEnough
 		}
 		node, _, named := schemas.ParseSubject(m.Subject)
 		if usage, err := report.DecodeUsage(m.Data, math.MaxInt); named && err == nil && usage.Fleet == fleet {
@@ -125,7 +116,7 @@ func (s *Server) storedUsage(ctx context.Context, from, to time.Time, take func(
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) {
+	if errors.Is(err, errFarEnough) {
 		return nil
 	}
 	return err
