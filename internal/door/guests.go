@@ -57,6 +57,9 @@ func (d doorkeeper) Check(client server.ClientAuthentication) bool {
 	}
 	keys := strings.Split(options.Nkey, ",")
 	signatures, err := base64.RawURLEncoding.DecodeString(options.Sig)
+	if err != nil { // as NATS' client in JavaScript writes it
+		signatures, err = base64.StdEncoding.DecodeString(options.Sig)
+	}
 	if err != nil || len(keys) > schemas.MaxNodesPerLink || len(signatures) != len(keys)*ed25519.SignatureSize {
 		return false
 	}
