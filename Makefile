@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-history
+.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -82,6 +82,9 @@ bench-tunnel: ## Measure the tunnel beside a direct connection to a Kubernetes A
 
 bench-history: ## Measure reads of the past in a log of a million events (1 minute)
 	go test -run '^$$' -bench Past -benchtime 1x ./internal/eventlog
+
+bench-reports: ## Time each report view on 30 days of 1,000 nodes (3 minutes, and 5 GiB of disk)
+	CI=1 go test -run '^$$' -bench Reports -benchtime 1x -timeout 30m ./services/ingest $(BENCHFLAGS)
 
 bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes' servers on PATH; 15 minutes)
 	go build -o bin/ ./cmd/skerry ./e2e/bench
