@@ -15,10 +15,10 @@ import (
 // EventFilter chooses events. An empty field chooses all.
 type EventFilter struct {
 	Tenant, App, Site, Node string
-	// Type is a type such as task.placed, or a subject such as task.
+	// Type is a type such as task.placed, or a subject such as task. Several have commas between.
 	Type         string
 	Since, Until time.Time
-	// After is the ID of the last event that the caller has seen.
+	// After is the Bookmark, or only the ID, of the last event that the caller has seen; or "now".
 	After string
 	// Follow goes on with new events.
 	Follow bool

@@ -146,6 +146,11 @@ type CloudEvent struct {
 	Data            EventData `json:"data"`
 }
 
+// Bookmark is the event's ID with the name of its log. A reader that resumes from it is refused if the log has been restored since.
+func (e CloudEvent) Bookmark() string {
+	return e.ID + "@" + e.Source[strings.LastIndex(e.Source, ":")+1:]
+}
+
 // Position is an event's place in the log.
 type Position struct {
 	Record uint64 `json:"record"`

@@ -59,7 +59,7 @@ func (c *cli) printEvents(ctx context.Context, centre *client.Client, filter cli
 				if err := c.printEvent(event); err != nil {
 					return err
 				}
-				filter.After, resuming = event.ID, false
+				filter.After, resuming = event.Bookmark(), false
 			}
 		}
 		if failure == nil && filter.After == "" && c.format != formatJSON {

@@ -147,7 +147,15 @@ func (f *feed) publish(ctx context.Context, fleet state.Fleet) error {
 	if err := f.bus.Room(bus.RoomForChanges); err != nil {
 		return err
 	}
-	batch := f.queue[:min(len(f.queue), feedBatch)]
+	// The first goes alone. If anything else has been published since the last, it is refused, but the second would fit.
+	if err := f.send(ctx, fleet, 1); err != nil {
+		return err
+	}
+	return f.send(ctx, fleet, feedBatch)
+}
+
+func (f *feed) send(ctx context.Context, fleet state.Fleet, most int) error {
+	batch := f.queue[:min(len(f.queue), most)]
 	acks := make([]jetstream.PubAckFuture, len(batch))
 	for i, a := range batch {
 		message := nats.NewMsg(schemas.FeedSubject(a.Event.Tenant, a.Event.Type))

@@ -1,0 +1,5 @@
+package api
+
+import "time"
+
+func init() { keepAliveEvery = 200 * time.Millisecond }
