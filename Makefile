@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history
+.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history bench-dashboard dashboard-pictures
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -93,3 +93,11 @@ bench-placement: ## Measure placement beside kube-scheduler (etcd and Kubernetes
 bench-fleet: ## Measure a centre with 1,000 and 10,000 agents (15 minutes, and 12 GiB)
 	go build -o bin/ ./cmd/skerry ./e2e/bench
 	bin/bench fleet $(BENCHFLAGS)
+
+bench-dashboard: ## Measure the dashboard in Chromium, with 10,000 nodes and 100,000 tasks (3 minutes)
+	go build -o bin/ ./cmd/skerry ./e2e/bench
+	bin/bench dashboard -postgres off $(BENCHFLAGS)
+
+dashboard-pictures: ## Take screenshots of the dashboard into bin/pictures, and docs/dashboard.png again
+	CI=1 scripts/with-kubernetes go test -count=1 -run Pictures ./e2e/dashboard -pictures $(CURDIR)/bin/pictures
+	cp bin/pictures/fleet-light.png docs/dashboard.png
