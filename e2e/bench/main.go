@@ -1,4 +1,4 @@
-// Bench measures placement beside kube-scheduler, or a large fleet, and prints the tables of docs/benchmarks.md.
+// Bench measures placement beside kube-scheduler, a large fleet or its dashboard, and prints the tables of the docs.
 package main
 
 import (
@@ -46,8 +46,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	if os.Getenv(agentsVariable) != "" {
 		return runAgents(ctx)
 	}
-	if len(args) == 0 || args[0] != "placement" && args[0] != "fleet" {
-		return errors.New("write bench placement, or bench fleet")
+	if len(args) == 0 || !slices.Contains([]string{"placement", "fleet", "dashboard"}, args[0]) {
+		return errors.New("write bench placement, bench fleet or bench dashboard")
 	}
 	var o options
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
@@ -55,6 +55,13 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&o.postgres, "postgres", "", "the server's --postgres")
 	flags.StringVar(&o.profiles, "profiles", "", "a folder for the server's profiles of each row, which slow it a little")
 	flags.BoolVar(&o.keep, "keep", false, "keep the servers' data and logs")
+	if args[0] == "dashboard" {
+		flags.IntVar(&o.nodes, "nodes", 10_000, "the number of nodes, each with ten tasks")
+		flags.DurationVar(&o.idle, "watch", 20*time.Second, "how long the centre is watched for each row")
+		flags.DurationVar(&o.offerEvery, "offer-every", 5*time.Second, "the server's --offer-every")
+		_ = flags.Parse(args[1:]) // it exits on a mistake
+		return benchDashboard(ctx, o, out)
+	}
 	if args[0] == "fleet" {
 		sizes := flags.String("agents", "1000,10000", "the sizes of fleet to measure")
 		flags.IntVar(&o.events, "events", 100, "the events in the log at the restart, for each agent")

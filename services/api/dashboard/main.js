@@ -58,6 +58,7 @@ function draw() {
     arrive();
   }
   patch(root, visit && session.who ? frame(visit) : signInPage(visit?.problem));
+  if (document.activeElement === document.body) document.getElementById("token")?.focus();
   if (arriving && visit?.view) {
     arriving = false;
     scrollTo({ top: 0 });

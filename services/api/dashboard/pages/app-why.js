@@ -26,6 +26,14 @@ const funnel = (steps) =>
   h(
     "ol.funnel",
     {},
+    h(
+      "li.head",
+      { "aria-hidden": "true" },
+      h("h3.step", {}, "Filters"),
+      h("span.gap"),
+      h("h3.minus", {}, "Out"),
+      h("h3.minus", {}, "Left"),
+    ),
     steps.map(({ label, note, left, dropped = 0, tone }) =>
       h(
         "li",
@@ -60,7 +68,7 @@ function pendingPanel({ count: replicas, waiting, refusals = [], notes = [], pol
       h(
         "div.filters",
         {},
-        all > 0 && [h("h3", {}, "Filters"), funnel([...filters(all, refusals), { label: "Nodes that fit", left: 0, tone: "bad" }])],
+        all > 0 && funnel([...filters(all, refusals), { label: "Nodes that fit", left: 0, tone: "bad" }]),
         remarks([...general, ...notes]),
       ),
       nearest &&
@@ -89,7 +97,7 @@ function placedPanel({ task, site, node, cause, replaces, why }, all) {
     steps.push({ label, note, left, tone, dropped: Math.max(0, steps[steps.length - 1].left - left) });
   narrow("Passed every filter", why.feasible);
   if (why.avoided && why.avoided < why.feasible) narrow("Overloaded or failing", why.feasible - why.avoided, "kept as a last resort");
-  if (why.finalists > 0) narrow("Near the best score", why.finalists, "and with the fewest replicas");
+  if (why.finalists > 0) narrow("Not near the best score", why.finalists, "or has more of the app's replicas");
   narrow(why.finalists > 1 ? "Drawn by lot" : "Chosen", 1, `${site}/${node}`, "good");
   const options = new Map(all.slice(0, pageSize).map((other) => [other.task, `${other.task} on ${other.site}/${other.node}`]));
   options.set(task, `${task} on ${site}/${node}`);
@@ -100,7 +108,7 @@ function placedPanel({ task, site, node, cause, replaces, why }, all) {
     h(
       "div.why",
       {},
-      h("div.filters", {}, h("h3", {}, "Filters"), funnel(steps), remarks(why.notes ?? [])),
+      h("div.filters", {}, funnel(steps), remarks(why.notes ?? [])),
       h(
         "div.verdict",
         {},

@@ -81,7 +81,7 @@ export async function appPage(visit) {
       tile(
         `On revision ${app.revision}`,
         outOf(app.updated, app.desired),
-        `Rollout ${app.rollout}`,
+        `Rollout: ${app.rollout}`,
         bar(percent(app.updated, app.desired)),
       ),
       tile(

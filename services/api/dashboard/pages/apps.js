@@ -42,7 +42,7 @@ export async function appsPage(visit) {
         unsettled ? `${number(unsettled)} changing or in trouble` : "All as they should be",
         bar(percent(all - unsettled, all), "good"),
       ),
-      tile("Replicas ready", outOf(ready, desired), "Tasks and Pods", bar(percent(ready, desired), "good")),
+      tile("Replicas ready", outOf(ready, desired), "Of those that are wanted", bar(percent(ready, desired), "good")),
       tile("Replicas pending", number(pending), pending ? "They fit on no node at present" : "Everything has a place"),
     ),
     panel(

@@ -9,7 +9,7 @@ import { briefTimeline, latestEvents } from "../parts/timeline.js";
 import { appLink, badge, bar, empty, heading, meter, nodeLink, outOf, panel, tile, toneOf } from "../parts/widgets.js";
 import { appBadge, appNote, settled } from "./apps.js";
 
-const [shownApps, shownEvents] = [4, 7];
+const [shownApps, shownEvents] = [4, 6];
 
 /** @type {import("../core/visit.js").Page} */
 export async function fleetPage(visit) {

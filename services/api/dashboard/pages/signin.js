@@ -27,7 +27,7 @@ export function signInPage(problem) {
         "label.field",
         {},
         "Token",
-        h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "off", placeholder: "skerry1.…" }),
+        h("input", { type: "password", name: "token", required: true, id: "token", autocomplete: "off", placeholder: "skerry1.…" }),
       ),
       h("button.primary", {}, "Sign in"),
       h(

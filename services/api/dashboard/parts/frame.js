@@ -38,7 +38,7 @@ export function frame(visit) {
           ),
         problem && !problem.passing
           ? empty(problem.status === 404 ? "Not found" : "This cannot be shown", problem.message)
-          : h("div.page", { key: here().path }, view?.()),
+          : h("div.page", { key: here().path }, (heard || !problem) && view?.()),
       ),
     ),
     dialog(),

@@ -13,11 +13,12 @@ const typingMillis = 150;
  * @template T
  * @param {T[]} rows
  * @param {(row: T) => string} keyOf
- * @param {[title: string, cell: (row: T) => Child, kind?: "numeric" | "prose" | "code"][]} columns
+ * @param {[title: string, cell: (row: T) => Child, kind?: "numeric" | "prose" | "code"][]} all Its columns. One of prose is left out while it is empty.
  * @param {string} none What to say if there is no row.
  */
-export function table(rows, keyOf, columns, none) {
+export function table(rows, keyOf, all, none) {
   if (rows.length === 0) return h("p.none", {}, here().query.q ? "Nothing matches the filter." : none);
+  const columns = all.filter(([, cell, kind]) => kind !== "prose" || rows.some(cell));
   const head = h(
     "tr",
     {},

@@ -8,11 +8,13 @@ import { icon } from "./icons.js";
 
 /** How long the slider must rest before the centre is asked, and how long its span is believed. */
 const [restMillis, spanMillis] = [200, 60_000];
-const steps = 1000;
+const steps = 200;
 
 /** @type {{from: number, ahead: number} | undefined} ahead is how far the centre's clock is from the browser's. */
 let span;
 let askedAt = 0;
+/** The time at the right end of the slider. */
+let end = 0;
 /** @type {{step: number, time?: Date, timer: ReturnType<typeof setTimeout>} | undefined} */
 let sliding;
 
@@ -30,13 +32,16 @@ export async function learnSpan() {
 /** @param {Date | undefined} time */
 const show = (time) => adjust({ at: time?.toISOString() });
 
-/** @param {number} from @param {number} to */
+/** Its scale is logarithmic, so that the last minutes can be picked out of months. @param {number} from @param {number} to */
 function slider(from, to) {
+  const length = Math.log1p(Math.max(to - from, 1) / 1000);
+  const timeAt = (/** @type {number} */ step) => new Date(Math.max(from, to - 1000 * Math.expm1(length * (1 - step / steps))));
+  const stepAt = (/** @type {Date} */ time) => Math.round(steps * (1 - Math.log1p(Math.max(0, to - time.getTime()) / 1000) / length));
   const time = sliding ? sliding.time : past();
   /** @param {Event} event */
   const oninput = (event) => {
     const step = Number(typed(event));
-    const time = step < steps ? new Date(from + ((to - from) * step) / steps) : undefined;
+    const time = step < steps ? timeAt(step) : undefined;
     clearTimeout(sliding?.timer);
     const timer = setTimeout(() => {
       sliding = undefined;
@@ -45,7 +50,7 @@ function slider(from, to) {
     sliding = { step, time, timer };
     redraw();
   };
-  const step = sliding?.step ?? (time ? Math.min(steps - 1, Math.round((steps * (time.getTime() - from)) / (to - from))) : steps);
+  const step = sliding?.step ?? (time ? Math.min(steps - 1, Math.max(0, stepAt(time))) : steps);
   return h(
     "div.slider",
     {},
@@ -64,24 +69,33 @@ function slider(from, to) {
   );
 }
 
-/** @param {boolean} away */
-export function timeBar(away) {
-  const time = sliding ? sliding.time : past();
+/** A time as a datetime-local field has it. @param {Date} time */
+const local = (time) => new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+
+/** @param {Date} time */
+function banner(time) {
+  /** @param {Event} event */
+  const onchange = (event) => {
+    const wanted = new Date(typed(event));
+    if (!Number.isNaN(wanted.getTime())) show(wanted);
+  };
   const present = () => {
     document.getElementById("time")?.focus();
     show(undefined);
   };
-  return h(
-    "div.timebar",
-    { class: time && "past" },
-    h(
-      "div.when",
-      { role: "status" },
-      time
-        ? [icon("clock"), h("strong", {}, `As it was on ${moment(time)}`), h("span", {}, "read-only")]
-        : [h("i.dot", { class: away ? "warn" : "good" }), away ? "Reconnecting" : "Live"],
-    ),
-    span && slider(span.from, Date.now() + span.ahead),
-    h("div.return", {}, time && h("button.small", { onclick: present }, "Back to now")),
-  );
+  return [
+    icon("clock"),
+    h("strong", { role: "status" }, "The past, read-only"),
+    h("input", { type: "datetime-local", step: 1, "aria-label": "Exact time shown", value: local(time), onchange }),
+    h("button.small", { onclick: present }, "Back to now"),
+  ];
+}
+
+/** @param {boolean} away */
+export function timeBar(away) {
+  const time = sliding ? sliding.time : past();
+  // The scale stands still in the past, or the thumb would drift from under the arrow keys.
+  if (!time || time.getTime() > end) end = Date.now() + (span?.ahead ?? 0);
+  const live = [h("i.dot", { class: away ? "warn" : "good" }), away ? "Reconnecting" : "Live"];
+  return h("div.timebar", { class: time && "past" }, h("div.when", {}, time ? banner(time) : live), span && slider(span.from, end));
 }

@@ -14,7 +14,7 @@ const tones = [
 ];
 
 /**
- * Fetches the latest events once, and after that only those that are new.
+ * Fetches the latest events, and again only once there is a new one, as a rare filter has the centre search far.
  * @param {import("../core/visit.js").Visit} visit @param {import("../core/api.js").Query} query @param {number} limit
  * @returns {Promise<Api.Timeline>}
  */
@@ -22,14 +22,12 @@ export async function latestEvents(visit, query, limit) {
   const kept = visit.keep("timeline", () => /** @type {{last?: Api.Timeline}} */ ({}));
   const { last } = kept;
   if (last && query.before) return last;
-  /** @type {Api.Timeline} */
-  const news = await visit.get("/overview/events", { ...query, limit, after: last?.newest });
-  // Once the page overflows, or the feed has begun anew, where the older ones start must be found again.
-  const whole = !last || news.events.length === limit;
-  const overflows = last && (news.newest < last.newest || news.older || news.events.length + last.events.length > limit);
-  if (whole) kept.last = news;
-  else if (overflows) kept.last = await visit.get("/overview/events", { ...query, limit });
-  else kept.last = { events: [...news.events, ...last.events], newest: news.newest, older: last.older };
+  if (last) {
+    /** @type {Api.Timeline} */
+    const { events, newest, older } = await visit.get("/overview/events", { ...query, limit: 1, after: last.newest });
+    if (events.length === 0 && !older && newest >= last.newest) return Object.assign(last, { newest });
+  }
+  kept.last = await visit.get("/overview/events", { ...query, limit });
   return /** @type {Api.Timeline} */ (kept.last);
 }
 
