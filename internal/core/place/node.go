@@ -98,7 +98,7 @@ func (n *node) readRecord(s *state.State, now time.Time) {
 	case s.SiteHeld(n.ID.Site):
 		n.suspect, n.validUntil = "its site is held", time.Time{}
 	case n.Flapping(now):
-		n.suspect, n.validUntil = "it has been lost more than once of late", n.LastLapse.Add(state.FlapWindow)
+		n.suspect, n.validUntil = "it has been lost more than once of late", n.Since.Add(state.FlapWindow)
 	default:
 		n.suspect, n.validUntil = "", time.Time{}
 	}
