@@ -47,7 +47,7 @@ func (r *route) annotations(all *field) (asked annotated) {
 		off := err == nil && !on
 		switch {
 		case !meant || a.value == "" || hasPrefix(a.name, serverAnnotations) || hasPrefix(a.name, []string{"helm.sh/", "skerry/"}):
-		case a.name == "cert-manager.io/cluster-issuer":
+		case a.name == issuerAnnotation:
 			asked.issuer = a
 		case name == "ingress.class":
 			ingressClass(a)

@@ -64,7 +64,7 @@ func (f *Fleet) AddNode(from *corev1.Node) kinds.FieldErrors {
 		return mistake("status.allocatable", "is missing", "give the Node its cpu and memory")
 	}
 	described := &schemas.Resource{
-		Runtime: "kubernetes", Extended: map[string]int64{}, Network: &schemas.NodeNetwork{Mode: schemas.NetworkTrial},
+		Runtime: schemas.RuntimeKubernetes, Extended: map[string]int64{}, Network: &schemas.NodeNetwork{Mode: schemas.NetworkTrial},
 		Capacity: schemas.Resources{CPUMillis: bounded(*room.Cpu(), resource.Milli), MemoryBytes: bounded(*room.Memory(), 0), DiskBytes: bounded(*room.StorageEphemeral(), 0)},
 		Lines:    []schemas.Line{{ISP: "default", BandwidthBits: 1e9, Ports: []schemas.PortRange{{First: 20000, Last: 32767}}}},
 	}

@@ -3,7 +3,6 @@ package convert
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,12 +11,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// quantityPattern is narrower than Kubernetes' parser, which can spend minutes on a long exponent.
-var quantityPattern = regexp.MustCompile(`^[-+]?([0-9]{1,24}(\.[0-9]{0,24})?|\.[0-9]{1,24})([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$`)
-
 // CheckQuantity says why text cannot be the amount at path, if it cannot.
 func CheckQuantity(path kinds.Path, text string) kinds.FieldErrors {
-	if !quantityPattern.MatchString(text) {
+	if !kinds.IsQuantity(text) {
 		return kinds.FieldErrors{{Path: path, Problem: fmt.Sprintf("%.80q is not a quantity", text), Remedy: "write an amount such as 500m for cpu, or 256Mi or 1G for bytes"}}
 	}
 	name := string(path[strings.LastIndex(string(path), ".")+1:])

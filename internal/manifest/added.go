@@ -16,7 +16,9 @@ func (s *Set) Add(name string, m schemas.Manifest, lineOf func(kinds.Path) int) 
 }
 
 // Failf records a mistake, which should begin FILE:LINE: FIELD:.
-func (s *Set) Failf(format string, args ...any) { s.failf(format, args...) }
+func (s *Set) Failf(format string, args ...any) {
+	s.errs = append(s.errs, fmt.Sprintf(format, args...))
+}
 
 // Warnf records something that was left out or changed, in the same form.
 func (s *Set) Warnf(format string, args ...any) {
@@ -25,6 +27,3 @@ func (s *Set) Warnf(format string, args ...any) {
 
 // Warnings are complete once Manifests has been called.
 func (s *Set) Warnings() []string { return s.warnings }
-
-// DecodeText returns UTF-8 with plain line ends, from a file as it was saved.
-func DecodeText(name string, data []byte) ([]byte, error) { return decodeText(name, data) }

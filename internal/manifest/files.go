@@ -27,7 +27,7 @@ func (s *Set) ReadPath(path string) {
 		err = fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 	}
 	if err != nil {
-		s.failf("%v", err)
+		s.Failf("%v", err)
 	}
 	for _, name := range files {
 		if s.Skip != nil && name != path && s.Skip(name) {
@@ -35,7 +35,7 @@ func (s *Set) ReadPath(path string) {
 		}
 		file, err := os.Open(name)
 		if err != nil {
-			s.failf("%v", err)
+			s.Failf("%v", err)
 			continue
 		}
 		s.Read(name, file)
@@ -99,7 +99,7 @@ func readText(name string, limit int64, remedy string) ([]byte, error) {
 	if int64(len(data)) > limit {
 		return nil, fmt.Errorf("%s is too large; %s", name, remedy)
 	}
-	return decodeText(name, data)
+	return DecodeText(name, data)
 }
 
 // filesAt is path itself, or for a folder its files with one of the extensions, in order. Hidden names are passed over.

@@ -129,7 +129,7 @@ func addEach[T any](mistakes *Set, name string, items []item, add func(*T) kinds
 			errs = add(object)
 		}
 		for _, err := range errs {
-			mistakes.failf("%s:%d: %v", name, it.line(err.Path), err)
+			mistakes.Failf("%s:%d: %v", name, it.line(err.Path), err)
 		}
 		if mistakes.full() {
 			return

@@ -88,7 +88,7 @@ func (s *Set) holdsTooMuch() bool { return len(s.held) > MaxObjects || s.heldCos
 func (s *Set) hold(name string, object *foreign) {
 	object.file, s.held, s.heldCost = name, append(s.held, object), s.heldCost+object.cost
 	if s.holdsTooMuch() {
-		s.failf("%s:%d: there are more than %d Kubernetes objects by this one, or their aliases make them too large; apply them in parts", name, object.lineOf(""), MaxObjects)
+		s.Failf("%s:%d: there are more than %d Kubernetes objects by this one, or their aliases make them too large; apply them in parts", name, object.lineOf(""), MaxObjects)
 	}
 }
 

@@ -98,10 +98,6 @@ func (s *Set) err() error {
 	return nil
 }
 
-func (s *Set) failf(format string, args ...any) {
-	s.errs = append(s.errs, fmt.Sprintf(format, args...))
-}
-
 // full reports whether there is no point in reading on.
 func (s *Set) full() bool {
 	return len(s.errs) > maxErrors || len(s.manifests) > MaxObjects || s.bytes > MaxBytes || s.holdsTooMuch()
@@ -117,18 +113,18 @@ func (s *Set) Read(name string, r io.Reader) {
 		err = fmt.Errorf("the manifests come to more than %d MiB; apply them in parts", MaxBytes>>20)
 	}
 	if err != nil {
-		s.failf("%s: %v", name, err)
+		s.Failf("%s: %v", name, err)
 		return
 	}
-	if data, err = decodeText(name, data); err != nil {
-		s.failf("%v", err)
+	if data, err = DecodeText(name, data); err != nil {
+		s.Failf("%v", err)
 		return
 	}
 	if s.readAdmitted(name, data) {
 		return
 	}
 	if line, over := yamltext.Exceeds(data, maxValues); over {
-		s.failf("%s:%d: there are more than a million fields and items by this line; apply the manifests in parts, and keep each within 64 KiB", name, line)
+		s.Failf("%s:%d: there are more than a million fields and items by this line; apply the manifests in parts, and keep each within 64 KiB", name, line)
 		return
 	}
 	var objects []*yaml.Node
@@ -148,7 +144,7 @@ func (s *Set) Read(name string, r io.Reader) {
 		flush(batchObjects)
 	}
 	if flush(1); err != nil && !s.full() {
-		s.failf("%v", err)
+		s.Failf("%v", err)
 	}
 }
 
@@ -229,7 +225,7 @@ func (s *Set) add(name string, r reading) {
 		if key.Tenant != "" {
 			within = " in tenant " + key.Tenant
 		}
-		s.failf("%s: metadata.name: duplicate %s %q%s, first declared at %s; rename or remove one", here, key.Kind, key.Name, within, first)
+		s.Failf("%s: metadata.name: duplicate %s %q%s, first declared at %s; rename or remove one", here, key.Kind, key.Name, within, first)
 		return
 	}
 	if s.declared == nil {
@@ -237,7 +233,7 @@ func (s *Set) add(name string, r reading) {
 	}
 	s.declared[key], s.manifests = here, append(s.manifests, r.manifest)
 	if len(s.manifests) > MaxObjects {
-		s.failf("%s: there are more than %d manifests; apply them in parts", here, MaxObjects)
+		s.Failf("%s: there are more than %d manifests; apply them in parts", here, MaxObjects)
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/yamltext"
 )
 
-// decodeText returns UTF-8 with plain line ends, from UTF-8 or UTF-16.
-func decodeText(name string, data []byte) ([]byte, error) {
+// DecodeText returns UTF-8 with plain line ends, from a file that was saved in UTF-8 or UTF-16.
+func DecodeText(name string, data []byte) ([]byte, error) {
 	// With no byte order mark, UTF-16 shows in the zero half of its first character.
 	var unmarked transform.Transformer = transform.Nop
 	if len(data) >= 2 && len(data)%2 == 0 && (data[0] == 0) != (data[1] == 0) {

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"sync"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/skerry-edge/skerry/internal/core/logins"
+	"github.com/skerry-edge/skerry/internal/core/report"
 )
 
 const (
@@ -84,7 +84,7 @@ func (c *Client) Digests(ctx context.Context, queries map[Query]bool) map[Query]
 				_, unreachable := errors.AsType[*url.Error](err)
 				mu.Lock()
 				defer mu.Unlock()
-				if answered[who] = answered[who] || !unreachable; err == nil && digestForm.MatchString(digest) {
+				if answered[who] = answered[who] || !unreachable; err == nil && report.IsDigest(digest) {
 					digests[query] = digest
 				}
 				return nil
@@ -102,8 +102,6 @@ func (c *Client) Digests(ctx context.Context, queries map[Query]bool) map[Query]
 	}
 	return digests
 }
-
-var digestForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
 // tagOf reads an image as Docker does, unless it has a digest.
 func tagOf(image string) (ref registry.Reference, ok bool) {

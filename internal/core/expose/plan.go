@@ -57,7 +57,7 @@ func (f Facts) Plan() *Plan {
 	for _, name := range slices.Sorted(maps.Keys(f.clusters)) {
 		p.merge(f.clusters[name], f.exports[name])
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(p.mergers), byTenant) {
+	for _, key := range slices.SortedFunc(maps.Keys(p.mergers), state.CompareKeys) {
 		old, exists := f.routes[key]
 		switch m, err := p.mergers[key].manifest(); {
 		case exists && !Kept(&old):
@@ -73,12 +73,8 @@ func (f Facts) Plan() *Plan {
 			p.Deletes = append(p.Deletes, key)
 		}
 	}
-	slices.SortFunc(p.Deletes, byTenant)
+	slices.SortFunc(p.Deletes, state.CompareKeys)
 	return p
-}
-
-func byTenant(a, b state.ObjectKey) int {
-	return cmp.Or(cmp.Compare(a.Tenant, b.Tenant), cmp.Compare(a.Name, b.Name))
 }
 
 func (p *Plan) trouble(of origin, why string) { p.troubles[of] = cmp.Or(p.troubles[of], why) }
@@ -144,7 +140,7 @@ func (p *Plan) uncertified(m *merger) string {
 // Verdicts returns the events for those that have changed, once the plan has been carried out. It says nothing of an Ingress that has changed since.
 func (p *Plan) Verdicts(s *state.State) (events []state.Event) {
 	served := map[origin]bool{}
-	for _, key := range slices.SortedFunc(maps.Keys(p.mergers), byTenant) {
+	for _, key := range slices.SortedFunc(maps.Keys(p.mergers), state.CompareKeys) {
 		for _, from := range p.mergers[key].origins {
 			if !p.refused[key] {
 				served[from] = true

@@ -5,11 +5,11 @@ import (
 	_ "crypto/sha512"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
 
+	"github.com/skerry-edge/skerry/internal/core/logins"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -35,10 +35,7 @@ func CheckImage(ref string) error {
 
 // CheckMirror says what is wrong with a mirror, or else returns it in canonical form.
 func CheckMirror(m schemas.Mirror) (schemas.Mirror, error) {
-	m.Registry = strings.ToLower(m.Registry)
-	if slices.Contains([]string{"index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"}, m.Registry) {
-		m.Registry = "docker.io"
-	}
+	m.Registry = logins.Registry(m.Registry)
 	if strings.Contains(m.Registry, "/") || !beginsWithRegistry(m.Registry) {
 		return m, fmt.Errorf("%.80q is not a registry; write HOST[:PORT] as images name it, such as docker.io or ghcr.io", m.Registry)
 	}

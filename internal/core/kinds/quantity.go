@@ -102,8 +102,11 @@ func (m measure) admit(parent Path, q *schemas.Quantity, errs *FieldErrors) {
 	}
 }
 
+// IsQuantity reports whether text has the form of one, and so is safe to parse.
+func IsQuantity(text string) bool { return quantityPattern.MatchString(text) }
+
 func parseQuantity(text string) (resource.Quantity, bool) {
-	if !quantityPattern.MatchString(text) {
+	if !IsQuantity(text) {
 		return resource.Quantity{}, false
 	}
 	parsed, err := resource.ParseQuantity(text)

@@ -34,10 +34,9 @@ const (
 )
 
 var (
-	headerNameForm = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
-	claimForm      = regexp.MustCompile(`^(forwarded|x[-_]real[-_]ip|x[-_]forwarded[-_].*)$`)
-	methodForm     = regexp.MustCompile(`^[A-Z][-A-Z]{0,31}$`)
-	pathForm       = regexp.MustCompile(`^/([-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9A-Fa-f]{2})*$`)
+	claimForm  = regexp.MustCompile(`^(forwarded|x[-_]real[-_]ip|x[-_]forwarded[-_].*)$`)
+	methodForm = regexp.MustCompile(`^[A-Z][-A-Z]{0,31}$`)
+	pathForm   = regexp.MustCompile(`^/([-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9A-Fa-f]{2})*$`)
 )
 
 func admitRoute(name string, spec *schemas.RouteSpec, errs *FieldErrors) {
@@ -137,7 +136,7 @@ func admitRouteRule(path Path, rule *schemas.RouteRule, spec *schemas.RouteSpec,
 	})
 	rule.Methods = asSet(rule.Methods)
 	eachOf(path.Field("headers"), rule.Headers, maxHeaderMatches, errs, func(path Path, header *schemas.HeaderMatch) {
-		if len(header.Name) > maxHeaderName || !headerNameForm.MatchString(header.Name) {
+		if len(header.Name) > maxHeaderName || !headerName.MatchString(header.Name) {
 			errs.add(path.Field("name"), fmt.Sprintf("%.80q is not the name of a header", header.Name), "write one such as x-canary")
 		} else if header.Name = strings.ToLower(header.Name); header.Name == "host" {
 			errs.add(path.Field("name"), "the host is not matched as a header", "use the rule's hosts")

@@ -85,11 +85,16 @@ func scope(address string) string {
 	if version, after, _ := strings.Cut(within, "/"); (version == "v1" || version == "v2") && (isURL || after == "") {
 		within = after
 	}
+	return strings.TrimSuffix(Registry(host)+"/"+within, "/")
+}
+
+// Registry is a HOST[:PORT] as images have it: in lower case, and with one name for Docker Hub.
+func Registry(host string) string {
 	switch host = strings.ToLower(host); host {
 	case "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com":
-		host = "docker.io"
+		return "docker.io"
 	}
-	return strings.TrimSuffix(host+"/"+within, "/")
+	return host
 }
 
 // For returns the login whose scope fits an image most closely.

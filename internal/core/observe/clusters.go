@@ -48,10 +48,7 @@ func (c *Clusters) Look(elapsed time.Duration, timings schemas.Timings, sighting
 }
 
 func (c *Clusters) quietFor(h *clusterHeard, quiet time.Duration) bool {
-	if !h.offered {
-		quiet *= 2
-	}
-	return c.clock >= h.since+quiet
+	return c.clock >= h.quietAt(quiet)
 }
 
 // Conclude returns the changes of state that are due.

@@ -66,12 +66,12 @@ func (o *Observer) Offer(id schemas.NodeID, offer schemas.Offer) schemas.Signal 
 	return ""
 }
 
-// quietAt is when the node will have been quiet for a time. One that has yet to be heard gets twice as long.
-func (h *heard) quietAt(quiet time.Duration) time.Duration {
-	if !h.offered {
+// quietAt is when a node or a cluster will have been quiet for a time. One that has yet to be heard gets twice as long.
+func (l liveness) quietAt(quiet time.Duration) time.Duration {
+	if !l.offered {
 		quiet *= 2
 	}
-	return h.since + quiet
+	return l.since + quiet
 }
 
 // patience is how long a node may be quiet before it is lost. One that keeps coming back

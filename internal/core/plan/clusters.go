@@ -3,8 +3,6 @@ package plan
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/skerry-edge/skerry/internal/core/bundle"
 	"github.com/skerry-edge/skerry/internal/core/divide"
@@ -24,7 +22,7 @@ func (r *run) divider(ctx context.Context, under *policy.Policy) func() {
 	for id, heard := range r.Offers {
 		in.Offers[id] = heard.Offer
 	}
-	clustered := slices.ContainsFunc(slices.Collect(maps.Values(r.State.Apps)), func(app *state.App) bool { return app.Division != nil })
+	clustered := divide.Needed(r.State)
 	return func() {
 		if !clustered {
 			return

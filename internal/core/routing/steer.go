@@ -45,12 +45,14 @@ type namedGateway struct {
 }
 
 // NewSteering indexes a Config.
-func NewSteering(c *Config) *Steering { return (*Steering)(nil).Next(c) }
+func NewSteering(c *Config) *Steering {
+	return &Steering{config: c, hosts: routesByHost(c.Routes), ranges: newClientRanges(c.Fleet.Clients), sites: gatewaySites(c.Fleet)}
+}
 
 // Next returns the Steering for a later Config, with those of the indexes that still hold. s may be nil.
 func (s *Steering) Next(c *Config) *Steering {
 	if s == nil {
-		return &Steering{config: c, hosts: routesByHost(c.Routes), ranges: newClientRanges(c.Fleet.Clients), sites: gatewaySites(c.Fleet)}
+		return NewSteering(c)
 	}
 	next := *s
 	if next.config = c; !maps.Equal(c.Routes, s.config.Routes) {

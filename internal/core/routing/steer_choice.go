@@ -46,12 +46,8 @@ type Candidate struct {
 	Addresses []netip.Addr
 }
 
-// Choose picks sites for a client of a Route. home is the site of the gateway that is asked.
-func (s *Steering) Choose(route *Route, client netip.Addr, home string, health Health) Choice {
-	return s.Answer(Question{Routes: []*Route{route}, Match: s.Match(client), Home: home}, health)
-}
-
-// ChooseHost is Choose for a HostName, as DNS answers it. It reports whether any Route has that name.
+// ChooseHost picks sites for a client of a HostName, as DNS does. home is the site of the gateway that is asked.
+// It reports whether any Route has that name.
 func (s *Steering) ChooseHost(name string, client netip.Addr, home string, health Health) (Choice, bool) {
 	routes := s.Routes(name)
 	if len(routes) == 0 {

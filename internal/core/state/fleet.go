@@ -25,6 +25,9 @@ func (f Fleet) Renamed(log string) Fleet {
 	return Fleet{ID: f.ID, Log: log, Former: append(slices.Clone(f.Former), f.Log)}
 }
 
+// Supersedes reports whether the operator has had what came from another log give way to this one.
+func (f Fleet) Supersedes(log string) bool { return f.Resumed && slices.Contains(f.Former, log) }
+
 // MaxPolicies is how many revisions of the policy the fold remembers.
 const MaxPolicies = 50
 

@@ -108,8 +108,8 @@ type Event struct {
 	AheadOf string               `json:"aheadOf,omitempty"` // gateway.joined
 	Order   *Order               `json:"order,omitempty"`   // certificate.*, but for issued
 
-	Synced    *Synced    `json:"synced,omitempty"`    // gitsource.*, but for applied and deleted
-	Delivered *Delivered `json:"delivered,omitempty"` // propagation.*, likewise
+	Synced    *Synced    `json:"synced,omitempty"`    // gitsource.*, but for deleted
+	Delivered *Delivered `json:"delivered,omitempty"` // what is decided or found of a Propagation or a grant, and cluster.ahead
 	Divided   *Divided   `json:"divided,omitempty"`   // what is decided or found of an app on clusters
 	Exported  *Exported  `json:"exported,omitempty"`  // what a cluster offers to gateways
 

@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
@@ -17,9 +16,6 @@ type Gateway struct {
 	// AheadOf is the log of the config that it had then, if that is one which this log lacks.
 	AheadOf string `json:"aheadOf,omitempty"`
 }
-
-// Supersedes reports whether the operator has had what came from another log give way to this one.
-func (f Fleet) Supersedes(log string) bool { return f.Resumed && slices.Contains(f.Former, log) }
 
 // Held reports whether a gateway is to keep the config that it has, as nodes keep the tasks that a restored log lacks.
 func (g *Gateway) Held(fleet Fleet) bool { return g.AheadOf != "" && !fleet.Supersedes(g.AheadOf) }
