@@ -125,7 +125,7 @@ func (a *application) submit(ctx context.Context, centre *client.Client, dryRun 
 	}
 	changes, err := centre.ApplyWith(ctx, a.manifests, options)
 	if client.Replayed(ctx) {
-		a.sayf("This was applied before with the same key. Nothing has changed now, and this is the answer of then.")
+		a.sayf("This was already applied with the same key, so nothing has changed. The first answer follows.")
 		return changes, err
 	}
 	for _, change := range changes {

@@ -246,5 +246,5 @@ func TestEveryKindOfChangeIsAnsweredAsItFirstWas(t *testing.T) {
 		}
 	}
 	readOnly := []string{"plan", "get-manifests", "diff-policy", "query", "replay"}
-	require.Subset(t, append(readOnly, "restore", "archive", "sync-gitsource", "rebuild-projection", "exec", "forward"), keyless)
+	require.Subset(t, append(readOnly, "restore", "archive", "sync-gitsource", "rebuild-projection", "grant-reader", "revoke-reader", "exec", "forward"), keyless)
 }
