@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -30,8 +32,8 @@ const (
 
 // Node is one to examine, by those flags of its agent that bear on that.
 type Node struct {
-	DataDir                          string
-	join, joinFile, runtime, network string
+	DataDir                                  string
+	join, joinFile, runtime, network, listen string
 }
 
 // AddFlags adds all but --data-dir.
@@ -40,6 +42,7 @@ func (n *Node) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&n.joinFile, "join-file", "", "a file that holds that token")
 	flags.StringVar(&n.runtime, "runtime", "", "docker, process or sim (default: the node's, else docker)")
 	flags.StringVar(&n.network, "network", "", "routed or shared (default: the node's, else routed)")
+	flags.StringVar(&n.listen, "listen", "", "where the agent serves /readyz, or off (default "+defaultListen+")")
 }
 
 // HasToken reports whether the flags give one.
@@ -106,6 +109,7 @@ func (n Node) Examine(ctx context.Context) []doctor.Finding {
 		e.Add(doctor.Fail, "agent", "it is not running; its tasks run on, but none is restarted", "start it (systemctl start skerry-agent); if it stops again, "+agentLog)
 	default:
 		runningAgent(e, status)
+		n.health(ctx, e)
 	}
 	return e.Findings
 }
@@ -186,4 +190,33 @@ func runningAgent(e *doctor.Exam, status executor.Status) {
 	case network.Mode != "":
 		e.Pass("network", strings.TrimSuffix(string(network.Mode)+": "+network.Reason, ": "))
 	}
+}
+
+// health asks the agent itself, as its files stay the same if it hangs.
+func (n Node) health(ctx context.Context, e *doctor.Exam) {
+	if n.listen == "off" {
+		return
+	}
+	// The usual address may be that of another agent of the machine.
+	status, address := doctor.Fail, n.listen
+	if address == "" {
+		status, address = doctor.Warn, defaultListen
+	}
+	ctx, cancel := context.WithTimeout(ctx, doctor.Timeout)
+	defer cancel()
+	var response *http.Response
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/readyz", nil)
+	if err == nil {
+		response, err = (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	}
+	if err != nil {
+		e.Add(status, "health", fmt.Sprintf("no agent answers at %s: %v", address, err), "give the agent's --listen; if it hangs, restart it (systemctl restart skerry-agent)")
+		return
+	}
+	defer func() { _ = response.Body.Close() }()
+	if body, _ := io.ReadAll(io.LimitReader(response.Body, 512)); response.StatusCode != http.StatusOK {
+		e.Add(status, "health", "the agent at "+address+" is "+string(body), "see to any fault above, or "+agentLog)
+		return
+	}
+	e.Pass("health", "the agent at "+address+" is ready")
 }

@@ -47,7 +47,7 @@ func (n Node) machine(ctx context.Context, e *doctor.Exam, status executor.Statu
 	case strings.TrimSpace(string(forwarding)) == "1":
 		e.Pass("forwarding", "it is on")
 	case status.AgentRunning && status.Network.Mode == schemas.NetworkRouted:
-		e.Add(doctor.Fail, "forwarding", "something has turned it off, so tasks are cut off", "sysctl -w net.ipv4.ip_forward=1, and take out what sets it to 0, as in /etc/sysctl.d")
+		e.Add(doctor.Fail, "forwarding", "it is off though the agent keeps it on, so tasks are cut off", "sysctl -w net.ipv4.ip_forward=1, and take out what sets it to 0, as in /etc/sysctl.d")
 	default:
 		e.Pass("forwarding", "it is off, and the agent turns it on")
 	}
