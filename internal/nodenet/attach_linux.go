@@ -158,7 +158,7 @@ func (n *network) commit(batch []*change) error {
 	// A task may go though the disk is full: what the record then has too much is detached again.
 	if err := n.save(next); err != nil && slices.ContainsFunc(batch, func(c *change) bool { return !c.leaving && c.err == nil }) {
 		n.intactAt = 0
-		signal(n.wake)
+		n.wake.Send()
 		return err
 	}
 	n.mu.Lock()
@@ -170,7 +170,7 @@ func (n *network) commit(batch []*change) error {
 		stale = append(stale, n.misdirected(linked(next)))
 	}
 	if n.unswept = append(n.unswept, stale...); n.sweep() != nil {
-		signal(n.wake)
+		n.wake.Send()
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 func (n *network) Keep(ctx context.Context, trouble func(error)) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	routing := make(chan struct{}, 1)
+	routing := wake.New()
 	if err := errors.Join(
 		watch(ctx, &watchers, n.wake, unix.NETLINK_NETFILTER, unix.NFNLGRP_NFTABLES),
 		watch(ctx, &watchers, routing, unix.NETLINK_ROUTE,
@@ -141,7 +143,7 @@ func (n *network) keepRoutes() error {
 }
 
 // watch signals whenever the kernel tells one of the groups anything, until ctx ends.
-func watch(ctx context.Context, watchers *sync.WaitGroup, changed chan<- struct{}, protocol int, groups ...uint32) error {
+func watch(ctx context.Context, watchers *sync.WaitGroup, changed wake.Signal, protocol int, groups ...uint32) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 	if err != nil {
 		return err
@@ -157,7 +159,7 @@ func watch(ctx context.Context, watchers *sync.WaitGroup, changed chan<- struct{
 	context.AfterFunc(ctx, func() { _ = socket.Close() })
 	watchers.Go(func() {
 		// What it says does not matter, nor that some of it was lost.
-		for buffer := make([]byte, 1); ctx.Err() == nil; signal(changed) {
+		for buffer := make([]byte, 1); ctx.Err() == nil; changed.Send() {
 			if _, err := socket.Read(buffer); err != nil && !errors.Is(err, unix.ENOBUFS) {
 				time.Sleep(tablePause)
 			}

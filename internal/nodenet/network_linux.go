@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net/netip"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/core/netpolicy"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -62,7 +62,7 @@ type network struct {
 	Config
 	owner owner
 	// wake tells Keep that there is something to try again.
-	wake chan struct{}
+	wake wake.Signal
 
 	// work is held while the table or the record changes, and guards the fields from here to mu.
 	work         sync.Mutex
@@ -108,9 +108,6 @@ func Open(config Config) (Network, error) {
 	n.machineState.Slots = saved.Slots
 	maps.Copy(n.machineState.Sysctls, saved.Sysctls)
 	for _, task := range saved.Tasks {
-		if err := task.check(); err != nil {
-			return nil, fmt.Errorf("read %s: %w", filepath.Join(config.DataDir, recordFile), err)
-		}
 		n.tasks[task.ID] = attachment{Task: task, linked: n.linkOf(task) != nil}
 	}
 	return n, nil
@@ -119,7 +116,7 @@ func Open(config Config) (Network, error) {
 func newNetwork(o owner, config Config) *network {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	n := &network{
-		Config: config, owner: o, table: newTable(o), wake: make(chan struct{}, 1), warned: map[string]bool{},
+		Config: config, owner: o, table: newTable(o), wake: wake.New(), warned: map[string]bool{},
 		machineState: machineState{Sysctls: map[string]string{}}, tasks: map[string]attachment{}, busy: map[string]netip.Addr{},
 	}
 	n.idle = sync.NewCond(&n.mu)
@@ -160,7 +157,7 @@ func (n *network) Enforce(plan netpolicy.Plan) error {
 	err := n.enforce(plan)
 	if n.wanted = nil; err != nil {
 		n.wanted = &plan
-		signal(n.wake)
+		n.wake.Send()
 	}
 	return err
 }
@@ -194,7 +191,7 @@ func (n *network) enforce(plan netpolicy.Plan) error {
 		err = errors.Join(err, n.keepRoutes(), exempt(n.owner, true))
 	}
 	if err != nil {
-		signal(n.wake)
+		n.wake.Send()
 	}
 	return nil
 }
@@ -242,11 +239,4 @@ func (n *network) verify() error {
 		return nil
 	}
 	return n.write(n.policy, n.tasks)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

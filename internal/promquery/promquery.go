@@ -37,14 +37,9 @@ func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// Timeout is how long a query may take.
-func Timeout(spec kinds.MetricLabel) time.Duration {
-	return min(max(spec.Every, leastTimeout), mostTimeout)
-}
-
 // Ask runs it once.
 func Ask(ctx context.Context, spec kinds.MetricLabel) measure.Answer {
-	timeout := Timeout(spec)
+	timeout := min(max(spec.Every, leastTimeout), mostTimeout)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	client, err := api.NewClient(api.Config{Address: spec.URL, Client: web})

@@ -20,8 +20,8 @@ var ErrNoAgent = errors.New("no agent of the cluster is connected and healthy")
 type Clusters interface {
 	// Agents has a cluster's, the one that has been connected longest first.
 	Agents(cluster string) []schemas.ClusterAgent
-	// Transport sends each request to a healthy agent: the one with that Instance or, if that is empty, any.
+	// Transport sends each request to a healthy agent: the one with that Instance or, if that is empty, any that does more than tunnel.
 	Transport(cluster, instance string) http.RoundTripper
-	// Dial asks any healthy agent for a path, which must answer by Hijack, and returns the stream. That outlives ctx.
+	// Dial asks any such agent for a path, which must answer by Hijack, and returns the stream. That outlives ctx.
 	Dial(ctx context.Context, cluster, path string) (net.Conn, error)
 }

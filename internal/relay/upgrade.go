@@ -13,7 +13,7 @@ import (
 // Upgrade is the protocol of a request that turns into a plain stream of bytes.
 const Upgrade = "skerry-stream"
 
-// Hijack answers the request of a Dial, and returns its stream. Closing that ends both ways, so what needs a half close must frame its bytes.
+// Hijack answers the request of a Switch, and returns its stream. Closing that ends both ways, so what needs a half close must frame its bytes.
 func Hijack(w http.ResponseWriter) (net.Conn, error) {
 	conn, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {

@@ -5,6 +5,7 @@ package runtimes
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -87,6 +88,11 @@ type Pretender interface {
 type Owner struct {
 	Fleet string
 	Node  schemas.NodeID
+}
+
+// Digest is the same at every start. The names of a node's volumes, links and firewall table are made from it, so it must never change.
+func (o Owner) Digest() [sha256.Size]byte {
+	return sha256.Sum256([]byte(o.Fleet + " " + o.Node.String()))
 }
 
 // Opener opens a runtime for an owner.

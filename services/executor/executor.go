@@ -162,7 +162,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	} else if err != nil {
 		a.log.Error("cannot tell which of this node's images are private, so any tenant may run them", "error", err)
 	}
-	if a.runtime, err = a.config.OpenRuntime(runtimes.Owner{Fleet: a.self.Fleet, Node: a.self.Node}); err != nil {
+	if a.runtime, err = a.config.OpenRuntime(a.self.owner()); err != nil {
 		return err
 	}
 	defer func() { _ = a.runtime.Close() }()

@@ -14,6 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/atomicfile"
 	"github.com/skerry-edge/skerry/internal/identity"
+	"github.com/skerry-edge/skerry/internal/runtimes"
 	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -43,6 +44,8 @@ type membership struct {
 	// Reconnects counts the links after the first.
 	Reconnects int `json:"reconnects,omitempty"`
 }
+
+func (m *membership) owner() runtimes.Owner { return runtimes.Owner{Fleet: m.Fleet, Node: m.Node} }
 
 func (a *Agent) saveMembership(self membership) error {
 	a.locked(func() { a.self = self })

@@ -111,20 +111,3 @@ func bitRate(before, after uint64, elapsed time.Duration) int64 {
 	}
 	return amount(uint64(float64(after-before) * 8 / elapsed.Seconds()))
 }
-
-// simulate is the load of a node whose tasks use just what they reserve.
-func simulate(command *schemas.Command, capacity schemas.Resources, lines []resolvedLine) schemas.Offer {
-	var used schemas.Resources
-	if command != nil {
-		for _, task := range command.Tasks {
-			used = used.Plus(command.Templates[task.Template].Resources)
-		}
-	}
-	busy := percent(float64(used.CPUMillis), float64(capacity.CPUMillis), 100)
-	return schemas.Offer{
-		CPUPercent: busy, LoadPercent: busy,
-		MemoryPercent: percent(float64(used.MemoryBytes), float64(capacity.MemoryBytes), 100),
-		DiskPercent:   percent(float64(used.DiskBytes), float64(capacity.DiskBytes), 100),
-		Traffic:       make([]schemas.Traffic, len(lines)),
-	}
-}

@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -104,7 +103,7 @@ func newNetwork() *network {
 }
 
 func networkOwner(self membership) string {
-	sum := sha256.Sum256([]byte(self.Fleet + " " + self.Node.String()))
+	sum := self.owner().Digest()
 	return hex.EncodeToString(sum[:4])
 }
 

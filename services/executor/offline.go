@@ -28,7 +28,7 @@ func openRuntime(dataDir string, opener Opener) (runtimes.Runtime, membership, e
 	if err != nil {
 		return nil, self, err
 	}
-	runtime, err := opener(self.Runtime, dataDir)(runtimes.Owner{Fleet: self.Fleet, Node: self.Node})
+	runtime, err := opener(self.Runtime, dataDir)(self.owner())
 	return runtime, self, err
 }
 

@@ -5,9 +5,7 @@ import (
 	"crypto/cipher"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -78,11 +76,4 @@ func saveSecrets(dataDir string, values secretValues) error {
 	return atomicfile.Save(filepath.Join(dataDir, secretsFile), secretsVersion, aead.Seal(nil, nil, plain, nil))
 }
 
-func removeSecrets(dataDir string) error {
-	for _, name := range []string{secretsKeyFile, secretsFile} {
-		if err := os.Remove(filepath.Join(dataDir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	return nil
-}
+func removeSecrets(dataDir string) error { return removeFiles(dataDir, secretsKeyFile, secretsFile) }

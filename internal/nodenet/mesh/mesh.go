@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -50,7 +51,7 @@ type Mesh struct {
 	site               atomic.Pointer[schemas.SiteNetwork]
 	ownReady, farReady atomic.Pointer[addressSet]
 	statuses           atomic.Pointer[[]schemas.Peer]
-	wake               chan struct{}
+	wake               wake.Signal
 	// news is what other goroutines have Run do.
 	news chan func()
 
@@ -73,7 +74,7 @@ func Open(config Config) (*Mesh, error) {
 	if err := CheckRouters(config.Routers); err != nil {
 		return nil, err
 	}
-	m := &Mesh{config: config, wake: make(chan struct{}, 1), news: make(chan func(), 256)}
+	m := &Mesh{config: config, wake: wake.New(), news: make(chan func(), 256)}
 	var err error
 	if m.kernel, err = openKernel(config.Owner, len(config.Routers) > 0); err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func (m *Mesh) Identity() (port int, key []byte) { return m.port, m.key.PublicKe
 func (m *Mesh) SetSite(site *schemas.SiteNetwork) {
 	if site != nil {
 		m.site.Store(site)
-		signal(m.wake)
+		m.wake.Send()
 	}
 }
 
@@ -106,7 +107,7 @@ func (m *Mesh) SetReady(addresses []netip.Addr) {
 		ready[address] = true
 	}
 	m.ownReady.Store(&ready)
-	signal(m.wake)
+	m.wake.Send()
 }
 
 // Ready reports whether the task at an address, on any node of the site, is ready.
@@ -127,8 +128,8 @@ func (m *Mesh) Run(ctx context.Context) {
 		close(memories)
 		m.workers.Wait()
 	}()
-	disturbed := make(chan struct{}, 1)
-	m.workers.Go(func() { watchRoutes(ctx, func() { signal(disturbed) }, m.config.Log) })
+	disturbed := wake.New()
+	m.workers.Go(func() { watchRoutes(ctx, disturbed.Send, m.config.Log) })
 	m.workers.Go(func() { m.remember(ctx, memories) })
 	m.hear(ctx, m.speakers[0])
 
@@ -228,13 +229,6 @@ func (m *Mesh) tell(ctx context.Context, apply func()) {
 	select {
 	case m.news <- apply:
 	case <-ctx.Done():
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

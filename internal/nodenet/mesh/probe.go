@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/net/icmp"
 	"golang.org/x/net/ipv4"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -54,7 +56,7 @@ func probe(ctx context.Context, s session, local bool, changed func(answer)) {
 		<-round.Done()
 		cancel()
 		if misses == 0 || misses >= maxMisses {
-			pause(ctx, probeEvery)
+			wake.Sleep(ctx, probeEvery)
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -185,7 +187,7 @@ func addressOf(ip net.IP) netip.Addr {
 // watchRoutes calls disturbed when a route of the mesh may be missing, until ctx ends. The kernel drops the
 // routes of a link that goes down without a word, but it tells of its own when the link comes back.
 func watchRoutes(ctx context.Context, disturbed func(), log *slog.Logger) {
-	for ; ctx.Err() == nil; pause(ctx, time.Second) {
+	for ; ctx.Err() == nil; wake.Sleep(ctx, time.Second) {
 		updates := make(chan netlink.RouteUpdate, 64)
 		watching, cancel := context.WithCancel(ctx)
 		if err := netlink.RouteSubscribe(updates, watching.Done()); err != nil {

@@ -70,7 +70,7 @@ func (m *Mesh) start(p *peer) {
 	}
 	patience += rand.N(patience / 2)
 	p.notBefore, p.deadline = time.Now().Add(restartAfter), time.Now().Add(patience)
-	time.AfterFunc(patience, func() { signal(m.wake) })
+	time.AfterFunc(patience, m.wake.Send)
 }
 
 func (p *peer) stopProbing() {
@@ -155,7 +155,7 @@ func (m *Mesh) changeState(p *peer, state apiutil.PeerState) {
 			p.fail(hungUp)
 		}
 		p.disconnect()
-		time.AfterFunc(time.Until(p.notBefore), func() { signal(m.wake) })
+		time.AfterFunc(time.Until(p.notBefore), m.wake.Send)
 	}
 }
 

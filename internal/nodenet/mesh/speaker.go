@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"time"
 
 	"github.com/osrg/gobgp/v4/api"
 	"github.com/osrg/gobgp/v4/pkg/apiutil"
-	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
 	"github.com/osrg/gobgp/v4/pkg/server"
 )
 
@@ -26,7 +24,7 @@ const (
 
 var unicast = &api.Family{Afi: api.Family_AFI_IP, Safi: api.Family_SAFI_UNICAST}
 
-// speaker is one GoBGP. Nothing that it hears enters its table, so it passes on and prefers no other's route.
+// speaker is one GoBGP. Nothing that it hears enters its table.
 type speaker struct {
 	bgp       *server.BgpServer
 	announced map[netip.Prefix]bool
@@ -57,11 +55,7 @@ func (m *Mesh) newSpeaker(listens bool) (*speaker, error) {
 	}
 	err := s.bgp.StartBgp(context.Background(), &api.StartBgpRequest{Global: global})
 	if err == nil {
-		err = s.assign(api.PolicyDirection_POLICY_DIRECTION_IMPORT, api.RouteAction_ROUTE_ACTION_REJECT, &api.Statement{
-			Name:       "own",
-			Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
-			Actions:    &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
-		})
+		err = ImportNothing(s.bgp)
 	}
 	if err == nil && listens && len(m.config.Routers) > 0 {
 		err = s.keepTasksFrom(m.config.Routers)
@@ -71,16 +65,6 @@ func (m *Mesh) newSpeaker(listens bool) (*speaker, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *speaker) assign(direction api.PolicyDirection, otherwise api.RouteAction, exception *api.Statement) error {
-	policy := &api.Policy{Name: exception.Name, Statements: []*api.Statement{exception}}
-	if err := s.bgp.AddPolicy(context.Background(), &api.AddPolicyRequest{Policy: policy}); err != nil {
-		return err
-	}
-	return s.bgp.SetPolicyAssignment(context.Background(), &api.SetPolicyAssignmentRequest{
-		Assignment: &api.PolicyAssignment{Name: "global", Direction: direction, DefaultAction: otherwise, Policies: []*api.Policy{policy}},
-	})
 }
 
 func (s *speaker) keepTasksFrom(routers []Router) error {
@@ -96,7 +80,7 @@ func (s *speaker) keepTasksFrom(routers []Router) error {
 			return err
 		}
 	}
-	return s.assign(api.PolicyDirection_POLICY_DIRECTION_EXPORT, api.RouteAction_ROUTE_ACTION_ACCEPT, &api.Statement{
+	return assign(s.bgp, api.PolicyDirection_POLICY_DIRECTION_EXPORT, api.RouteAction_ROUTE_ACTION_ACCEPT, &api.Statement{
 		Name: "tasks-to-routers",
 		Conditions: &api.Conditions{
 			PrefixSet:   &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: tasks.Name},
@@ -116,12 +100,12 @@ func (s *speaker) announce(prefixes map[netip.Prefix]bool) error {
 	var added, withdrawn []*apiutil.Path
 	for prefix := range prefixes {
 		if !s.announced[prefix] {
-			added = append(added, pathTo(prefix))
+			added = append(added, PathTo(prefix))
 		}
 	}
 	for prefix := range s.announced {
 		if !prefixes[prefix] {
-			withdrawn = append(withdrawn, pathTo(prefix))
+			withdrawn = append(withdrawn, PathTo(prefix))
 		}
 	}
 	if len(added) > 0 {
@@ -136,16 +120,6 @@ func (s *speaker) announce(prefixes map[netip.Prefix]bool) error {
 	}
 	s.announced = prefixes
 	return nil
-}
-
-// pathTo leaves the next hop unspecified, for which GoBGP puts the near end of each session.
-func pathTo(prefix netip.Prefix) *apiutil.Path {
-	nlri, _ := bgp.NewIPAddrPrefix(prefix) // both fail only on a zero value
-	hop, _ := bgp.NewPathAttributeNextHop(netip.IPv4Unspecified())
-	return &apiutil.Path{
-		Family: bgp.RF_IPv4_UC, Nlri: nlri, Age: time.Now().Unix(),
-		Attrs: []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop},
-	}
 }
 
 // start offers graceful restart to nodes too, as GoBGP otherwise does not mark the end of its routes.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/atomicfile"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -119,14 +120,7 @@ func (m *Mesh) remember(ctx context.Context, memories <-chan memory) {
 			m.config.Log.Warn("cannot store which tasks are ready", "error", err)
 		}
 		failing = err != nil
-		pause(ctx, saveEvery)
-	}
-}
-
-func pause(ctx context.Context, length time.Duration) {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
+		wake.Sleep(ctx, saveEvery)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -177,7 +176,7 @@ func (r *Runtime) removeHolder(ctx context.Context, id string) error {
 
 // CheckHolders implements runtimes.Routable. It runs a holder on the engine's own network, with dir at a path that no other process has.
 func (r *Runtime) CheckHolders(ctx context.Context, dir string) error {
-	node := sha256.Sum256([]byte(r.owner.Fleet + " " + r.owner.Node.String()))
+	node := r.owner.Digest()
 	task, target := fmt.Sprintf("probe-%x", node[:6]), "/"+rand.Text()
 	config, host := r.describeHolder(task)
 	host.NetworkMode, host.Mounts = "host", []mount.Mount{{Type: mount.TypeBind, Source: dir, Target: target, ReadOnly: true}}

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -24,7 +23,7 @@ const subPathVersion = "1.45"
 
 // lastingName tells apart the nodes that share an engine. No tenant has an underscore in its name.
 func (r *Runtime) lastingName(id schemas.VolumeID) string {
-	owner := sha256.Sum256([]byte(r.owner.Fleet + " " + r.owner.Node.String()))
+	owner := r.owner.Digest()
 	return fmt.Sprintf("skerry_%x_%s_%s", owner[:6], id.Tenant, id.Name)
 }
 

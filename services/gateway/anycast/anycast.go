@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/nodenet/mesh"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -38,7 +39,7 @@ type Config struct {
 // Announcer announces nothing until it is told that the gateway is healthy.
 type Announcer struct {
 	config Config
-	wake   chan struct{}
+	wake   wake.Signal
 
 	mu sync.Mutex
 	// healthySince is zero while it is not.
@@ -72,7 +73,7 @@ func New(config Config) (*Announcer, error) {
 		return nil, err
 	}
 	config.Log = cmp.Or(config.Log, slog.Default())
-	return &Announcer{config: config, wake: make(chan struct{}, 1), failures: map[netip.Addr]string{}}, nil
+	return &Announcer{config: config, wake: wake.New(), failures: map[netip.Addr]string{}}, nil
 }
 
 // SetHealthy says whether the gateway can serve. It does not block, and may be called with the same value again.
@@ -84,10 +85,7 @@ func (a *Announcer) SetHealthy(healthy bool) {
 	} else if a.healthySince.IsZero() {
 		a.healthySince = time.Now()
 	}
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
+	a.wake.Send()
 }
 
 func (a *Announcer) settled(now time.Time) bool {
@@ -96,8 +94,8 @@ func (a *Announcer) settled(now time.Time) bool {
 	return !a.healthySince.IsZero() && now.Sub(a.healthySince) >= settleFor
 }
 
-// Run keeps the addresses on the loopback device, and the sessions up, until the context ends. Connections to the
-// addresses end with it, so a gateway that stops in good order calls SetHealthy(false), drains, and only then ends Run.
+// Run keeps the addresses on the loopback device, and the sessions up, until the context ends.
+// Connections to the addresses end with it.
 func (a *Announcer) Run(ctx context.Context) error {
 	for _, address := range a.config.Addresses {
 		release, err := hold(address)

@@ -6,11 +6,9 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/osrg/gobgp/v4/api"
 	"github.com/osrg/gobgp/v4/pkg/apiutil"
-	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
 	"github.com/osrg/gobgp/v4/pkg/server"
 
 	"github.com/skerry-edge/skerry/internal/nodenet/mesh"
@@ -44,15 +42,7 @@ func (s *speaker) start(config Config) error {
 	if err := s.bgp.StartBgp(ctx, &api.StartBgpRequest{Global: global}); err != nil {
 		return err
 	}
-	own := &api.Policy{Name: "own", Statements: []*api.Statement{{
-		Name: "own", Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
-	}}}
-	if err := s.bgp.AddPolicy(ctx, &api.AddPolicyRequest{Policy: own}); err != nil {
-		return err
-	}
-	if err := s.bgp.SetPolicyAssignment(ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
-		Name: "global", Direction: api.PolicyDirection_POLICY_DIRECTION_IMPORT, DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT, Policies: []*api.Policy{own},
-	}}); err != nil {
+	if err := mesh.ImportNothing(s.bgp); err != nil {
 		return err
 	}
 	for _, router := range config.Routers {
@@ -95,16 +85,10 @@ func (s *speaker) stop() {
 	s.bgp.Stop()
 }
 
-// announce leaves the next hop unspecified, for which GoBGP puts the near end of each session.
 func (s *speaker) announce(addresses []netip.Addr, wanted bool) error {
 	var paths []*apiutil.Path
 	for _, address := range addresses {
-		nlri, _ := bgp.NewIPAddrPrefix(netip.PrefixFrom(address, address.BitLen())) // both fail only on a zero value
-		hop, _ := bgp.NewPathAttributeNextHop(netip.IPv4Unspecified())
-		paths = append(paths, &apiutil.Path{
-			Family: bgp.RF_IPv4_UC, Nlri: nlri, Age: time.Now().Unix(),
-			Attrs: []bgp.PathAttributeInterface{bgp.NewPathAttributeOrigin(bgp.BGP_ORIGIN_ATTR_TYPE_IGP), hop},
-		})
+		paths = append(paths, mesh.PathTo(netip.PrefixFrom(address, address.BitLen())))
 	}
 	if !wanted {
 		return s.bgp.DeletePath(apiutil.DeletePathRequest{Paths: paths})

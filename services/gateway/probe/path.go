@@ -137,7 +137,7 @@ func (p *Prober) try(ctx context.Context, path *path) {
 	p.mu.Unlock()
 
 	if turned || moved || news {
-		signal(p.wake)
+		p.wake.Send()
 	}
 	if !turned || path.peer == nil || !p.config.Watch {
 		return

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/wake"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -43,7 +44,7 @@ type Prober struct {
 	// interval is between two probes of a watched address, and timeout is for one.
 	interval, timeout time.Duration
 	// wake has Run work out what follows from a change, and stale has it call Local first.
-	wake, stale chan struct{}
+	wake, stale wake.Signal
 	inFlight    chan struct{}
 	// version is raised, under the lock, with each change of health.
 	version atomic.Uint64
@@ -66,20 +67,13 @@ func New(config Config) *Prober {
 	config.Log = cmp.Or(config.Log, slog.Default())
 	return &Prober{
 		config: config, self: config.Self.ID(), transport: newTransport(config.Watch), interval: time.Second, timeout: time.Second,
-		wake: make(chan struct{}, 1), stale: make(chan struct{}, 1), inFlight: make(chan struct{}, maxInFlight),
+		wake: wake.New(), stale: wake.New(), inFlight: make(chan struct{}, maxInFlight),
 		routes: routing.Empty(), failovers: map[string]*failover{},
 	}
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // LocalChanged says that Config.Local may have another answer. It does not block.
-func (p *Prober) LocalChanged() { signal(p.stale) }
+func (p *Prober) LocalChanged() { p.stale.Send() }
 
 // Update takes the next config. What is known of a gateway is kept, unless it has changed.
 func (p *Prober) Update(c *routing.Config) {
@@ -100,7 +94,7 @@ func (p *Prober) Update(c *routing.Config) {
 	}
 	p.routes, p.tags = c, tags
 	p.version.Add(1)
-	signal(p.stale)
+	p.stale.Send()
 }
 
 func (p *Prober) setFleet(fleet *routing.Fleet) {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/skerry-edge/skerry/internal/core/routing"
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -31,7 +32,7 @@ type client struct {
 	place  place
 	view   *view
 	send   func(*discovery.DiscoveryResponse) error
-	wake   chan struct{}
+	wake   wake.Signal
 	report atomic.Pointer[routing.Report]
 
 	listeners, routes, clusters, endpoints, secrets *watch
@@ -53,7 +54,7 @@ type unbound struct {
 
 func newClient(s *Server, at place, report routing.Report) *client {
 	c := &client{
-		server: s, log: s.config.Log.With("gateway", report.ID()), place: at, wake: make(chan struct{}, 1), unbound: map[string]unbound{},
+		server: s, log: s.config.Log.With("gateway", report.ID()), place: at, wake: wake.New(), unbound: map[string]unbound{},
 		listeners: newWatch(listenerType, "listeners", true), routes: newWatch(routeType, "routes", false),
 		clusters: newWatch(clusterType, "clusters", true), endpoints: newWatch(endpointType, "endpoints", false),
 		secrets:  newWatch(secretType, "secrets", false),

@@ -84,10 +84,7 @@ func (s *Server) Update(c *routing.Config) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for client := range s.clients {
-		select {
-		case client.wake <- struct{}{}:
-		default:
-		}
+		client.wake.Send()
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
+
+	"github.com/skerry-edge/skerry/internal/wake"
 )
 
 const (
@@ -39,7 +41,7 @@ type Entry struct {
 // Log takes entries from any goroutine.
 type Log struct {
 	to      io.Writer
-	wake    chan struct{}
+	wake    wake.Signal
 	dropped atomic.Uint64
 
 	mu      sync.Mutex
@@ -47,7 +49,7 @@ type Log struct {
 }
 
 // New returns one that writes while Run runs.
-func New(to io.Writer) *Log { return &Log{to: to, wake: make(chan struct{}, 1)} }
+func New(to io.Writer) *Log { return &Log{to: to, wake: wake.New()} }
 
 // Dropped counts the lines that were lost because the writer was too slow, or failed.
 func (l *Log) Dropped() uint64 { return l.dropped.Load() }
@@ -62,10 +64,7 @@ func (l *Log) Add(e *Entry) {
 		return
 	}
 	if len(l.waiting) == 0 {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.wake.Send()
 	}
 	l.waiting = append(l.waiting, line...)
 }
