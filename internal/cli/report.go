@@ -14,6 +14,9 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
+// lastYear is the last that RFC 3339 can write.
+const lastYear = 9999
+
 func (c *cli) report() *cobra.Command {
 	var since, until string
 	command := c.listing(c.tabular(c.brief(&cobra.Command{
@@ -29,6 +32,9 @@ func (c *cli) report() *cobra.Command {
 		_, to, untilErr := parsePeriod("--until", until, time.Now())
 		if err := errors.Join(sinceErr, untilErr); err != nil {
 			return err
+		}
+		if to.Year() > lastYear {
+			to = time.Time{}
 		}
 		report, err := centre.Report(ctx, args[0], client.ReportFilter{Tenant: c.namespace, Since: from, Until: to})
 		if err != nil {
@@ -56,7 +62,7 @@ func (c *cli) listReports(ctx context.Context, centre *client.Client) error {
 		return errors.New("-o csv is for the rows of one report; name it")
 	}
 	return showTable(c, views, "No reports.", []string{"NAME", "SHOWS", "ALSO"}, func(v schemas.ReportView) []string {
-		return []string{v.Name, v.Summary, strings.Join(v.Aliases, ", ")}
+		return []string{v.Name, v.Summary, orDash(strings.Join(v.Aliases, ", "))}
 	})
 }
 

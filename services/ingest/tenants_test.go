@@ -74,6 +74,7 @@ func TestTheAuditTrailSaysWhoDidWhatAndOutlastsTheRestOfHistory(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.awaitRows("SELECT app FROM tasks UNION ALL SELECT type FROM events WHERE actor = 'placement' UNION ALL SELECT task FROM updates", `[["kept"]]`)
+	f.awaitRows("SELECT DISTINCT app, availability FROM availability", `[["kept",1]]`)
 	f.awaitRows("SELECT role, name, action, object FROM audit WHERE token = '"+token.ID+"' AND object = 'web' ORDER BY time",
 		`[["deployer","ci: main'; --","app.applied","web"],["deployer","ci: main'; --","app.deleted","web"]]`)
 	f.awaitRows("SELECT role, action FROM audit WHERE object = '"+token.ID+"' ORDER BY time", `[["admin","token.created"],["admin","token.revoked"]]`)
