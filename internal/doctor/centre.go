@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,7 +29,10 @@ const (
 
 // IsCentre reports whether a folder is a server's or a dev's.
 func IsCentre(dir string) bool {
-	return settings.Exists(filepath.Join(dir, "ca.crt")) || settings.Exists(filepath.Join(dir, settings.FileName))
+	return slices.ContainsFunc([]string{"ca.crt", settings.FileName}, func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	})
 }
 
 // CentreOptions may all be empty.
