@@ -24,6 +24,12 @@ func TestMain(m *testing.M) {
 		fmt.Fprintf(os.Stderr, "build the programs: %v\n%s", err, output)
 		os.Exit(1)
 	}
+	// A release is built without go.work, and so perhaps from other versions.
+	for _, module := range []string{root, filepath.Join(root, "packaging")} {
+		fetch := exec.Command("go", "list", "-deps", "./...")
+		fetch.Dir, fetch.Env, fetch.Stderr = module, append(os.Environ(), "GOWORK=off"), os.Stderr
+		_ = fetch.Run() // the tests that build from them say what is missing
+	}
 	testhost.Isolate()
 	m.Run()
 }
