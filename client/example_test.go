@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log"
 	"os"
 	"time"
 
@@ -21,7 +20,7 @@ func Example() {
 	ctx := context.Background()
 	centre, err := client.FromToken(os.Getenv("SKERRY_TOKEN"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer centre.Close()
 
@@ -30,14 +29,14 @@ func Example() {
 		APIVersion: schemas.APIVersion, Kind: schemas.KindApp, Metadata: schemas.Metadata{Namespace: "acme", Name: "web"}, Spec: spec,
 	}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(changes[0].Name, changes[0].Outcome)
 
 	for range time.Tick(100 * time.Millisecond) {
 		app, err := centre.App(ctx, "acme", "web")
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		if app.Converged {
 			fmt.Println(app.Ready, "of", app.Desired, "ready")
@@ -53,7 +52,7 @@ func Example() {
 func Example_refusal() {
 	centre, err := client.FromToken(os.Getenv("SKERRY_TOKEN"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer centre.Close()
 
@@ -68,13 +67,13 @@ func Example_refusal() {
 func ExampleClient_Events() {
 	centre, err := client.FromToken(os.Getenv("SKERRY_TOKEN"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer centre.Close()
 
 	for event, err := range centre.Events(context.Background(), client.EventFilter{App: "shop", Type: "task", Follow: true}) {
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		if event.Type == "skerry.task.ready" {
 			fmt.Println(event.Data.App, "is ready in", event.Data.Site)
@@ -89,14 +88,14 @@ func ExampleWithIdempotencyKey() {
 	ctx := context.Background()
 	centre, err := client.FromToken(os.Getenv("SKERRY_TOKEN"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer centre.Close()
 
 	scale := func(key string, replicas int) {
 		ctx := client.WithIdempotencyKey(ctx, key)
 		if _, err := centre.Scale(ctx, "acme", "shop", replicas); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Println(key, "replayed:", client.Replayed(ctx))
 	}
@@ -106,7 +105,7 @@ func ExampleWithIdempotencyKey() {
 
 	app, err := centre.App(ctx, "acme", "shop")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println("replicas:", app.Desired)
 	// Output:
@@ -121,41 +120,41 @@ func ExampleParseToken() {
 	ctx := context.Background()
 	config, err := client.ParseToken(os.Getenv("SKERRY_TOKEN"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	url := "wss" + config.Server[len("https"):] + schemas.PathPrograms
 	conn, err := nats.Connect(url, nats.Token(config.Token), nats.Secure(client.PinnedTLS(config.Pin)), nats.Timeout(time.Minute))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer conn.Close()
 
 	js, err := jetstream.New(conn)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	consumer, err := js.CreateOrUpdateConsumer(ctx, schemas.StreamFeed, jetstream.ConsumerConfig{Durable: "audit", FilterSubject: "skerry.feed.acme.app.>"})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	message, err := consumer.Next()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	var event schemas.CloudEvent
 	if err := errors.Join(json.Unmarshal(message.Data(), &event), message.Ack()); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(event.Type, event.Subject)
 
 	intent, _ := json.Marshal(schemas.Intent{Key: "after-" + event.ID, Params: map[string]string{"name": event.Data.App}})
 	answer, err := conn.Request(schemas.SubjectIntent+".resume-app", intent, time.Minute)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	var reply schemas.IntentReply
 	if err := json.Unmarshal(answer.Data, &reply); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(reply.Status)
 	// Output:
