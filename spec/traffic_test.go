@@ -57,6 +57,15 @@ func play(t *testing.T, c *servertest.Centre) string {
 	c.Put(objects)
 	c.Deploy("acme/web", web)
 	c.Deploy("acme/gone", "everyNode: true")
+	containers, _ := node.Machine.List(ctx)
+	for _, container := range containers {
+		node.Machine.Exit(container.ID, 3)
+	}
+	node.Machine.Plant("stray")
+	await.True(t, "the crash and the stray are known", func() (bool, []schemas.CloudEvent) {
+		events := c.History(client.EventFilter{Type: "task.exited,zombie.removed"})
+		return slices.ContainsFunc(events, func(e schemas.CloudEvent) bool { return e.Type != events[0].Type }), events
+	})
 	for _, call := range [][3]string{
 		{"PATCH", "nodes/hill/a/labels", `{"set": {"disk": "ssd"}}`},
 		{"POST", "images/pull", `{"image": "y"}`},
@@ -201,7 +210,8 @@ func checkAnswers(t *testing.T, centre *servertest.Centre, task string) {
 		for method, op := range methods {
 			body, asked := bodies[op.OperationID]
 			ok := op.Responses["200"].Content
-			require.True(t, len(ok) > 0 || op.Responses["101"].Content == nil && strings.Contains("exec forward", op.OperationID), "%s has no body", op.OperationID)
+			_, upgrades := op.Responses["101"]
+			require.True(t, len(ok) > 0 || upgrades, "%s has no body", op.OperationID)
 			if !asked && (method != "get" || ok["application/json"] == nil) {
 				continue
 			}

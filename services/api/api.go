@@ -185,6 +185,7 @@ func (s *Server) Ready(ctx context.Context) error {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w = forReconnecting(w, r)
 	routes := s.routes.Load()
 	if routes == nil {
 		w.Header().Set("Retry-After", "1")

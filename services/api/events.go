@@ -51,7 +51,7 @@ type eventsInput struct {
 
 // Resolve implements huma.Resolver.
 func (in *eventsInput) Resolve(call huma.Context) []error {
-	in.sse, in.headers = strings.Contains(strings.ToLower(call.Header("Accept")), mediaSSE), call.SetHeader
+	in.sse, in.headers = acceptsSSE(call.Header("Accept")), call.SetHeader
 	in.Follow = in.Follow || in.sse && call.Query("follow") == ""
 	for name := range strings.FieldsFuncSeq(in.Type, func(r rune) bool { return r == ',' || r == ' ' }) {
 		in.types = append(in.types, strings.TrimSuffix(strings.TrimPrefix(name, schemas.CloudEventPrefix), ".*"))

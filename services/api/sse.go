@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,31 @@ const (
 
 // keepAliveEvery is short of the time after which proxies drop an idle connection.
 var keepAliveEvery = 15 * time.Second
+
+func acceptsSSE(accept string) bool { return strings.Contains(strings.ToLower(accept), mediaSSE) }
+
+// forReconnecting keeps 503 from a client that resumes server-sent events, as the standard has it give up for good at any error.
+func forReconnecting(w http.ResponseWriter, r *http.Request) http.ResponseWriter {
+	if r.URL.Path == prefix+"/events" && acceptsSSE(r.Header.Get("Accept")) && r.Header.Get("Last-Event-ID") != "" {
+		return retrying{w}
+	}
+	return w
+}
+
+// retrying turns a 503 into a stream that ends at once. The problem, which is one line, becomes a comment.
+type retrying struct{ http.ResponseWriter }
+
+func (w retrying) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w retrying) WriteHeader(status int) {
+	if status != http.StatusServiceUnavailable {
+		w.ResponseWriter.WriteHeader(status)
+		return
+	}
+	w.Header().Set("Content-Type", mediaSSE)
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = fmt.Fprintf(w, "retry: %d\n\n: ", reconnectAfter.Milliseconds()) // whoever hears nothing asks again too
+}
 
 // eventStream writes server-sent events.
 type eventStream struct {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 
@@ -119,6 +120,15 @@ func TestAPositionMovesToThreeServers(t *testing.T) {
 		_, err := centre.Apply(t.Context(), servertest.Read(t, h.object("ConfigMap", "c", "")))
 		return err
 	})
-	h.gets("a", "b", "c")
+	// An election among the three may repeat what came after the move.
+	names := await.True(t, "the last has come", func() (bool, []string) {
+		var names []string
+		for _, a := range h.attempts(&h.accepted, 3) {
+			names = append(names, a.Data.Name)
+		}
+		return slices.Contains(names, "c"), names
+	})
+	require.Equal(t, []string{"a", "b"}, names[:2])
+	require.NotContains(t, names[1:], "a")
 	require.Len(t, centre.History(client.EventFilter{Tenant: "acme", Type: "configmap"}), 3)
 }

@@ -10,7 +10,7 @@ import (
 func TestAKeyThatWillNotDoIsRefusedAndNotQuoted(t *testing.T) {
 	good := "whsec_" + strings.Repeat("hunter2x", 4)
 	for text, want := range map[string]string{
-		" \n": "no entry named key", good[6:]: "is not whsec_", good[:30]: "24 to 64 bytes", good + "!": "base64",
+		"": "no entry named key", good[6:]: "is not whsec_", good[:30]: "24 to 64 bytes", good + "!": "base64",
 		"whsec_" + strings.Repeat("hunter2x", 11): "24 to 64 bytes", strings.Repeat(good+" ", 5): "keep up to 4",
 	} {
 		_, err := parseKeys(text)

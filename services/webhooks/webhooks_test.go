@@ -137,8 +137,9 @@ func holding(t *testing.T, centre *servertest.Centre) {
 	h.await("lags", func(w schemas.Webhook) bool { return w.State == schemas.WebhookSuspended && w.LagSeconds > 1 })
 	require.Empty(t, h.attempts(&h.accepted, 0))
 	h.apply("").gets("a", "b")
+	h.settles(2)
 
-	h.apply("suspend: true").await("is suspended", func(w schemas.Webhook) bool { return w.Delivered == 2 })
+	h.apply("suspend: true")
 	_, err := centre.Delete(t.Context(), "webhooks", h.tenant, "main")
 	require.NoError(t, err)
 	h.cause("dropped")
