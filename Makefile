@@ -47,6 +47,7 @@ dist: ## Build archives, Debian packages and images into dist/; TARGETS, FORMATS
 	@GOWORK=off go -C packaging run . -out '$(or $(DIST),dist)' -targets '$(TARGETS)' -formats '$(FORMATS)' -version '$(VERSION)'
 
 image: ## Make the image skerry:local for docker-compose.yml, without a registry
+	@rm -rf bin/image
 	arch=$$(docker version --format '{{.Server.Arch}}' | sed 's/^arm$$/armv7/') && [ -n "$$arch" ] && \
 		$(MAKE) --no-print-directory dist DIST=bin/image TARGETS=linux/$$arch FORMATS=image
 	docker load --input bin/image/*.image.tar
