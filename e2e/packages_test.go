@@ -136,6 +136,9 @@ func TestThePackagesMakeTheFirstFleetAndComeAndGoWithoutHarmingIt(t *testing.T) 
 	i.run(i.centre, "dpkg -i skerry_*.deb; systemctl start skerry-server")
 	require.Contains(t, i.run(i.centre, "skerry get tasks -o json"), task.RuntimeID)
 
+	i.awaitScript(i.node, "skerry-agent doctor")
+	i.run(i.centre, "skerry node revoke harbour/"+i.node.Name)
+	i.awaitScript(i.node, "skerry-agent doctor | grep 'FAIL *agent *it has no link'")
 	i.run(i.node, "systemctl stop skerry-agent; skerry-agent reset --grace 0; dpkg -P skerry-agent")
 	require.Empty(t, i.run(i.node, "docker ps -aq; nft list tables | grep skerry || true"))
 }

@@ -125,6 +125,15 @@ func TestComposeBringsUpACentreThatDeploys(t *testing.T) {
 	}
 	importStandIns(t, host)
 	testhost.Run(t, host.Command("make", "-C", root, "image"))
+	// The manifest of skerry cluster add runs it so.
+	agent, _ := host.Command("docker", "run", "--rm", "--user", "65532", "--read-only", "--cap-drop", "ALL", "skerry:local", "skerry", "cluster-agent").CombinedOutput()
+	if !strings.Contains(string(agent), "--join is missing") {
+		t.Errorf("the cluster's agent says %q", agent)
+	}
+	authorities := testhost.Run(t, host.Command("sh", "-c", `id=$(docker create skerry:local); docker cp "$id:/etc/ssl/certs/ca-certificates.crt" - | tar -xO`))
+	if n := strings.Count(authorities, "BEGIN CERTIFICATE"); n < 50 {
+		t.Errorf("the image has %d certificate authorities", n)
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(testhost.Run(t, compose("logs", "--tail", "30")))
