@@ -142,11 +142,12 @@ func (n Node) folder(e *doctor.Exam) (member executor.Member, readable bool) {
 func (n Node) token(e *doctor.Exam, member executor.Member) (urls []string, pin string) {
 	joined := "the node has joined the fleet " + member.Fleet + " as " + member.Node.String()
 	if !n.HasToken() {
-		if member.Fleet != "" {
+		switch {
+		case member.Fleet != "":
 			e.Pass("token", joined)
-		} else if atomicfile.InUse(n.DataDir) {
+		case atomicfile.InUse(n.DataDir):
 			e.Add(doctor.Skipped, "token", "the running agent has its own", "to have it checked, give it as --join")
-		} else {
+		default:
 			e.Add(doctor.Warn, "token", "the node has not joined a fleet, and has no token", newToken)
 		}
 		return member.URLs, member.Pin

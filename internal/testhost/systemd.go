@@ -36,7 +36,7 @@ func Boot(t testing.TB, hidden string) *System {
 			return exec.Command("find", "/sys/fs/cgroup", "-depth", "-type", "d", "-path", "*/"+cgroup+"*", "-exec", "rmdir", "{}", "+").Run()
 		})
 	})
-	boot := Start(t, s.Host.Command("unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "sh", "-c", bootScript, "boot", t.TempDir(), s.Name, cgroup, hidden))
+	boot := Start(t, s.Command("unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "sh", "-c", bootScript, "boot", t.TempDir(), s.Name, cgroup, hidden))
 	t.Cleanup(func() {
 		if t.Failed() {
 			journal, _ := s.Shell("journalctl --no-pager -o cat -n 60").CombinedOutput()
