@@ -1,7 +1,7 @@
 export CGO_ENABLED := 0
 PACKAGES := ./... ./e2e/...
 
-.PHONY: help build demo test test-quick lint lint-js cross dist image spec fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history bench-dashboard dashboard-pictures
+.PHONY: help build demo test test-quick lint lint-js cross dist image spec reference fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history bench-dashboard dashboard-pictures
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,9 @@ node_modules: package-lock.json
 	npm ci --no-audit --no-fund
 	echo "module node_modules" >$@/go.mod # so that ./... never looks inside
 	@touch $@
+
+reference: ## Write docs/cli.md from the programs' help
+	go test -count=1 -run CommandReference ./internal/cli -reference
 
 spec: ## Write the JSON Schemas and the AsyncAPI document from the Go types
 	go test -count=1 ./internal/apidoc/generate -update

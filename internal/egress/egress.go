@@ -55,8 +55,8 @@ func mayDial(address netip.Addr, inside bool) bool {
 	return address.IsGlobalUnicast() && !slices.ContainsFunc(refused, func(p netip.Prefix) bool { return p.Contains(address) })
 }
 
-// allows also keeps whoever is not inside off this machine's public addresses, which no firewall outside it guards.
-func (g Guard) allows(address netip.Addr) bool {
+// Allows is as mayDial, and also keeps whoever is not inside off this machine's public addresses, which no firewall outside it guards.
+func (g Guard) Allows(address netip.Addr) bool {
 	if allowed := mayDial(address, g.Inside); !allowed || g.Inside {
 		return allowed
 	}
@@ -70,7 +70,7 @@ func (g Guard) allows(address netip.Addr) bool {
 // Dial judges an address as it is dialled, whatever name led to it.
 func (g Guard) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout, Control: func(_, address string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(address); err != nil || !g.allows(to.Addr()) {
+		if to, err := netip.ParseAddrPort(address); err != nil || !g.Allows(to.Addr()) {
 			return ErrRefused
 		}
 		return nil
@@ -99,7 +99,7 @@ func (g Guard) Transport(to *url.URL) *http.Transport {
 // checkForProxy is all that can be judged of a host that a proxy will dial. One that only the proxy can look up is left to it.
 func (g Guard) checkForProxy(ctx context.Context, host string) error {
 	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !g.allows(a) }) {
+	if slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !g.Allows(a) }) {
 		return ErrRefused
 	}
 	return nil

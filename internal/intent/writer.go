@@ -53,6 +53,12 @@ func Refuse(fault Fault, format string, args ...any) error {
 	return &Refusal{Fault: fault, Message: fmt.Sprintf(format, args...)}
 }
 
+// MayPass reports whether the same request could succeed later.
+func MayPass(err error) bool {
+	refusal, refused := errors.AsType[*Refusal](err)
+	return !refused || refusal.Fault == Later || refusal.Fault == Full
+}
+
 // Writer appends intents. All that arrive during one append go into the next.
 type Writer struct {
 	view  *eventlog.View

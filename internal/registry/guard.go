@@ -6,12 +6,11 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"oras.land/oras-go/v2/registry/remote/auth"
+	"github.com/skerry-edge/skerry/internal/egress"
 )
 
 const maxHeaderBytes = 64 << 10
@@ -28,10 +27,7 @@ func isLoopback(host string) bool {
 // mayDial keeps a local registry's requests on this machine, and a remote one's off
 // it, and off the link-local and other addresses at which a cloud gives out credentials.
 func mayDial(address netip.Addr, local bool) bool {
-	if address = address.Unmap().WithZone(""); local {
-		return address.IsLoopback()
-	}
-	return address.IsGlobalUnicast() && !slices.ContainsFunc(auth.DefaultBlockedRealmPrefixes(), func(p netip.Prefix) bool { return p.Contains(address) })
+	return address.Unmap().IsLoopback() == local && egress.Guard{Inside: true}.Allows(address)
 }
 
 // guarded judges every request, redirects and those for tokens too.

@@ -100,7 +100,7 @@ func TestWhereALookupMayGo(t *testing.T) {
 	for address, want := range map[string][2]bool{
 		"203.0.113.7": {true, false}, "10.0.0.7": {true, false}, "2001:db8::1": {true, false},
 		"127.0.0.1": {false, true}, "::1": {false, true}, "::ffff:127.0.0.1": {false, true},
-		"169.254.169.254": {}, "::ffff:169.254.169.254": {}, "fe80::1%eth0": {}, "fd00:ec2::254": {}, "0.0.0.0": {}, "::": {}, "224.0.0.1": {},
+		"169.254.169.254": {}, "::ffff:169.254.169.254": {}, "64:ff9b::169.254.169.254": {}, "fe80::1%eth0": {}, "fd00:ec2::254": {}, "0.0.0.0": {}, "::": {}, "224.0.0.1": {},
 	} {
 		if to := netip.MustParseAddr(address); [2]bool{mayDial(to, false), mayDial(to, true)} != want {
 			t.Errorf("%s: want %v for a remote and a local registry", address, want)

@@ -54,7 +54,7 @@ func (u *user) open(method, path, body string, headers ...string) (int, io.ReadC
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := u.web.Do(request) //nolint:bodyclose // it is closed with the test
+	response, err := u.web.Do(request)
 	if err != nil {
 		u.t.Fatal(err)
 	}

@@ -71,8 +71,7 @@ func (h *Hub) serveLink(w http.ResponseWriter, r *http.Request) {
 	agent := checked(hello.Agent)
 	admitted, cluster, leave, err := h.welcome(ctx, hello, agent)
 	if err != nil {
-		refusal, refused := errors.AsType[*intent.Refusal](err)
-		_ = relay.Send(conn, link.Welcome{Error: err.Error(), Retry: !refused || refusal.Fault == intent.Later || refusal.Fault == intent.Full})
+		_ = relay.Send(conn, link.Welcome{Error: err.Error(), Retry: intent.MayPass(err)})
 		return
 	}
 	defer leave()

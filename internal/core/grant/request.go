@@ -21,7 +21,7 @@ var verbs = map[string]string{
 }
 
 // ErrPath is that of a path which two servers might read differently.
-var ErrPath = errors.New("a path may not have an empty segment, . or ..")
+var ErrPath = errors.New("a path may not have . or .., or an empty segment")
 
 // ReadRequest takes a path that has been unescaped, and begins with a slash.
 func ReadRequest(method, path string, query url.Values) (Request, error) {

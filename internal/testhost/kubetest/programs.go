@@ -122,7 +122,7 @@ func (c *Cluster) startControllers(t testing.TB) {
 	common := []string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}
 	scheduler := c.run(t, "kube-scheduler", common...)
 	manager := c.run(t, "kube-controller-manager", append(common, "--controllers="+controllers)...)
-	await.True(t, "the ClusterRole admin has gathered the rules of edit and view", func() (bool, error) {
+	_ = await.True(t, "the ClusterRole admin has gathered the rules of edit and view", func() (bool, error) {
 		scheduler.alive(t)
 		manager.alive(t)
 		var admin rbacv1.ClusterRole

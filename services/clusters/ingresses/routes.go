@@ -93,12 +93,11 @@ func runs[T any](all []T, tenantOf func(T) string) iter.Seq[[]T] {
 // put halves a batch that is refused, until it has the Routes that are at fault.
 func (a applier) put(ctx context.Context, routes []schemas.Manifest) error {
 	err := a.apply(ctx, routes[0].Metadata.Namespace, intent.Batch{Manifests: routes})
-	refusal, refused := errors.AsType[*intent.Refusal](err)
 	switch {
-	case !refused || refusal.Fault == intent.Later || refusal.Fault == intent.Full:
+	case err == nil || intent.MayPass(err):
 		return err
 	case len(routes) == 1:
-		a.plan.Refuse(state.KeyOf(routes[0]), refusal.Message)
+		a.plan.Refuse(state.KeyOf(routes[0]), err.Error())
 		return nil
 	}
 	if err := a.put(ctx, routes[:len(routes)/2]); err != nil {

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -59,8 +58,7 @@ func (h *Hub) serveLink(w http.ResponseWriter, r *http.Request) {
 	}
 	admitted, err := s.welcome(ctx)
 	if err != nil {
-		refusal, refused := errors.AsType[*intent.Refusal](err)
-		_ = relay.Send(conn, link.Welcome{Error: err.Error(), Retry: !refused || refusal.Fault == intent.Later || refusal.Fault == intent.Full})
+		_ = relay.Send(conn, link.Welcome{Error: err.Error(), Retry: intent.MayPass(err)})
 		return
 	}
 	if late.Stop() && relay.Send(conn, link.Welcome{}) == nil {
