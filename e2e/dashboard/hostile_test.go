@@ -46,6 +46,13 @@ func hostileFleet(t *testing.T) (*servertest.Centre, string) {
 	task := c.Deploy("web", "replicas: 1, ports: [{name: http, containerPort: 80}]")[0]
 	node.Machine.Print(task.RuntimeID, "\x1b[31m"+hostile("output")+"\x1b[0m\u202e"+strings.Repeat("W", 2000))
 	node.Machine.SetFaults("broken", sim.Faults{Pull: hostile("pull")})
+	c.Put("{apiVersion: skerry/v1, kind: App, metadata: {name: nightly}, spec: {image: x, job: {backoffLimit: 0}}}")
+	job := await.True(t, "the job runs", func() (bool, []schemas.Task) {
+		tasks := must(c.Tasks(t.Context(), client.TaskFilter{App: "nightly"}))
+		return len(tasks) == 1 && tasks[0].RuntimeID != "", tasks
+	})[0]
+	node.Machine.Print(job.RuntimeID, hostile("last words"))
+	node.Machine.Exit(job.RuntimeID, 3)
 	c.Put(fmt.Sprintf(`{apiVersion: skerry/v1, kind: App, metadata: {name: broken}, spec: {image: broken}}
 ---
 {apiVersion: skerry/v1, kind: App, metadata: {name: huge}, spec: {image: x, resources: {cpu: 64}}}
@@ -152,6 +159,8 @@ func TestHostileTextStaysText(t *testing.T) {
 		b.shows("/fleet/harbour/a", hostile("pull"))
 		b.shows("/apps/default/web?tab=why", hostile("deny"))
 		b.shows("/apps/default/web?tab=logs", hostile("output")+"\ufffdWWW")
+		b.shows("/apps/default/nightly", "exited with code 3")
+		b.shows("/apps/default/nightly?tab=logs", hostile("last words"))
 		b.shows("/events?type=task", hostile("pull"))
 		b.shows("/events?type=token", hostile("token"))
 		b.shows("/apps/default/fetched?tab=events", `author"' onclick=alert(3) &lt; <img src=x onerror=alert(1)>`)

@@ -59,10 +59,11 @@ func deployment(name, image string, replicas int) string {
 }
 
 // stage makes a dozen sites with uneven load, a silent and a lost node, a rollout, a pending app and a cluster.
-func stage(t *testing.T) *servertest.Centre {
+func stage(t *testing.T) (c *servertest.Centre, token string) {
 	config := servertest.Defaults(t)
 	config.OfferEvery, config.Gateway.Listen = time.Second, "127.0.0.1:0"
 	c, nodes := servertest.Start(t, config), map[string]*servertest.Node{}
+	token = c.Token(schemas.TokenRequest{Role: schemas.RoleAdmin, Name: "on-call"}).Token
 	for i, site := range sceneSites {
 		for n := 1; n <= site.nodes; n++ {
 			name := fmt.Sprintf("%s/edge-%02d", site.name, n)
@@ -88,7 +89,7 @@ func stage(t *testing.T) *servertest.Centre {
 	}
 	const http = "ports: [{name: http, containerPort: 80}], "
 	storefront := http + "perSite: 3, resources: {cpu: 2, memory: 6Gi}, readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}, " +
-		"strategy: {waves: [{sites: [aberdeen, antwerp]}, {sites: [bergen, bilbao, cork]}, {sites: [gdansk, genoa]}]}"
+		"progressDeadlineSeconds: 3600, strategy: {waves: [{sites: [aberdeen, antwerp]}, {sites: [bergen, bilbao, cork]}, {sites: [gdansk, genoa]}]}"
 	put("video/transcoder", "transcoder:2.8.1", "perSite: 1, resources: {cpu: 9, memory: 14Gi}, overrides: ["+strings.Join(overrides, ", ")+"]")
 	put("platform/telemetry", "telemetry:0.19", "everyNode: true, resources: {cpu: 500m, memory: 1Gi}")
 	put("video/cache", "cache:7.5", http+"perSite: 3, resources: {cpu: 3, memory: 56Gi}")
@@ -124,15 +125,15 @@ func stage(t *testing.T) *servertest.Centre {
 			nodes[task.Site+"/"+task.Node].Machine.Print(task.RuntimeID, fmt.Sprintf("%s INFO POST /checkout/%d status=201 took=%dms", time.Now().Format(time.RFC3339), 48210+7*i, 12+i*37%90))
 		}
 	}
-	return c
+	return c, token
 }
 
 func TestPictures(t *testing.T) {
 	if *pictures == "" {
 		t.Skip("make dashboard-pictures takes them")
 	}
-	c := stage(t)
-	origin, token := "http://"+c.Config.Listen, c.Token(schemas.TokenRequest{Role: schemas.RoleAdmin, Name: "on-call"}).Token
+	c, token := stage(t)
+	origin := "http://" + c.Config.Listen
 	if *linger {
 		fmt.Printf("%s/#token=%s\n", origin, token)
 		<-t.Context().Done()
@@ -147,7 +148,7 @@ func TestPictures(t *testing.T) {
 		width        int64
 	}{{"light", "light", 1440}, {"dark", "dark", 1440}, {"narrow", "light", 390}} {
 		b.prefer(look.scheme)
-		b.run(chromedp.EmulateViewport(look.width, 940))
+		b.run(chromedp.EmulateViewport(look.width, 968))
 		for _, page := range [][2]string{
 			{"fleet", "/fleet"}, {"site", "/fleet/lisbon"}, {"node", "/fleet/genoa/edge-02"}, {"apps", "/apps"}, {"tasks", "/apps/shop/storefront"},
 			{"rollout", "/apps/shop/storefront?tab=rollout"}, {"why-here", "/apps/shop/checkout?tab=why"}, {"why-pending", "/apps/ml/inference?tab=why"},

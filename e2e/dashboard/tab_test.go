@@ -68,7 +68,8 @@ func (b *tab) hear(event any) {
 		note("a script opened a dialog: %s", e.Message)
 		go func() { _ = chromedp.Run(b.ctx, page.HandleJavaScriptDialog(true)) }()
 	case *network.EventRequestWillBeSent:
-		if !strings.HasPrefix(e.Request.URL, b.origin+"/") {
+		// The browser's own controls have their icons as data.
+		if !strings.HasPrefix(e.Request.URL, b.origin+"/") && !strings.HasPrefix(e.Request.URL, "data:image/svg+xml") {
 			note("a request went to %s", e.Request.URL)
 		}
 	}

@@ -100,6 +100,7 @@ type taskPageInput struct {
 	App    string `query:"app" doc:"With tenant"`
 	Site   string `query:"site"`
 	Node   string `query:"node" doc:"A host name, with site"`
+	Kept   bool   `query:"kept" doc:"Add, last, the ended tasks whose output their nodes keep"`
 }
 
 // among has all the tasks that may be wanted, without a look at the whole fleet's where that will do.
@@ -111,6 +112,19 @@ func (in *taskPageInput) among(st *state.State) map[string]*state.Task {
 		return node.Tasks
 	}
 	return st.Tasks
+}
+
+// keptTasks have ended, and come newest first.
+func keptTasks(st *state.State, filter tasksInput) (tasks []*state.Task) {
+	for _, node := range st.Nodes {
+		for id, task := range node.Kept {
+			if st.Tasks[id] == nil && !filter.excludes(task) {
+				tasks = append(tasks, task)
+			}
+		}
+	}
+	slices.SortFunc(tasks, func(a, b *state.Task) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID)) })
+	return tasks
 }
 
 func (o *overview) tasks(ctx context.Context, in *taskPageInput) (schemas.Slice[schemas.Task], error) {
@@ -126,6 +140,9 @@ func (o *overview) tasks(ctx context.Context, in *taskPageInput) (schemas.Slice[
 		slices.SortFunc(tasks, func(a, b *state.Task) int {
 			return cmp.Or(firstIf(!a.Status.Ready, !b.Status.Ready), a.App.Compare(b.App), a.Node.ID.Compare(b.Node.ID), cmp.Compare(a.ID, b.ID))
 		})
+		if in.Kept {
+			tasks = append(tasks, keptTasks(st, filter)...)
+		}
 		chosen := pageOf(in.PageInput, tasks, func(task **state.Task) string {
 			view := (*task).View()
 			return view.ID + " " + view.Tenant + "/" + view.App + " " + view.Site + "/" + view.Node + " " + string(view.State)

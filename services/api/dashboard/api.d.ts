@@ -46,7 +46,7 @@ declare namespace Api {
     load?: { cpuPercent: number; memoryPercent: number; traffic: Record<string, { in: number; out: number }> };
   };
 
-  type Failure = { revision: number; message: string };
+  type Failure = { revision: number; message: string; task?: string };
   type Share = { cluster?: string; replicas: number; ready: number; reason?: string; trouble?: string };
   type Division = { shares: Share[]; refusals?: { cluster?: string; reason: string; remedy?: string }[] };
   type App = {
@@ -64,7 +64,7 @@ declare namespace Api {
     manifest: { metadata: { labels?: Labels; annotations?: Labels }; spec: { perSite?: number; everyNode?: boolean; autoscale?: object } };
     rollout: string;
     failure?: Failure;
-    run?: { number: number; state: string; message?: string };
+    run?: { number: number; state: string; message?: string; succeeded: number; failed: number; next?: string };
     division?: Division;
   };
   type Apps = { all: number; unsettled: number; desired: number; ready: number; pending: number; apps: Slice<App> };

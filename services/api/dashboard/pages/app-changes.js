@@ -87,7 +87,8 @@ export function appButtons(app, route) {
   return (
     offered("deployer") && [
       app.revision > 1 && h("button", { key: "undo", onclick: () => undo(app, route) }, "Undo…"),
-      perSite === undefined &&
+      !app.run &&
+        perSite === undefined &&
         !everyNode &&
         !autoscale &&
         h("button.primary", { key: "scale", onclick: () => scale(app, route) }, "Scale…"),

@@ -2,7 +2,6 @@
 import { link } from "../core/address.js";
 import { describe, json, Problem, path } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { followLog, tailLines } from "../parts/log.js";
 import { choice, filter, pager, slice, table } from "../parts/table.js";
 import { ago, badge, chips, empty, heading, panel, readiness } from "../parts/widgets.js";
 import { troubleOf } from "./clusters.js";
@@ -10,7 +9,8 @@ import { troubleOf } from "./clusters.js";
 /** @typedef {import("../core/visit.js").Visit} Visit */
 
 /** Each request to a cluster is audited, so lists are kept for a while. */
-const [freshSeconds, listLimit] = [15, 500];
+export const freshSeconds = 15;
+const listLimit = 500;
 const kinds = ["Deployment", "StatefulSet", "DaemonSet"];
 
 /** One kind may be forbidden and the next allowed. @template T @param {Visit} visit @param {string} address */
@@ -55,7 +55,7 @@ const qualified = ({ metadata }) => [h("span.quiet", {}, `${metadata.namespace}/
 const waitingOf = (pod) => pod.status.containerStatuses?.find(({ state }) => state.waiting)?.state.waiting;
 
 /** @param {Api.Pod} pod */
-const podBadge = (pod) => badge(pod.metadata.deletionTimestamp ? "Terminating" : (waitingOf(pod)?.reason ?? pod.status.phase));
+export const podBadge = (pod) => badge(pod.metadata.deletionTimestamp ? "Terminating" : (waitingOf(pod)?.reason ?? pod.status.phase));
 
 /** @param {Api.Slice<Api.Workload & {kind: string}>} workloads */
 const workloadsTable = (workloads) => [
@@ -131,38 +131,5 @@ export async function clusterPage(visit) {
     found.troubles.map((trouble) => h("p.notice.warn", {}, trouble)),
     panel("Workloads", undefined, workloadsTable(workloads)),
     panel("Pods", undefined, podsTable(name, pods)),
-  ];
-}
-
-/** @type {import("../core/visit.js").Page} */
-export async function podPage(visit) {
-  const [cluster, namespace, name] = visit.names;
-  const address = path`/clusters/${cluster}/api/v1/namespaces/${namespace}/pods/${name}`;
-  /** @type {Api.Pod} */
-  const pod = await visit.seldom("", freshSeconds, () => json(address, { signal: visit.signal }));
-  const names = pod.spec.containers.map((container) => container.name);
-  const container = visit.query.container ?? names[0];
-  const log = followLog(visit, `${address}/log`, { container, follow: true, tailLines }, freshSeconds);
-  return () => [
-    heading({
-      title: name,
-      trail: [
-        ["Clusters", link("/clusters")],
-        [cluster, link(path`/clusters/${cluster}`)],
-        [namespace, link(path`/clusters/${cluster}`, { namespace })],
-      ],
-      state: podBadge(pod),
-      about: h("code", {}, pod.spec.containers.find((other) => other.name === container)?.image),
-    }),
-    panel(
-      "Log",
-      choice(
-        "container",
-        "Container",
-        names.map((other) => [other, other]),
-        container,
-      ),
-      log(),
-    ),
   ];
 }

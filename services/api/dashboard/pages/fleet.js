@@ -54,7 +54,9 @@ export async function fleetPage(visit) {
       h(
         "div.column",
         {},
-        sites.total === 0 ? h("p.none", {}, "Nothing matches the filter.") : [h("div.cards", {}, sites.items.map(siteCard)), legend()],
+        sites.total === 0
+          ? h("p.none", {}, "Nothing matches the filter.")
+          : [h("div.cards", { class: sites.items.length < 2 && "roomy" }, sites.items.map(siteCard)), legend()],
         pager(sites),
       ),
       h(

@@ -2,11 +2,12 @@
 import { has } from "../core/session.js";
 import { appPage } from "./app.js";
 import { appsPage } from "./apps.js";
-import { clusterPage, podPage } from "./cluster.js";
+import { clusterPage } from "./cluster.js";
 import { clustersPage } from "./clusters.js";
 import { eventsPage } from "./events.js";
 import { fleetPage } from "./fleet.js";
 import { nodePage } from "./node.js";
+import { podPage } from "./pod.js";
 import { policyPage } from "./policy.js";
 import { routesPage } from "./routes.js";
 import { sitePage } from "./site.js";

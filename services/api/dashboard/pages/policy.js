@@ -1,22 +1,16 @@
-// The policy's editor. A draft can be applied only once its effect has been shown.
+// The policy. A draft can be applied only once its effect has been shown.
 import { call, describe } from "../core/api.js";
-import { h, typed } from "../core/dom.js";
+import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { redraw } from "../core/screen.js";
 import { ask } from "../parts/dialog.js";
 import { table } from "../parts/table.js";
 import { ago, badge, heading, panel } from "../parts/widgets.js";
+import { editor } from "./policy-editor.js";
 import { effectOf, verdictOf } from "./policy-effect.js";
 
 /** @typedef {{base: string, files: Api.PolicyFile[], open: number, edited: boolean, asking?: boolean, diff?: Api.PolicyDiff, mistake?: string}} Draft */
 
-const example = `package skerry.placement
-
-deny contains "eu data stays in the eu" if {
-\tinput.app.labels.residency == "eu"
-\tnot startswith(input.node.site, "eu-")
-}
-`;
 const shownRevisions = 8;
 
 /** @type {Draft} It outlasts a look at another page. base is the version that was in force when it was begun. */
@@ -70,65 +64,6 @@ function apply(diff) {
       return `Policy ${diff.to} is in force.`;
     },
   });
-}
-
-function addFile() {
-  const { files } = draft;
-  let name = "rules.rego";
-  for (let n = 2; files.some((file) => file.name === name); n++) name = `rules-${n}.rego`;
-  edit([...files, { name, source: files.length === 0 ? example : "package skerry.placement\n" }], files.length);
-}
-
-function editor() {
-  const { files, open } = draft;
-  const file = files.at(open);
-  /** @param {Partial<Api.PolicyFile>} change */
-  const write = (change) => edit(draft.files.with(draft.open, { ...draft.files[draft.open], ...change }), draft.open);
-  /** @param {number} i */
-  const show = (i) => {
-    draft.open = i;
-    redraw();
-  };
-  const lines = file?.source.split("\n").length ?? 0;
-  return h(
-    "section.panel.editor",
-    {},
-    h(
-      "div.files",
-      {},
-      files.map(({ name }, i) => h("button.file", { "aria-pressed": String(i === open), onclick: () => show(i) }, name || "unnamed")),
-      h("button.add.file", { onclick: addFile }, "+ Add a file"),
-    ),
-    file
-      ? [
-          h(
-            "div.source",
-            {},
-            h("pre", { "aria-hidden": "true" }, Array.from({ length: lines }, (_, i) => i + 1).join("\n")),
-            h("textarea", {
-              key: open,
-              "aria-label": `The text of ${file.name}`,
-              spellcheck: "false",
-              wrap: "off",
-              rows: lines + 1,
-              value: file.source,
-              oninput: (event) => write({ source: typed(event) }),
-            }),
-          ),
-          h(
-            "footer",
-            {},
-            h("input", {
-              "aria-label": "The file's name",
-              spellcheck: "false",
-              value: file.name,
-              oninput: (event) => write({ name: typed(event) }),
-            }),
-            h("button.small", { onclick: () => edit(files.toSpliced(open, 1), open) }, "Remove this file"),
-          ),
-        ]
-      : h("p.none", {}, "There are only the built-in rules. Add a file of Rego to refuse or prefer nodes."),
-  );
 }
 
 /** @param {Api.PolicyRevision[]} history */
@@ -192,7 +127,12 @@ export async function policyPage(visit) {
           { role: "alert" },
           "Someone has changed the policy since you began this draft. Applying it would replace their change.",
         ),
-      h("div.halves", {}, editor(), panel("Effect", undefined, h("div.effect", { role: "status" }, effectOf(diff, mistake, asking)))),
+      h(
+        "div.halves",
+        {},
+        editor(draft, edit),
+        panel("Effect", undefined, h("div.effect", { role: "status" }, effectOf(diff, mistake, asking))),
+      ),
       historyPanel(history),
     ];
   };

@@ -70,7 +70,7 @@ function sidebar() {
       h(
         "div.who",
         {},
-        h("strong", { title: who?.name }, who?.name || who?.id),
+        h("strong", { title: who?.name }, who?.name || `Token ${who?.id}`),
         h("span", {}, who?.role, who?.tenant && ` of ${who.tenant}`),
       ),
       h("div.tools", {}, tool("theme", "Light or dark", toggleTheme), tool("keys", "Keys", showKeys), tool("leave", "Sign out", leave)),

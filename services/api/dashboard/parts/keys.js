@@ -50,7 +50,10 @@ export function listenForKeys() {
   addEventListener("keydown", (event) => {
     const writing = event.target instanceof Element && event.target.closest("input:not([type=range]), textarea, select, dialog");
     if (!session.who || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.key === "Escape" && writing && !writing.closest("dialog")) document.querySelector("main")?.focus({ preventScroll: true });
+    if (event.key === "Escape" && writing && !writing.closest("dialog")) {
+      event.preventDefault(); // or a filter would be emptied
+      document.querySelector("main")?.focus({ preventScroll: true });
+    }
     if (writing) return;
     const page = going && menu().find(({ key }) => key === event.key);
     going = event.key === "g";

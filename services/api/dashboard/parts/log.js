@@ -14,9 +14,9 @@ const escapes = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]|\r`, "
  * A stream that has ended is opened again by a refresh, once it has rested. A hidden tab lets go of it, as a browser
  * has only six connections to a server.
  * @param {import("../core/visit.js").Visit} visit @param {string} address @param {import("../core/api.js").Query} query
- * @param {number} [restSeconds]
+ * @param {number} restSeconds
  */
-export function followLog(visit, address, query, restSeconds = 0) {
+export function followLog(visit, address, query, restSeconds) {
   const log = visit.keep(address, () => ({ text: "", due: 0, trouble: "", heard: false }));
   const read = async () => {
     const hidden = new AbortController();

@@ -11,7 +11,7 @@ import { has } from "../core/session.js";
 /** @type {[Tone, string][]} */
 const states = [
   ["good", "ready running complete completed succeeded current linked serving"],
-  ["busy", "progressing assigned pulling starting rolling-back moving"],
+  ["busy", "progressing active assigned pulling starting rolling-back moving"],
   ["warn", "silent pending paused deferred restarting suspended missing unready behind cordoned draining emptying rolled-back degraded"],
   ["bad", "lost failed crashing crashloopbackoff errimagepull imagepullbackoff blocked halted away down"],
 ];
