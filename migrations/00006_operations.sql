@@ -169,5 +169,11 @@ FROM (
     GROUP BY site
 ) sites;
 
+CREATE OR REPLACE FUNCTION projection.audited(actor text) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS 'SELECT actor NOT IN (''placement'', ''reconciler'', ''labeller'', ''clusters'', ''gitops'', ''webhooks'')';
+
+DROP INDEX projection.events_audited;
+CREATE INDEX events_audited ON projection.events (time) WHERE projection.audited(actor);
+
 -- That of the role for BI tools, once it has been asked for.
 ALTER TABLE projection.reader ADD COLUMN bi_password text;

@@ -61,6 +61,7 @@ func (s *script) play() {
 	s.at("30h", state.Deletion(state.AppKey{Tenant: "acme", Name: "web"}.Object()))
 	s.at("30h5s", s.end("w4"), s.end("w5"), aboutNode(schemas.EventNodeLost, "b/1"))
 	s.at("31h", s.apply("acme/batch", "job: {}"))
+	s.at("32h", state.Event{Type: schemas.EventLeaderElected, EventData: schemas.EventData{Actor: string(state.Webhooks)}})
 }
 
 func (s *script) expectOperations() {
@@ -78,7 +79,7 @@ func (s *script) expectOperations() {
 	s.expect("SELECT found_at::time, site, node, tenant, task, runtime_id, duration_seconds FROM zombies ORDER BY runtime_id", "(13:00:05,a,2,acme,w2,c1,7)", "(13:00:05,a,2,,d1,c2,)")
 	s.expect("SELECT found_at::time, site, node, tenant, task, duration_seconds FROM missing_tasks", "(23:50:00,a,1,acme,w1,1140)")
 	s.expect("SELECT * FROM capacity ORDER BY site", "(a,2,2,1,6000,500,5500,2147483648,268435456,1879048192,,)", "(b,1,0,0,0,0,0,0,0,0,,)")
-	s.expect("SELECT time::time, action, object FROM audit WHERE name = 'ci' ORDER BY audit.time",
+	s.expect("SELECT time::time, action, object FROM audit WHERE role NOT IN ('server', 'admin') ORDER BY audit.time",
 		"(06:00:00,app.applied,web)", "(08:00:00,app.applied,db)", "(06:00:00,app.deleted,web)", "(07:00:00,app.applied,batch)")
 }
 

@@ -1,6 +1,7 @@
 package ingest_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -90,7 +91,7 @@ func (s *script) time(after string) time.Time {
 // at appends one record.
 func (s *script) at(after string, events ...state.Event) {
 	for i := range events {
-		events[i].Actor = string(state.Placement)
+		events[i].Actor = cmp.Or(events[i].Actor, string(state.Placement))
 		if events[i].Object != nil {
 			events[i].Actor = "deployer:t1:ci"
 		}
