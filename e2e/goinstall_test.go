@@ -39,7 +39,8 @@ func TestGoInstallFromAGitURLRunsAFleet(t *testing.T) {
 	dir := t.TempDir()
 	install := exec.Command("unshare", "--mount", "sh", "-ec", installFromGit, root, dir)
 	install.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+dir+"/gitconfig", "GOBIN="+dir, "CGO_ENABLED=0",
-		"GOPRIVATE=github.com/skerry-edge", "GOPROXY=off", "GOSUMDB=off")
+		"GOPRIVATE=github.com/skerry-edge", "GOPROXY=off", "GOSUMDB=off",
+		"GODEBUG=goindex=0") // the build cache would remember the files that this tag had in the last run
 	testhost.Run(t, install)
 
 	command := func(program string, args ...string) *exec.Cmd {
