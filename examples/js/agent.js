@@ -1,173 +1,136 @@
-// The least of an agent, by docs/agent-protocol.md. It only pretends to run its tasks: start and stop are for you to fill,
-// and then you need the rest of that page too: leases, secrets, streams, renewing the key, and aheadOf.
+// A minimal agent, which runs nothing but reports as if it did. See docs/agent-protocol.md.
 //
-//   SKERRY_TOKEN=$(skerry token create --role node --site harbour) node agent.js HOST FILE
+//   SKERRY_TOKEN=… node agent.js HOST FILE
+//
+// FILE holds its key and its command. It leaves out renewing the key, leases, secrets, images, usage and streams.
+import { createHash } from "node:crypto";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nkeyAuthenticator } from "@nats-io/nats-core";
 import { createUser, fromSeed } from "@nats-io/nkeys";
-import { Centre, isFinal, load, save } from "./centre.js";
+import { fail, load, persist, request, stayConnected, store, token } from "./centre.js";
 
-/** @typedef {import("@nats-io/nats-core").NatsConnection} Connection */
+/** @import { NatsConnection } from "@nats-io/nats-core" */
 /**
  * @typedef {object} Command
  * @property {number} v
  * @property {string} log
  * @property {number} revision
  * @property {string[]} [supersedes]
- * @property {{offerEveryMillis: number}} timings
- * @property {{task: string, template: string}[] | null} tasks
- * @property {Record<string, {image: string}>} templates
+ * @property {{ offerEveryMillis: number }} timings
+ * @property {{ task: string }[] | null} [tasks]
  */
+/** @typedef {{ seed: string, boot: number, join?: number, command?: Command }} State */
 
 const [host, file] = process.argv.slice(2);
-const centre = new Centre(process.env.SKERRY_TOKEN);
-const { site, secret } = centre.holds;
-if (!site || !host || !file) throw new Error("usage: agent.js HOST FILE, with a token that names a site");
-const own = `${site}.${host.replaceAll(".", "_")}`;
-
-/** @type {{seed: string, join: number, boot: number, command?: Command}} */
-const self = load(file, { seed: Buffer.from(createUser().getSeed()).toString(), join: 0, boot: 0 });
-self.boot++;
-save(file, self);
-const seed = Buffer.from(self.seed);
+if (!file) fail("usage: agent.js HOST FILE");
+const site = token.site ?? fail("the token names no site; make one with --role node --site SITE");
+const node = `${site}.${host.replaceAll(".", "_")}`;
 
 const resource = {
   runtime: "example",
   agentVersion: "1.0",
   arch: "amd64",
   capacity: { cpuMillis: 4000, memoryBytes: 8 * 2 ** 30, diskBytes: 100 * 2 ** 30 },
-  lines: [{ isp: "default", address: "127.0.0.1", bandwidthBits: 1e9, ports: [{ first: 20000, last: 29999 }] }],
+  lines: [{ isp: "default", address: "192.0.2.7", bandwidthBits: 1e9, ports: [{ first: 20000, last: 29999 }] }],
 };
 
-/** @type {Set<string>} */
-const running = new Set();
+const state = /** @type {State | null} */ (load(file)) ?? { seed: Buffer.from(createUser().getSeed()).toString(), boot: 0 };
+state.boot++;
+store(file, state);
+const seed = Buffer.from(state.seed);
 let seq = 0;
 
-/**
- * @param {string} task
- * @param {string} image
- */
-function start(task, image) {
-  running.add(task);
-  console.log(`started ${task} of ${image}`);
+const tasks = () => (state.command?.tasks ?? []).map(({ task }) => task);
+
+async function join() {
+  const body = { secret: token.secret, node: { site, host }, key: fromSeed(seed).getPublicKey() };
+  const response = await request("POST", "/agent/v1/join", { "content-type": "application/json" }, body);
+  state.join = /** @type {{ join: number }} */ (await json(response)).join;
+  store(file, state);
 }
 
-/** @param {string} task */
-function stop(task) {
-  running.delete(task);
-  console.log(`stopped ${task}`);
+/** Whether a command takes the place of the one that is held. @param {Command} next */
+function replaces(next) {
+  const held = state.command;
+  if (next.v !== 1) return false;
+  return !held || (next.log === held.log ? next.revision > held.revision : next.supersedes?.includes(held.log));
 }
 
-/**
- * Brings the tasks into line with a command, and returns those that it stopped.
- * @param {Command} command
- */
-function obey({ tasks, templates }) {
-  const stopped = [...running].filter((task) => !tasks?.some((wanted) => wanted.task === task));
-  stopped.forEach(stop);
-  for (const { task, template } of tasks ?? []) {
-    if (!running.has(task)) start(task, templates[template].image);
-  }
-  return stopped;
+/** This is where a real agent starts and stops containers. @param {Command} command */
+function obey(command) {
+  const before = tasks();
+  state.command = command;
+  store(file, state);
+  const after = tasks();
+  for (const task of before) if (!after.includes(task)) console.log(`stopped ${task}`);
+  for (const task of after) if (!before.includes(task)) console.log(`started ${task}`);
 }
 
-/** @param {Command} next */
-function isNewer(next, held = self.command) {
-  return next.v === 1 && (!held || (next.log === held.log ? next.revision > held.revision : next.supersedes?.includes(held.log)));
-}
+/** @param {NatsConnection} nats */
+async function session(nats) {
+  /** @type {(subject: string, body: object) => ReturnType<NatsConnection["request"]>} */
+  const ask = (subject, body) => nats.request(subject, JSON.stringify(body), { timeout: 10_000 });
+  let list = "";
+  /** @type {string | undefined} */
+  let aheadOf;
 
-/**
- * @param {Connection} nats
- * @param {string} subject
- * @param {object} message
- */
-const ask = (nats, subject, message) => nats.request(subject, JSON.stringify(message), { timeout: 30_000 });
-
-/**
- * @param {Connection} nats
- * @param {string} kind
- * @param {object} part
- */
-async function report(nats, kind, part) {
-  const message = { v: 1, stamp: { join: self.join, boot: self.boot, seq: ++seq }, [kind]: part };
-  for (;;) {
-    /** @type {{error?: string, retry?: boolean}} */
-    const ack = (await ask(nats, `skerry.report.${own}.${kind}`, message)).json();
-    if (!ack.error) return;
-    if (!ack.retry) throw new Error(`the centre refused the ${kind} report: ${ack.error}`);
-    await sleep(500);
-  }
-}
-
-/**
- * Serves one connection, until it fails.
- * @param {Connection} nats
- */
-async function serve(nats) {
-  const due = { fetch: true, resource: true };
-  let wake = () => {};
-  nats.subscribe(`skerry.node.${own}.*`, {
-    callback: (_, { subject }) => {
-      due.fetch ||= subject.endsWith(".nudge");
-      due.resource ||= subject.endsWith(".relist");
-      wake();
-    },
-  });
-  for (let list = ""; !nats.isClosed(); ) {
-    if (due.resource) {
-      [due.resource, list] = [false, ""];
-      await report(nats, "resource", resource);
-    }
-    if (due.fetch) {
-      due.fetch = false;
-      const answer = await ask(nats, `skerry.fetch.${own}`, { log: self.command?.log, revision: self.command?.revision });
-      if (answer.data.length > 0 && isNewer(answer.json())) {
-        const command = /** @type {Command} */ (answer.json());
-        save(file, Object.assign(self, { command }));
-        const tasks = obey(command).map((task) => ({ task, time: new Date(), state: "stopped" }));
-        if (tasks.length > 0) await report(nats, "update", { tasks });
-      }
-    }
-    // These tasks never fail, so the list changes only with the command.
-    const revision = self.command?.revision ?? 0;
-    const hash = `${self.command?.log}-${revision}`;
-    if (list !== hash) {
-      const containers = [...running].map((task) => ({ task, state: "running", ready: true, runtimeId: task }));
-      await report(nats, "containers", { revision, hash, containers });
-      list = hash;
-    }
-    nats.publish(`skerry.offer.${own}`, JSON.stringify({ v: 1, rev: revision, list, cpu: 0, mem: 0, disk: 0, load: 0 }));
-    if (!due.fetch && !due.resource) {
-      const waiting = new AbortController();
-      wake = () => waiting.abort();
-      await sleep(self.command?.timings.offerEveryMillis ?? 5000, null, waiting).catch(() => {});
+  /** @type {(kind: string, part: object) => Promise<void>} */
+  async function report(kind, part) {
+    const body = { v: 1, stamp: { join: state.join, boot: state.boot, seq: ++seq }, [kind]: part };
+    for (;;) {
+      /** @type {{ error?: string, retry?: boolean }} */
+      const ack = (await ask(`skerry.report.${node}.${kind}`, body)).json();
+      if (!ack.error) return;
+      if (!ack.retry) fail(`the ${kind} report was refused: ${ack.error}`);
+      await sleep(500);
     }
   }
-}
 
-async function link() {
-  if (!self.join) {
-    const request = { secret, node: { site, host }, key: fromSeed(seed).getPublicKey() };
-    const response = await centre.request("POST", "/agent/v1/join", { "Content-Type": "application/json" }, JSON.stringify(request));
-    self.join = /** @type {{join: number}} */ (await json(response)).join;
-    save(file, self);
+  async function fetchCommand() {
+    const held = state.command;
+    const answer = await ask(`skerry.fetch.${node}`, { log: held?.log, revision: held?.revision });
+    if (answer.data.length === 0) return;
+    /** @type {Command} */
+    const next = answer.json();
+    if (replaces(next)) obey(next);
+    // What is refused for being older, or of another log, comes from a centre that was restored.
+    const ahead = next.log !== state.command?.log || next.revision < state.command.revision ? state.command?.log : undefined;
+    if (ahead === aheadOf) return;
+    aheadOf = ahead;
+    await report("resource", { ...resource, aheadOf });
   }
-  const nats = await centre.nats("/agent/v1/nats", {
-    authenticator: nkeyAuthenticator(seed),
-    inboxPrefix: `skerry.node.${own}.inbox`,
-    reconnect: false,
-    pingInterval: 5000,
-  });
-  await serve(nats).finally(() => nats.close());
+
+  /** @param {boolean} everything */
+  async function sync(everything) {
+    if (everything) await report("resource", { ...resource, aheadOf });
+    await fetchCommand();
+    const containers = tasks().map((task) => ({ task, state: "running", ready: true, runtimeId: task }));
+    const part = { revision: state.command?.revision ?? 0, containers };
+    const hash = createHash("sha256").update(JSON.stringify(part)).digest("hex").slice(0, 16);
+    if (everything || hash !== list) await report("containers", { ...part, hash });
+    list = hash;
+  }
+
+  async function offer() {
+    while (!nats.isClosed()) {
+      const load = { cpu: 0, mem: 0, disk: 0, load: 0 };
+      nats.publish(`skerry.offer.${node}`, JSON.stringify({ v: 1, rev: state.command?.revision ?? 0, list, ...load }));
+      await sleep(state.command?.timings.offerEveryMillis ?? 5000);
+    }
+  }
+
+  // Signals wait in the subscription and are handled in turn, so only one report is ever under way.
+  const signals = nats.subscribe(`skerry.node.${node}.*`);
+  async function listen() {
+    for await (const { subject } of signals) {
+      if (subject.endsWith(".nudge") || subject.endsWith(".relist")) await sync(subject.endsWith(".relist"));
+    }
+  }
+
+  await sync(true);
+  await Promise.race([offer(), listen()]);
 }
 
-if (self.command) obey(self.command);
-for (let failures = 0; ; failures++) {
-  await link().catch((error) => {
-    console.error(String(error));
-    if (isFinal(error)) process.exit(1);
-  });
-  centre.moveOn();
-  await sleep(Math.random() * Math.min(100 * 2 ** failures, 3000));
-}
+if (state.join === undefined) await persist(join);
+await stayConnected("/agent/v1/nats", { authenticator: nkeyAuthenticator(seed), inboxPrefix: `skerry.node.${node}.inbox` }, session);

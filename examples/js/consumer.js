@@ -1,125 +1,115 @@
-// Prints a tenant's events, one to a line, and goes on where it left off. Given an app, it also restarts that
-// for each change of a ConfigMap: once, even if it meets the event again. See docs/api.md and docs/events.md.
+// Prints a tenant's events, and with APP restarts that app whenever a ConfigMap is applied. See docs/events.md.
 //
-//   SKERRY_TOKEN=… node consumer.js ordered FILE [APP]    JetStream, with its position in a file
-//   SKERRY_TOKEN=… node consumer.js durable NAME [APP]    JetStream, with its position at the centre
-//   SKERRY_TOKEN=… node consumer.js sse FILE [APP]        server-sent events and HTTP
+//   SKERRY_TOKEN=… node consumer.js ordered|durable|sse PLACE [APP]
+//
+// PLACE is the file that holds the position or, for durable, the consumer's name. After a crash the last
+// event may be printed again, but its idempotency key keeps it from restarting the app again.
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
-import { AckPolicy, jetstream, jetstreamManager } from "@nats-io/jetstream";
-import { AuthorizationError } from "@nats-io/nats-core";
-import { Centre, isFinal, load, Problem, save } from "./centre.js";
+import { AckPolicy, DeliverPolicy, JetStreamApiError, jetstream, jetstreamManager } from "@nats-io/jetstream";
+import { nanos } from "@nats-io/nats-core";
+import { fail, load, persist, refused, request, stayConnected, store, token } from "./centre.js";
 
-/** @typedef {{id: string, source: string, type: string}} CloudEvent */
-/** @typedef {import("@nats-io/nats-core").NatsConnection} Connection */
+/** @import { NatsConnection } from "@nats-io/nats-core" */
+/** @import { Problem } from "./centre.js" */
+/** @typedef {{ id: string, source: string, time: string, type: string, data: { tenant: string } }} CloudEvent */
+/** @typedef {{ revision: number }} Change */
+/** @typedef {{ body: Change, replayed?: boolean }} Answer */
+/** @typedef {{ created: string, sequence: number, source: string, id: string, time: string }} Position */
 
-const [how, where, app] = process.argv.slice(2);
-const centre = new Centre(process.env.SKERRY_TOKEN);
-const bearer = { Authorization: `Bearer ${centre.token}` };
+const [mode, place, app] = process.argv.slice(2);
+const authorization = `Bearer ${token.secret}`;
 
-/**
- * The position is stored after this, so an event may come twice. Its key makes that harmless.
- * @param {CloudEvent} event
- * @param {(key: string) => Promise<boolean>} restart says whether the answer was replayed
- */
-async function handle(event, restart) {
-  if (app && event.type === "skerry.configmap.applied") {
-    const replayed = await restart(`${event.source}/${event.id}`);
-    console.error(replayed ? `${app} was restarted for ${event.id} before` : `restarted ${app} for ${event.id}`);
-  }
-  console.log(JSON.stringify(event));
+/** @type {(nats: NatsConnection, tenant: string, key: string) => Promise<Answer>} */
+async function restartByNats(nats, tenant, key) {
+  const intent = JSON.stringify({ key, params: { tenant, name: app } });
+  /** @type {Answer & { problem?: Problem }} */
+  const reply = (await nats.request("skerry.intent.restart-app", intent, { timeout: 15_000 })).json();
+  return reply.problem ? refused(reply.problem) : reply;
 }
 
-/** @param {Connection} nats */
-const restartByNATS = (nats) => async (/** @type {string} */ key) => {
-  const answer = await nats.request("skerry.intent.restart-app", JSON.stringify({ key, params: { name: app } }), { timeout: 30_000 });
-  /** @type {{problem?: {status: number, detail: string}, replayed?: boolean}} */
-  const reply = answer.json();
-  if (reply.problem) throw new Problem(reply.problem);
-  return reply.replayed === true;
-};
-
-/** @param {string} key */
-async function restartByHTTP(key) {
-  const path = `/api/v1/tenants/${centre.holds.tenant}/apps/${encodeURIComponent(app)}/restart`;
-  const response = await centre.request("POST", path, { ...bearer, "Idempotency-Key": key });
-  await json(response);
-  return response.headers["idempotent-replayed"] === "true";
+/** @type {(tenant: string, key: string) => Promise<Answer>} */
+async function restartByHttp(tenant, key) {
+  const response = await request("POST", `/api/v1/tenants/${tenant}/apps/${app}/restart`, { authorization, "idempotency-key": key });
+  return { body: /** @type {Change} */ (await json(response)), replayed: response.headers["idempotent-replayed"] === "true" };
 }
 
-/**
- * @param {CloudEvent} event
- * @param {{source: string, id: string}} last
- */
+/** @type {(event: CloudEvent, nats?: NatsConnection) => Promise<void>} */
+async function handle(event, nats) {
+  // A pipe may buffer the line, so wait until it is out before the position moves on.
+  await new Promise((written) => process.stdout.write(`${JSON.stringify(event)}\n`, written));
+  if (!app || event.type !== "skerry.configmap.applied") return;
+  // A restore gives old events a new source, and uses ids again; the id and the time together last.
+  const key = `restart/${app}/${event.id}/${event.time}`;
+  const { body, replayed } = await (nats ? restartByNats(nats, event.data.tenant, key) : restartByHttp(event.data.tenant, key));
+  console.error(`event ${event.id} restarted ${app}${replayed ? " before" : ""}: revision ${body.revision}`);
+}
+
+/** Ids compare only within one source, so across a restore the time decides. @type {(event: CloudEvent, last: Position) => boolean} */
 function isAfter(event, last) {
-  const [[record, index], [lastRecord, lastIndex]] = [event.id, last.id].map((id) => id.split("-").map(Number));
-  return event.source !== last.source || (record - lastRecord || index - lastIndex) > 0;
+  const [[record, index], [lastRecord, lastIndex]] = [event, last].map(({ id }) => id.split("-").map(Number));
+  const later = event.source === last.source ? 0 : Date.parse(event.time) - Date.parse(last.time);
+  return (later || record - lastRecord || index - lastIndex) > 0;
 }
 
-/** @param {Connection} nats */
+/** @param {NatsConnection} nats */
 async function ordered(nats) {
-  const js = jetstream(nats);
-  const { created } = await (await js.streams.get("FEED")).info(true);
-  const last = load(where, { created, seq: 0, source: "", id: "" });
-  // The sequences of a feed that was made again are others.
-  const consumer = await js.consumers.get("FEED", { opt_start_seq: last.created === created ? last.seq + 1 : 1 });
+  const last = /** @type {Position | null} */ (load(place));
+  const stream = await jetstream(nats).streams.get("FEED");
+  const { created } = await stream.info(true);
+  // A feed that has been made again has other sequences, so it is read from its start.
+  const start = last?.created === created ? last.sequence + 1 : 1;
+  const consumer = await stream.getConsumer({ deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: start });
   for await (const message of await consumer.consume()) {
     /** @type {CloudEvent} */
     const event = message.json();
-    if (!isAfter(event, last)) continue;
-    await handle(event, restartByNATS(nats));
-    save(where, { created, seq: message.seq, source: event.source, id: event.id });
+    if (last && !isAfter(event, last)) continue;
+    await handle(event, nats);
+    store(place, { created, sequence: message.seq, source: event.source, id: event.id, time: event.time });
   }
 }
 
-/** @param {Connection} nats */
+/** @param {NatsConnection} nats */
 async function durable(nats) {
-  await (await jetstreamManager(nats)).consumers.add("FEED", { durable_name: where, ack_policy: AckPolicy.Explicit });
-  const consumer = await jetstream(nats).consumers.get("FEED", where);
+  const manager = await jetstreamManager(nats);
+  // With one event out at a time, one that a crash left unacknowledged comes again ahead of the rest.
+  const config = { durable_name: place, ack_policy: AckPolicy.Explicit, max_ack_pending: 1, ack_wait: nanos(5000) };
+  await manager.consumers.add("FEED", config).catch((/** @type {Error} */ error) => {
+    throw error instanceof JetStreamApiError ? refused({ status: error.status, detail: error.message }) : error;
+  });
+  const consumer = await jetstream(nats).consumers.get("FEED", place);
   for await (const message of await consumer.consume({ abort_on_missing_resource: true })) {
-    await handle(message.json(), restartByNATS(nats));
+    await handle(message.json(), nats);
     await message.ackAck();
   }
 }
 
 async function sse() {
-  const { id: after } = load(where, { id: "" });
-  const headers = { ...bearer, Accept: "text/event-stream", ...(after && { "Last-Event-ID": after }) };
-  const response = await centre.request("GET", "/api/v1/events", headers);
+  const last = /** @type {string | null} */ (load(place));
+  const headers = { authorization, accept: "text/event-stream", ...(last && { "last-event-id": last }) };
+  const response = await request("GET", "/api/v1/events?after=0-0", headers);
   /** @type {Record<string, string>} */
-  let block = {};
+  let fields = {};
   try {
-    for await (const line of createInterface(response)) {
-      if (line !== "") {
-        const [, field, value] = /^([^:]*):? ?(.*)$/s.exec(line) ?? [];
-        block[field] = value;
+    for await (const line of createInterface({ input: response })) {
+      if (line) {
+        const [, name, value] = line.match(/^([^:]*):? ?(.*)$/s) ?? [];
+        fields[name] = value;
         continue;
       }
-      if (block.event === "gone") throw new Problem(JSON.parse(block.data));
-      if (block.data) await handle(JSON.parse(block.data), restartByHTTP);
-      if (block.id) save(where, { id: block.id });
-      block = {};
+      // The only named event is "gone", and reconnecting then brings its problem.
+      if (fields.event) break;
+      if (fields.data) await handle(JSON.parse(fields.data));
+      if (fields.id) store(place, fields.id);
+      fields = {};
     }
   } finally {
     response.destroy();
   }
+  throw new Error("the stream of events ended");
 }
 
-async function follow() {
-  if (how === "sse") return sse();
-  // Each connection starts afresh, so that a feed that was made again is noticed.
-  const nats = await centre.nats("/nats", { token: centre.token, reconnect: false });
-  await (how === "ordered" ? ordered(nats) : durable(nats)).finally(() => nats.close());
-}
-
-if (!["ordered", "durable", "sse"].includes(how) || !where)
-  throw new Error("usage: consumer.js ordered FILE | durable NAME | sse FILE, then perhaps APP");
-for (;;) {
-  await follow().catch((error) => {
-    console.error(String(error));
-    if (isFinal(error) || error instanceof AuthorizationError) process.exit(1);
-  });
-  centre.moveOn();
-  await sleep(1000);
-}
+if (place && mode === "ordered") await stayConnected("/nats", { token: token.secret }, ordered);
+else if (place && mode === "durable" && /^[\w-]+$/.test(place)) await stayConnected("/nats", { token: token.secret }, durable);
+else if (place && mode === "sse") await persist(sse);
+else fail("usage: consumer.js ordered FILE | durable NAME | sse FILE [APP]");
