@@ -1,5 +1,6 @@
 export CGO_ENABLED := 0
-PACKAGES := ./... ./e2e/...
+# The tests of e2e mostly wait, so they begin first, and the others run beside them.
+PACKAGES := ./e2e/... ./...
 
 .PHONY: help build demo test test-quick lint lint-js cross dist image spec reference fuzz simulate chaos bench-lifecycle bench-network bench-placement bench-fleet bench-gateway bench-tunnel bench-reports bench-history bench-dashboard dashboard-pictures
 
@@ -16,7 +17,7 @@ demo: ## Start a fleet, deploy an app, fail a node and watch its tasks move
 
 test: ## Install what the tests need, and run them all
 	@scripts/test-needs
-	PATH="$$PATH:/usr/sbin:/sbin" scripts/with-kubernetes go test -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	PATH="$$PATH:/usr/sbin:/sbin" scripts/with-kubernetes go test -count=1 -timeout 25m -p 3 -parallel 3 $(TESTFLAGS) $(PACKAGES)
 	GOWORK=off go -C packaging test -count=1 .
 
 test-quick: ## Run the tests of the core, which need nothing installed

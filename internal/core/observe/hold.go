@@ -30,7 +30,8 @@ func (o *Observer) census(s *state.State) []state.Event {
 		// Of nodes that are cut off together, the last has been quiet for an interval less than the first.
 		h, t := o.node(id), s.TimingsOf(id.Site)
 		quiet := min(t.SilentAfter(), max(t.LostAfter()-t.OfferEvery()-ProbeEvery, 2*t.OfferEvery()))
-		if all++; o.clock >= h.quietAt(quiet) || node.State == schemas.NodeSilent && !h.offered {
+		// One that has just joined is silent until its first offer, which is no sign of trouble.
+		if all++; o.clock >= h.quietAt(quiet) || node.State == schemas.NodeSilent && !h.offered && !node.LastLapse.IsZero() {
 			silent, waiting = silent+1, waiting+1
 		}
 	}
