@@ -248,6 +248,13 @@ func (l *Log) Follow(ctx context.Context, after uint64, handle func(entry state.
 	})
 }
 
+// DecodeEntry makes one that no other follower shares.
+func DecodeEntry(writer state.Writer, m bus.Message) (state.Entry, error) {
+	entry := state.Entry{Seq: m.Seq, Writer: writer}
+	decoding := json.Unmarshal(m.Data, &entry.Record)
+	return entry, CheckRecord(m.Seq, entry.Record, decoding)
+}
+
 // CheckRecord words the outcome of decoding one.
 func CheckRecord(seq uint64, record state.Record, decoding error) error {
 	if record.Version > state.RecordVersion {

@@ -2,7 +2,6 @@ package eventlog
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"sync"
 	"time"
@@ -211,9 +210,8 @@ func (p *Past) advance(ctx context.Context, c *cursor, through uint64, step Step
 		follow = p.fetchEach
 	}
 	err := follow(ctx, c.state.Seq, func(writer state.Writer, m bus.Message) error {
-		entry := state.Entry{Seq: m.Seq, Writer: writer}
-		decoding := json.Unmarshal(m.Data, &entry.Record)
-		if err := CheckRecord(m.Seq, entry.Record, decoding); err != nil {
+		entry, err := DecodeEntry(writer, m)
+		if err != nil {
 			return err
 		}
 		if err := step(c.state, entry); err != nil {

@@ -86,9 +86,8 @@ func (p *past) read(ctx context.Context, after, through uint64, more func(state.
 		return nil
 	}
 	err := p.log.FollowStored(ctx, after, func(writer state.Writer, m bus.Message) error {
-		entry := state.Entry{Seq: m.Seq, Writer: writer}
-		decoding := json.Unmarshal(m.Data, &entry.Record)
-		if err := eventlog.CheckRecord(m.Seq, entry.Record, decoding); err != nil {
+		entry, err := eventlog.DecodeEntry(writer, m)
+		if err != nil {
 			return err
 		}
 		if !more(entry) || m.Seq >= through {

@@ -42,7 +42,11 @@ const (
 	retryWait   = 250 * time.Millisecond
 )
 
-var errStarting = errors.New("the server is starting, and has not yet read its log")
+var (
+	errStarting = errors.New("the server is starting, and has not yet read its log")
+	// errFarEnough ends the reading of a stream.
+	errFarEnough = errors.New("no more is wanted")
+)
 
 // Config is what the API needs.
 type Config struct {
@@ -204,10 +208,15 @@ func read[T any](ctx context.Context, s *Server, answer func(*state.State) (T, e
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	if err := s.view.Sync(ctx); err != nil {
-		return result, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return result, unanswered(err)
 	}
 	s.view.Read(func(st *state.State) { result, err = answer(st) })
 	return result, err
+}
+
+// unanswered is the error of a read that NATS has failed.
+func unanswered(cause error) error {
+	return fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, cause)
 }
 
 var faultStatus = map[intent.Fault]int{

@@ -39,6 +39,8 @@ func (in *applyInput) Resolve(call huma.Context) []error {
 	return nil
 }
 
+func (in *applyInput) dryRun() bool { return in.DryRun }
+
 // maxWarnings bounds the headers that tell what a conversion left out.
 const maxWarnings = 50
 

@@ -106,16 +106,22 @@ func (s *Server) authenticated(least string, next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) admit(r *http.Request, cancel *context.CancelFunc) (token state.Token, leave func(), err error) {
+// bearerSecret takes a whole token, or only its secret.
+func bearerSecret(r *http.Request) (secret string, isBearer bool) {
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if whole, err := identity.ParseToken(secret); err == nil {
 		secret = whole.Secret
 	}
+	return secret, strings.EqualFold(scheme, "Bearer")
+}
+
+func (s *Server) admit(r *http.Request, cancel *context.CancelFunc) (token state.Token, leave func(), err error) {
+	secret, isBearer := bearerSecret(r)
 	var known bool
 	// Entering under the view's lock means that a revocation comes either before this, or finds the request.
 	look := func(st *state.State) {
 		token, known = st.Tokens[identity.Hash(secret)]
-		if err = intent.Unusable(token, known && strings.EqualFold(scheme, "Bearer"), time.Now()); err == nil {
+		if err = intent.Unusable(token, known && isBearer, time.Now()); err == nil {
 			leave, err = s.callers.enter(token, s.config.RequestsPerSecond, r.ContentLength, cancel)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-func (s *Server) configRoutes(viewer, _ section) {
+func (s *Server) configRoutes(viewer section) {
 	for _, name := range []string{schemas.KindConfigMap, schemas.KindSecret} {
 		kind, _ := kinds.Lookup(name)
 		route(viewer, "list-"+kind.Plural, "GET /"+kind.Plural, "List "+name+"s", s.configLister(name))

@@ -18,8 +18,7 @@ import (
 // dialBackTimeout is how long a node gets to open a stream.
 const dialBackTimeout = 10 * time.Second
 
-func (s *Server) debugRoutes(viewer, deployer section) {
-	operator := section{s, viewer.api, schemas.RoleOperator}
+func (s *Server) debugRoutes(viewer, deployer, operator section) {
 	entries, gauge := &entries{Server: s, audited: map[forwarding]time.Time{}}, &gauge{Server: s}
 	stream(viewer, "get-logs", "GET /tasks/{id}/logs", "Read a task's output", "text/plain; charset=utf-8", s.logs)
 	stream(viewer, "follow-logs", "GET /tasks/{id}/follow", "Read a task's output in frames, over its restarts and until it ends", "application/octet-stream", s.follow)

@@ -180,7 +180,7 @@ func (s *Server) awaitFeed(ctx context.Context, fleet state.Fleet) (bus.FeedEnd,
 		begun := end.Seq > 0 && cmp.Or(end.Source, fleet.Source()) == fleet.Source()
 		switch {
 		case err != nil:
-			return end, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+			return end, unanswered(err)
 		case time.Now().After(deadline) && !begun:
 			return end, errors.New("the event feed is empty; check that the ingest service runs")
 		case time.Now().After(deadline), begun && !wanted.After(end.Position):

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -44,7 +42,7 @@ func change[In, Out any](s section, id, pattern, summary string, handle func(con
 	changeShown(s, id, pattern, summary, handle, func(_ context.Context, out Out) (Out, error) { return out, nil })
 }
 
-// changeShown is change for an answer that must not be stored as it is: show makes it from what is kept.
+// changeShown is change for an answer that cannot be stored as it is: show makes it from what is kept.
 func changeShown[In, Kept, Out any](s section, id, pattern, summary string, handle func(context.Context, *In) (Kept, error), show func(context.Context, Kept) (Out, error)) {
 	op := s.operation(id, pattern, summary)
 	op.Middlewares = append(op.Middlewares, readKey)
@@ -74,10 +72,7 @@ func changeShown[In, Kept, Out any](s section, id, pattern, summary string, hand
 func readKey(call huma.Context, next func(huma.Context)) {
 	r, w := humago.Unwrap(call)
 	a := asking{header: w.Header()}
-	_, a.secret, _ = strings.Cut(r.Header.Get("Authorization"), " ")
-	if whole, err := identity.ParseToken(a.secret); err == nil {
-		a.secret = whole.Secret
-	}
+	a.secret, _ = bearerSecret(r)
 	if keys := r.Header.Values(schemas.HeaderIdempotencyKey); len(keys) > 0 {
 		// The IETF's draft has the key in quotes, and most clients send it bare.
 		if a.key = keys[0]; len(a.key) >= 2 && strings.HasPrefix(a.key, `"`) && strings.HasSuffix(a.key, `"`) {
@@ -90,9 +85,6 @@ func readKey(call huma.Context, next func(huma.Context)) {
 			writeProblem(w, http.StatusBadRequest, "the request has several idempotency keys; give one")
 			return
 		}
-	}
-	if dryRun, _ := strconv.ParseBool(r.URL.Query().Get("dryRun")); dryRun {
-		a.key = ""
 	}
 	next(huma.WithValue(call, askingKey{}, a))
 }
@@ -110,11 +102,14 @@ func digest[T any](s *Server, purpose string, value T) (string, error) {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:digestBytes]), nil
 }
 
+// rehearsable is the input of a route that has a dry run.
+type rehearsable interface{ dryRun() bool }
+
 // atMostOnce calls handle, unless a request with the same key has been carried out.
 // Keys are shared by the tokens of one role and tenant, so that a repeat may come with a newer token.
 func atMostOnce[In, Out any](ctx context.Context, s *Server, operation string, in *In, handle func(context.Context, *In) (Out, error)) (out Out, err error) {
 	a := asked(ctx)
-	if a.key == "" {
+	if trial, has := any(in).(rehearsable); a.key == "" || has && trial.dryRun() {
 		return handle(ctx, in)
 	}
 	once := &intent.Once{Receipt: state.Receipt{Scope: by(ctx).Role + "/" + by(ctx).Tenant}}

@@ -23,6 +23,7 @@ import (
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/identity"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
+	"github.com/skerry-edge/skerry/internal/testhost/await"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -87,6 +88,36 @@ func TestARepeatWithAKeyChangesNothingEvenAfterARestart(t *testing.T) {
 		app, err := acme.App(t.Context(), "acme", "web")
 		require.NoError(t, err)
 		require.Equal(t, "b", app.Image)
+	}
+}
+
+func TestOnlyARealDryRunIgnoresItsKey(t *testing.T) {
+	t.Parallel()
+	c := servertest.Start(t, servertest.Defaults(t))
+	c.Join("a/1")
+	c.Deploy("acme/web", "replicas: 1")
+	for _, dryRun := range []bool{true, false, true} {
+		_, err := c.Maintain(withKey(t, "cordon"), schemas.Maintenance{Site: "a", Availability: schemas.Cordoned, DryRun: dryRun})
+		require.NoError(t, err)
+		_, err = c.Rebalance(withKey(t, "rebalance"), schemas.Rebalance{DryRun: dryRun})
+		require.NoError(t, err)
+		_, err = c.ApplyWith(withKey(t, "apply"), imaged(t, "acme/other", "a"), client.ApplyOptions{DryRun: dryRun})
+		require.NoError(t, err)
+	}
+	servertest.Refused(t, c.CheckRemoveNode(withKey(t, "cordon"), schemas.NodeID{Site: "a", Host: "absent"}), "not found")
+
+	// A restart has no dry run, so it is carried out, and its key must count.
+	for range 2 {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+c.Config.Listen+"/api/v1/tenants/acme/apps/web/restart?dryRun=true", nil)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+c.Server.Admin.Token)
+		request.Header.Set(schemas.HeaderIdempotencyKey, "restart")
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		var change schemas.Change
+		require.NoError(t, json.NewDecoder(response.Body).Decode(&change))
+		require.NoError(t, response.Body.Close())
+		require.Equal(t, 2, change.Revision)
 	}
 }
 
@@ -186,6 +217,13 @@ func TestEveryKindOfChangeIsAnsweredAsItFirstWas(t *testing.T) {
 	c := servertest.Start(t, servertest.Defaults(t))
 	c.Join("a/1")
 	c.Deploy("acme/web", "replicas: 1")
+	c.Deploy("acme/db", "replicas: 1, volumes: [{name: data, local: {}}], volumeMounts: [{name: data, mountPath: /data}]")
+	_, err := c.Delete(t.Context(), "apps", "acme", "db")
+	require.NoError(t, err)
+	volume := await.True(t, "the volume is free", func() (bool, []schemas.Volume) {
+		volumes, _ := c.Volumes(t.Context(), "acme")
+		return len(volumes) == 1 && len(volumes[0].Tasks) == 0, volumes
+	})[0]
 	var many strings.Builder
 	for i := range 300 {
 		fmt.Fprintf(&many, "---\n{apiVersion: skerry/v1, kind: ConfigMap, metadata: {name: c%d}, spec: {data: {a: %s}}}\n", i, strings.Repeat("x", 3000))
@@ -220,6 +258,7 @@ func TestEveryKindOfChangeIsAnsweredAsItFirstWas(t *testing.T) {
 		}),
 		twice(t, "rollback", func(ctx ctx) (schemas.Policy, error) { return c.RollbackPolicy(ctx, "") }),
 		twice(t, "delete", func(ctx ctx) (schemas.Change, error) { return c.Delete(ctx, "apps", "acme", "web") }),
+		twice(t, "delete volume", func(ctx ctx) ([]schemas.Volume, error) { return c.DeleteVolume(ctx, volume.VolumeID, "", false) }),
 		twice(t, "revoke token", func(ctx ctx) (schemas.Token, error) { return c.RevokeToken(ctx, spare.ID) }),
 		twice(t, "revoke node", func(ctx ctx) (schemas.Revoked, error) { return c.RevokeNode(ctx, node) }),
 		twice(t, "remove node", func(ctx ctx) (bool, error) { return true, c.RemoveNode(ctx, node) }),

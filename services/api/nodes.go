@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/core/command"
 	"github.com/skerry-edge/skerry/internal/core/report"
 	"github.com/skerry-edge/skerry/internal/core/state"
-	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
@@ -47,7 +45,7 @@ func (s *Server) lastOfEach(ctx context.Context, source bus.Source) (map[schemas
 		})
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return nil, unanswered(err)
 	}
 	return last, nil
 }
@@ -93,6 +91,8 @@ type removeInput struct {
 	NodePath
 	DryRun bool `query:"dryRun" doc:"Only check that it could be"`
 }
+
+func (in *removeInput) dryRun() bool { return in.DryRun }
 
 func (s *Server) removeNode(ctx context.Context, in *removeInput) (schemas.NodeID, error) {
 	return in.id(), s.intents.RemoveNode(ctx, actor(ctx), in.id(), in.DryRun)

@@ -10,7 +10,7 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-func (s *Server) objectRoutes(_, deployer section) {
+func (s *Server) objectRoutes(deployer section) {
 	route(deployer, "get-manifests", "POST /manifests", "Get the manifests of those objects that exist; of a Secret, only the keys", s.getManifests)
 }
 

@@ -17,6 +17,8 @@ type overview struct {
 	*Server
 	census  shared[census]
 	allApps shared[[]schemas.App]
+	// Each search of the feed takes one of the consumers that all its readers need.
+	searching turns
 }
 
 func (s *Server) overviewRoutes(viewer, operator section) {
@@ -25,7 +27,7 @@ func (s *Server) overviewRoutes(viewer, operator section) {
 	route(operator, "overview-nodes", "GET /overview/nodes", "List a page of nodes; it may be seconds old", o.nodes)
 	route(viewer, "overview-apps", "GET /overview/apps", "Sum up the apps, with a page of them; it may be seconds old", o.apps)
 	route(viewer, "overview-tasks", "GET /overview/tasks", "List a page of tasks, with those that are not ready first", o.tasks)
-	route(viewer, "overview-events", "GET /overview/events", "List the latest events, newest first", s.timeline)
+	route(viewer, "overview-events", "GET /overview/events", "List the latest events, newest first", o.timeline)
 }
 
 // PageInput chooses some of a list.

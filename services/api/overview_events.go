@@ -5,19 +5,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/skerry-edge/skerry/internal/bus"
-	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/schemas"
 )
 
 // searchedEvents bounds how far back one request looks, so that a rare filter costs no more than a common one.
 const searchedEvents = 50_000
-
-var errStretchRead = errors.New("no later message is wanted")
 
 type timelineInput struct {
 	Tenant string `query:"tenant"`
@@ -48,14 +44,19 @@ func (in *timelineInput) wants(data []byte) (event schemas.CloudEvent, wanted bo
 }
 
 // timeline reads the feed from its end, in stretches that grow, as a stream can only be read forwards.
-func (s *Server) timeline(ctx context.Context, in *timelineInput) (schemas.Timeline, error) {
+func (o *overview) timeline(ctx context.Context, in *timelineInput) (schemas.Timeline, error) {
+	done, err := o.searching.take(ctx)
+	if err != nil {
+		return schemas.Timeline{}, err
+	}
+	defer done()
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	source := bus.Source{Stream: schemas.StreamFeed}
 	if in.Tenant = within(ctx, in.Tenant); schemas.CheckName(in.Tenant) == nil {
 		source.Filter = schemas.SubjectFeed + "." + in.Tenant + ".>"
 	}
-	oldest, end, err := s.feedSpan(ctx)
+	oldest, end, err := o.feedSpan(ctx)
 	line := schemas.Timeline{Events: []schemas.CloudEvent{}, Newest: end}
 	if in.Before > 0 {
 		end = min(end, in.Before-1)
@@ -64,20 +65,17 @@ func (s *Server) timeline(ctx context.Context, in *timelineInput) (schemas.Timel
 	floor := max(in.After, max(oldest, 1)-1)
 	for stretch, budget := uint64(in.Limit), uint64(searchedEvents); err == nil && end > floor && budget > 0 && len(line.Events) < in.Limit; stretch *= 8 {
 		source.After = end - min(stretch, budget, end-floor)
-		var messages []bus.Message
-		messages, err = s.readUpTo(ctx, source, end)
+		var found []storedEvent
+		found, err = o.lastWanted(ctx, source, end, in.Limit-len(line.Events), in)
 		budget, end = budget-(end-source.After), source.After
-		for _, m := range slices.Backward(messages) {
-			if event, wanted := in.wants(m.Data); wanted && (asOf(ctx) == nil || !event.Time.After(now(ctx))) {
-				if line.Events = append(line.Events, event); len(line.Events) == in.Limit {
-					end = m.Seq - 1
-					break
-				}
+		for _, event := range slices.Backward(found) {
+			if line.Events = append(line.Events, event.CloudEvent); len(line.Events) == in.Limit {
+				end = event.seq - 1
 			}
 		}
 	}
 	if err != nil {
-		return line, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return line, unanswered(err)
 	}
 	if end > floor {
 		line.Older = end + 1
@@ -98,24 +96,32 @@ func (s *Server) feedSpan(ctx context.Context) (first, last uint64, err error) {
 	// An event is stored a little after its own time.
 	err = s.config.Bus.Read(ctx, bus.Source{Stream: schemas.StreamFeed, Since: now(ctx).Add(catchUpWait)}, func(m bus.Message) error {
 		last = m.Seq - 1
-		return errStretchRead
+		return errFarEnough
 	})
-	if errors.Is(err, errStretchRead) {
+	if errors.Is(err, errFarEnough) {
 		err = nil
 	}
 	return first, last, err
 }
 
-func (s *Server) readUpTo(ctx context.Context, source bus.Source, last uint64) (messages []bus.Message, err error) {
+type storedEvent struct {
+	schemas.CloudEvent
+	seq uint64
+}
+
+// lastWanted reads up to a sequence, and holds no more events than it returns, however long the stretch is.
+func (s *Server) lastWanted(ctx context.Context, source bus.Source, last uint64, most int, in *timelineInput) (found []storedEvent, err error) {
 	err = s.config.Bus.Read(ctx, source, func(m bus.Message) error {
 		if m.Seq > last {
-			return errStretchRead
+			return errFarEnough
 		}
-		messages = append(messages, m)
+		if event, wanted := in.wants(m.Data); wanted && (asOf(ctx) == nil || !event.Time.After(now(ctx))) {
+			found = append(found[max(0, len(found)+1-most):], storedEvent{event, m.Seq})
+		}
 		return nil
 	})
-	if errors.Is(err, errStretchRead) {
+	if errors.Is(err, errFarEnough) {
 		err = nil
 	}
-	return messages, err
+	return found, err
 }

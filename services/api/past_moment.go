@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -98,7 +97,7 @@ func (s *Server) span(ctx context.Context) (eventlog.Span, error) {
 	}
 	span, err := s.past.Span(ctx)
 	if err != nil {
-		return span, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return span, unanswered(err)
 	}
 	span.Last = max(span.Last, seq)
 	return span, nil

@@ -24,8 +24,6 @@ const (
 	usageDelay = 2 * time.Minute
 )
 
-var errFarEnough = errors.New("no more is wanted")
-
 func (s *Server) replay(ctx context.Context, in *body[schemas.ReplayRequest]) (schemas.Replay, error) {
 	other, err := policy.Compile(ctx, in.Body.Policy.Files)
 	if err != nil {

@@ -50,7 +50,7 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	change(deployer, "restart-app", "POST "+app+"/restart", "Replace an app's tasks, or run a job now", s.restart)
 	change(deployer, "undo-app", "POST "+app+"/undo", "Go back to an earlier revision", s.undo)
 	route(viewer, "list-volumes", "GET /volumes", "List volumes", s.listVolumes)
-	change(deployer, "delete-volume", "DELETE /tenants/{tenant}/volumes/{name}", "Delete a volume, with its data", s.deleteVolume)
+	changeShown(deployer, "delete-volume", "DELETE /tenants/{tenant}/volumes/{name}", "Delete a volume, with its data", s.deleteVolume, s.showDeleted)
 	for _, kind := range kinds.All() {
 		name := strings.ToLower(kind.Name)
 		switch {
@@ -65,9 +65,9 @@ func (s *Server) newRoutes(agents http.Handler) *http.ServeMux {
 	route(deployer, "plan", "POST /plan", "Say what an apply, or the loss of a site, would do", s.plan)
 	route(viewer, "list-tasks", "GET /tasks", "List tasks", s.listTasks)
 	route(viewer, "get-task", "GET /tasks/{id}", "Get a task", s.getTask)
-	s.debugRoutes(viewer, deployer)
-	s.configRoutes(viewer, deployer)
-	s.objectRoutes(viewer, deployer)
+	s.debugRoutes(viewer, deployer, operator)
+	s.configRoutes(viewer)
+	s.objectRoutes(deployer)
 	s.networkRoutes(viewer, operator)
 	s.trafficRoutes(viewer, operator)
 	s.clusterRoutes(viewer, operator)

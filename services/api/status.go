@@ -12,7 +12,6 @@ import (
 	"github.com/skerry-edge/skerry/internal/bus"
 	"github.com/skerry-edge/skerry/internal/core/state"
 	"github.com/skerry-edge/skerry/internal/core/units"
-	"github.com/skerry-edge/skerry/internal/intent"
 	"github.com/skerry-edge/skerry/internal/version"
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -46,7 +45,7 @@ func missing(extent jetstream.StreamState) uint64 {
 func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error) {
 	log, err := s.config.Bus.Stream(ctx, schemas.StreamEvents)
 	if err != nil {
-		return schemas.Status{}, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return schemas.Status{}, unanswered(err)
 	}
 	info := log.CachedInfo()
 	servers := []schemas.Server{s.config.Self}
@@ -74,6 +73,7 @@ func (s *Server) status(ctx context.Context, _ *struct{}) (schemas.Status, error
 	for _, snapshot := range snapshots {
 		status.Log.Snapshots = append(status.Log.Snapshots, snapshot.Seq)
 	}
+	status.Warnings = append(status.Warnings, s.webhookWarnings(ctx)...)
 	if err := s.config.Bus.Room(bus.RoomForChanges); err != nil {
 		warn("changes are refused, as %v", err)
 	}
@@ -177,4 +177,20 @@ func gitWarnings(s *state.State) []string {
 		return nil
 	}
 	return []string{units.Count(failing, "GitSource") + " cannot sync; see skerry get gitsources -A"}
+}
+
+func (s *Server) webhookWarnings(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, catchUpWait)
+	defer cancel()
+	hooks, _ := s.listWebhooks(ctx, &appsInput{}) // those that were read are still worth a warning
+	failing := 0
+	for _, hook := range hooks {
+		if hook.State == schemas.WebhookFailing || hook.State == schemas.WebhookStopped {
+			failing++
+		}
+	}
+	if failing == 0 {
+		return nil
+	}
+	return []string{units.Count(failing, "Webhook") + " cannot deliver; see skerry get webhooks -A"}
 }

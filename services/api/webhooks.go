@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -60,7 +59,7 @@ func (s *Server) getWebhook(ctx context.Context, in *ObjectPath) (schemas.Webhoo
 func (s *Server) describeWebhook(ctx context.Context, hook declaredHook) (schemas.Webhook, error) {
 	progress, err := s.config.Bus.Progress(ctx, hook.Key.Tenant, hook.Key.Name, hook.Born)
 	if err != nil {
-		return schemas.Webhook{}, fmt.Errorf("%w (running tasks are unaffected): %w", intent.ErrNoLog, err)
+		return schemas.Webhook{}, unanswered(err)
 	}
 	view := schemas.Webhook{
 		Tenant: hook.Key.Tenant, Name: hook.Key.Name, WebhookStatus: progress.Status,

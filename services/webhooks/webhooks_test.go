@@ -261,3 +261,25 @@ func documented(t *testing.T, centre *servertest.Centre) {
 	require.True(t, lines.Scan())
 	require.Contains(t, lines.Text(), "skerry.configmap.applied configmap/a")
 }
+
+func TestStatusWarnsWhileAWebhookCannotDeliver(t *testing.T) {
+	t.Parallel()
+	centre := servertest.Start(t, servertest.Defaults(t))
+	warnings := func() []string {
+		found, err := centre.Status(t.Context())
+		require.NoError(t, err)
+		return found.Warnings
+	}
+	failing, gone := newHook(t, centre, "failing").apply(""), newHook(t, centre, "gone").apply("")
+	failing.answerWith(status(http.StatusServiceUnavailable))
+	gone.answerWith(status(http.StatusGone))
+	failing.cause("a")
+	gone.cause("a")
+	failing.fails("answers 503")
+	gone.await("has stopped", func(w schemas.Webhook) bool { return w.State == schemas.WebhookStopped })
+	require.Equal(t, []string{"2 Webhooks cannot deliver; see skerry get webhooks -A"}, warnings())
+	gone.apply("suspend: true")
+	failing.answerWith(nil)
+	failing.settles(1)
+	require.Empty(t, warnings())
+}
