@@ -16,32 +16,6 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// span is a duration that may also be given in days.
-type span time.Duration
-
-func (s *span) Type() string { return "duration" }
-
-func (s *span) String() string {
-	if d := time.Duration(*s); d != 0 && d%day == 0 {
-		return fmt.Sprintf("%dd", d/day)
-	}
-	return time.Duration(*s).String()
-}
-
-func (s *span) Set(text string) error {
-	d, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		if d, err = time.ParseDuration(number + "h"); d > 100*365*time.Hour {
-			d = 0
-		}
-		d *= 24
-	}
-	if *s = span(d); err != nil || d < time.Second {
-		return errors.New("write a time from 1s up, such as 90m, 2h or 30d")
-	}
-	return nil
-}
-
 func (c *cli) token() *cobra.Command {
 	var request schemas.TokenRequest
 	var life time.Duration

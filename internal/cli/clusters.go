@@ -65,7 +65,7 @@ func (c *cli) addCluster() *cobra.Command {
 
 func isRemote(address string) bool {
 	parsed, err := url.Parse(address)
-	return err == nil && parsed.Hostname() != "localhost" && parsed.Hostname() != "::1" && !strings.HasPrefix(parsed.Hostname(), "127.")
+	return err == nil && !isLoopback(parsed.Hostname())
 }
 
 func oneCluster(ctx context.Context, centre *client.Client, name string) (schemas.Cluster, error) {

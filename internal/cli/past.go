@@ -2,10 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -80,58 +76,4 @@ func localTime(t time.Time) string { return t.Local().Format(time.DateTime + " M
 func happened(event schemas.CloudEvent) bool {
 	position, _ := schemas.ParsePosition(event.ID) // the centre wrote it
 	return asOf == nil || position.Record <= asOf.Record
-}
-
-// parseMoment returns a time or an event's ID as the API takes it.
-func parseMoment(flag, text string) (string, error) {
-	if _, err := schemas.ParsePosition(text); err == nil {
-		return text, nil
-	}
-	at, err := parseTime(flag, text)
-	if err != nil || text == "" {
-		return "", fmt.Errorf("%s is %q; write a time such as 2030-01-31T14:00:00Z, how long ago, such as 90m or 2d, or an event's ID, such as 42-0", flag, text)
-	}
-	return at.UTC().Format(time.RFC3339Nano), nil
-}
-
-var (
-	daysAgo     = regexp.MustCompile(`^(\d{1,4})([dw])(\d.*)?$`)
-	timeLayouts = []string{
-		time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
-	}
-)
-
-// parseTime reads a time, which is local unless it has an offset and today's if it has no date, or how long ago. Of no text it makes zero.
-func parseTime(flag, text string) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	now, plain := time.Now(), strings.TrimSpace(text)
-	if ago, ok := parseAgo(plain); ok {
-		return now.Add(-ago), nil
-	}
-	plain = strings.ReplaceAll(strings.Replace(strings.Replace(strings.ToUpper(plain), " ", "T", 1), "UTC", "Z", 1), " ", "")
-	for _, layout := range timeLayouts {
-		for _, whole := range []string{plain, now.Format(time.DateOnly) + "T" + plain} {
-			if at, err := time.ParseInLocation(layout, whole, time.Local); err == nil {
-				return at, nil
-			}
-		}
-	}
-	return time.Time{}, fmt.Errorf("%s is %q; write a time such as 2030-01-31T14:00:00Z, or how long ago, such as 90m", flag, text)
-}
-
-func parseAgo(text string) (ago time.Duration, ok bool) {
-	if text == "now" {
-		return 0, true
-	}
-	text = strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")
-	if parts := daysAgo.FindStringSubmatch(text); parts != nil {
-		count, _ := strconv.Atoi(parts[1]) // they are digits
-		if ago, text = time.Duration(count)*day, "0"+parts[3]; parts[2] == "w" {
-			ago *= 7
-		}
-	}
-	rest, err := time.ParseDuration(text)
-	return ago + rest, err == nil && !strings.ContainsAny(text, "+-") && ago+rest >= 0
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -64,31 +63,4 @@ func (c *cli) listReports(ctx context.Context, centre *client.Client) error {
 	return showTable(c, views, "No reports.", []string{"NAME", "SHOWS", "ALSO"}, func(v schemas.ReportView) []string {
 		return []string{v.Name, v.Summary, orDash(strings.Join(v.Aliases, ", "))}
 	})
-}
-
-// parsePeriod reads a day or a month in UTC, as the reports count them, or an instant, whose start is its end.
-func parsePeriod(flag, text string, now time.Time) (start, end time.Time, err error) {
-	today := now.UTC().Truncate(day)
-	if days, named := map[string]int{"yesterday": -1, "today": 0, "tomorrow": 1}[text]; named {
-		return today.AddDate(0, 0, days), today.AddDate(0, 0, days+1), nil
-	}
-	if start, err := time.Parse(time.DateOnly, text); err == nil {
-		return start, start.Add(day), nil
-	}
-	if start, err := time.Parse("2006-01", text); err == nil {
-		return start, start.AddDate(0, 1, 0), nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime} {
-		if at, err := time.Parse(layout, text); err == nil {
-			return at, at, nil
-		}
-	}
-	var ago span
-	switch {
-	case text == "":
-		return time.Time{}, time.Time{}, nil
-	case text == "now", ago.Set(text) == nil:
-		return now.Add(-time.Duration(ago)), now.Add(-time.Duration(ago)), nil
-	}
-	return start, end, fmt.Errorf("%s is %q; write a day such as 2030-01-31, a month such as 2030-01, a time such as 2030-01-31T14:00:00Z, or how long ago, such as 7d", flag, text)
 }

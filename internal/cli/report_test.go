@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/skerry-edge/skerry/schemas"
 )
@@ -29,23 +28,5 @@ func TestCSVRunsNoFormulaAndKeepsNumbers(t *testing.T) {
 	}
 	if got := csvText("a;=1"); got != `"a;=1"` {
 		t.Errorf("a semicolon gives %s", got)
-	}
-}
-
-func TestAPeriodIsInUTCAndIncludesItsLastDay(t *testing.T) {
-	now := time.Date(2030, 3, 1, 1, 0, 0, 0, time.FixedZone("", 2*3600))
-	for text, want := range map[string]string{
-		"2030-01-31": "01-31 00:00 02-01 00:00", "2030-01": "01-01 00:00 02-01 00:00", "today": "02-28 00:00 03-01 00:00",
-		"7d": "02-21 23:00 02-21 23:00", "90m": "02-28 21:30 02-28 21:30", "2030-01-31T14:00:00+01:00": "01-31 13:00 01-31 13:00",
-		"now": "02-28 23:00 02-28 23:00", "2030-02-30": "--since is", "-1h": "--since is",
-	} {
-		start, end, err := parsePeriod("--since", text, now)
-		got := start.UTC().Format("01-02 15:04 ") + end.UTC().Format("01-02 15:04")
-		if err != nil {
-			got = err.Error()
-		}
-		if !strings.HasPrefix(got, want) {
-			t.Errorf("%s gives %s, want %s", text, got, want)
-		}
 	}
 }

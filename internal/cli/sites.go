@@ -97,6 +97,25 @@ func (c *cli) siteTimeouts() *cobra.Command {
 	}, func(site schemas.Site) string { return "has " + site.Timings.String() })
 }
 
+func (c *cli) siteMirror() *cobra.Command {
+	return c.onSite(&cobra.Command{
+		Use: "mirror SITE REGISTRY=MIRROR|REGISTRY-", Short: "Set or remove the mirror that a site tries before a registry", Args: arguments(2, 2),
+		Example: "  skerry site mirror harbour docker.io=cache.harbour.example:5000\n  skerry site mirror harbour docker.io-",
+	}, func(ctx context.Context, centre *client.Client, args []string) (schemas.Site, error) {
+		registry, mirror, set := strings.Cut(args[1], "=")
+		registry, remove := strings.CutSuffix(registry, "-")
+		if set == remove || set && mirror == "" {
+			return schemas.Site{}, fmt.Errorf("%.80q is not a change of a mirror; write REGISTRY=MIRROR to set one, or REGISTRY- to remove it", args[1])
+		}
+		return centre.SetMirror(ctx, args[0], schemas.Mirror{Registry: registry, Mirror: mirror})
+	}, func(site schemas.Site) string {
+		if len(site.Mirrors) == 0 {
+			return "has no mirrors"
+		}
+		return "has the mirrors " + pairs(site.Mirrors)
+	})
+}
+
 func (c *cli) getSites() *cobra.Command {
 	return c.listing(c.brief(&cobra.Command{
 		Use: "sites", Aliases: []string{"site"}, Short: "List sites, and how their links are doing", Args: arguments(0, 0),

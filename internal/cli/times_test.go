@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,4 +31,24 @@ func TestATimeMayBeWrittenInManyWays(t *testing.T) {
 			t.Errorf("an ID became %s", got)
 		}
 	})
+}
+
+func TestAPeriodIsInUTCAndIncludesItsLastDay(t *testing.T) {
+	now := time.Date(2030, 3, 1, 1, 0, 0, 0, time.FixedZone("", 2*3600))
+	for text, want := range map[string]string{
+		"2030-01-31": "01-31 00:00 02-01 00:00", "2030-01": "01-01 00:00 02-01 00:00", "today": "02-28 00:00 03-01 00:00",
+		"7d": "02-21 23:00 02-21 23:00", "90m": "02-28 21:30 02-28 21:30", "2030-01-31T14:00:00+01:00": "01-31 13:00 01-31 13:00",
+		"now": "02-28 23:00 02-28 23:00", "2030-02-30": "--since is", "+1h": "--since is",
+		"-1h": "02-28 22:00 02-28 22:00", "1w": "02-21 23:00 02-21 23:00", "2030-01-31 14:00": "01-31 14:00 01-31 14:00",
+		"2030-01-31 15:00:00+01": "01-31 14:00 01-31 14:00", "14:05": "02-28 14:05 02-28 14:05", "": "01-01 00:00 01-01 00:00",
+	} {
+		start, end, err := parsePeriod("--since", text, now)
+		got := start.UTC().Format("01-02 15:04 ") + end.UTC().Format("01-02 15:04")
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("%s gives %s, want %s", text, got, want)
+		}
+	}
 }
