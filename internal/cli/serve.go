@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -116,6 +117,9 @@ func (c *cli) dev() *cobra.Command {
 					return fmt.Errorf("--policy: %w", err)
 				}
 			}
+			if !command.Flags().Changed("usage-every") {
+				config.UsageEvery = devUsageEvery(config.OfferEvery)
+			}
 			var err error
 			if config.Watchdog, err = agentcli.WatchdogCommand(); err != nil {
 				return err
@@ -141,12 +145,21 @@ func (c *cli) dev() *cobra.Command {
 	}
 	centreCommand(command, &config.Config, "127.0.0.1:7400", "warn")
 	flags := command.Flags()
+	flags.Lookup("usage-every").Usage += "; if that is under 5s, the default is 5 times it, and at least 2s"
 	flags.StringVar(&config.Runtime, "runtime", choose.Auto, "auto (docker if it answers, else process), docker, process or sim")
 	flags.IntVar(&config.Sites, "sites", 2, "the number of sites")
 	flags.IntVar(&config.Nodes, "nodes", 4, "the number of nodes, in all")
 	flags.StringVar(&policyDir, "policy", "", "a folder of Rego and data, which is applied whenever it changes")
 	command.AddCommand(c.devClean())
 	return command
+}
+
+// devUsageEvery lets a trial that runs faster than a real fleet see its usage within seconds.
+func devUsageEvery(offerEvery time.Duration) time.Duration {
+	if offerEvery >= schemas.DefaultTimings().OfferEvery() {
+		return schemas.DefaultUsageEvery
+	}
+	return max(5*offerEvery, 2*time.Second)
 }
 
 func (c *cli) welcome(fleet *server.Dev, config server.DevConfig) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,27 @@ func TestTimingsThatAreNotGivenKeepInStep(t *testing.T) {
 		command.SetArgs(append([]string{}, strings.Fields(args)...))
 		if err := command.Execute(); err != nil || fmt.Sprint(config.OfferEvery, config.SilentAfter, config.LostAfter) != want {
 			t.Errorf("%q: got %v %v %v, %v", args, config.OfferEvery, config.SilentAfter, config.LostAfter, err)
+		}
+	}
+}
+
+func TestAVariableHasSeveralValuesWithSpacesOrCommas(t *testing.T) {
+	t.Setenv("SKERRY_ADVERTISE", "https://a https://b,https://c")
+	var config server.Config
+	command := &cobra.Command{Use: "server", Run: func(*cobra.Command, []string) {}}
+	centreCommand(command, &config, "", "info")
+	command.SetArgs([]string{})
+	if err := command.Execute(); err != nil || len(config.Advertise) != 3 {
+		t.Errorf("got %q, %v", config.Advertise, err)
+	}
+}
+
+func TestADevWithShortTimingsTotalsUsageWithinSeconds(t *testing.T) {
+	for offerEvery, want := range map[time.Duration]time.Duration{
+		50 * time.Millisecond: 2 * time.Second, time.Second: 5 * time.Second, 5 * time.Second: 5 * time.Minute, time.Hour: 5 * time.Minute,
+	} {
+		if got := devUsageEvery(offerEvery); got != want {
+			t.Errorf("offers every %s: got %s, want %s", offerEvery, got, want)
 		}
 	}
 }

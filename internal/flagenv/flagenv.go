@@ -25,7 +25,7 @@ func Apply(flags *pflag.FlagSet) error {
 			return
 		}
 		values := []string{value}
-		if flag.Value.Type() == "stringArray" {
+		if _, repeats := flag.Value.(pflag.SliceValue); repeats {
 			values = strings.Fields(value)
 		}
 		for _, value := range values {
