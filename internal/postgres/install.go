@@ -75,8 +75,8 @@ func chooseInstall(installs []install, dataMajor int, dir string) (install, erro
 		}
 	}
 	if dataMajor != 0 {
-		return install{}, fmt.Errorf("the data in %s needs Postgres %d, and this machine has %d; install version %[2]d, or delete that folder to have the projection built afresh",
-			dir, dataMajor, newest.major)
+		return install{}, fmt.Errorf("the data in %s needs Postgres %d, and this machine has %d; install version %[2]d, or %[4]s",
+			dir, dataMajor, newest.major, startAfresh)
 	}
 	return newest, nil
 }

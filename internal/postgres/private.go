@@ -27,6 +27,9 @@ const (
 	patience = 500 * time.Millisecond
 )
 
+// startAfresh is the last resort, as the folder has rows that no stream or backup does.
+const startAfresh = "move that folder aside to have the projection built afresh, without the usage and requests to clusters from over 14 days ago"
+
 // settings are what a private server keeps from one start to the next.
 type settings struct {
 	Port     int    `json:"port"`
@@ -55,7 +58,7 @@ func StartPrivate(ctx context.Context, dir string, log *slog.Logger) (*Private, 
 	p := &Private{cluster: cluster(filepath.Join(dir, "cluster")), log: log, stopped: make(chan struct{})}
 	major, err := p.cluster.major()
 	if err != nil {
-		return nil, fmt.Errorf("read the Postgres data in %s (if it is damaged, delete that folder to have the projection built afresh): %w", dir, err)
+		return nil, fmt.Errorf("read the Postgres data in %s: %w; if it is damaged, %s", dir, err, startAfresh)
 	}
 	installs := findInstalls(ctx)
 	if err := ctx.Err(); err != nil {
@@ -101,7 +104,7 @@ func (p *Private) firstStart(ctx context.Context, settingsPath string, exists bo
 		return nil, err
 	}
 	if !found && exists {
-		return nil, errors.New("settings.json, which holds its password, is missing; delete the folder to have the projection built afresh")
+		return nil, errors.New("settings.json, which holds its password, is missing; put it back, or " + startAfresh)
 	}
 	if !exists {
 		p.settings.Password = rand.Text()

@@ -54,3 +54,10 @@ func TestAPrivateServerKeepsItsDataAndOutlivesKill9(t *testing.T) {
 	}
 	await.NoError(t, "the server is back at the same URL", func() error { return run(first.URL(), "TABLE kept") })
 }
+
+func TestDataOfAnotherVersionIsNotGivenUpWithoutAWordOfTheUsage(t *testing.T) {
+	_, err := chooseInstall([]install{{major: 17}}, 15, "DIR")
+	if err == nil || !strings.Contains(err.Error(), "install version 15, or move that folder aside") || !strings.Contains(err.Error(), "without the usage") {
+		t.Errorf("got %v", err)
+	}
+}

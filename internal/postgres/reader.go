@@ -132,7 +132,7 @@ func (r *Reader) connect(ctx context.Context, tenant string, fresh Checkpoint) (
 	}
 	config := r.owner.Copy()
 	var isSuperuser bool
-	if err = awaitCheckpoint(ctx, conn, fresh); err == nil {
+	if _, err = awaitCheckpoint(ctx, conn, fresh); err == nil {
 		err = conn.QueryRow(ctx, findRole).Scan(&config.User, &config.Password, &isSuperuser)
 	}
 	switch {
@@ -165,13 +165,13 @@ func (r *Reader) connect(ctx context.Context, tenant string, fresh Checkpoint) (
 	return conn, nil
 }
 
-// awaitCheckpoint fails with pgx.ErrNoRows if the database holds another log, or none.
-func awaitCheckpoint(ctx context.Context, conn *pgx.Conn, fresh Checkpoint) error {
+// awaitCheckpoint returns how far the projection has come. It fails with pgx.ErrNoRows if the database holds another log, or none.
+func awaitCheckpoint(ctx context.Context, conn *pgx.Conn, fresh Checkpoint) (uint64, error) {
 	for deadline := time.Now().Add(catchUpWait); ; {
 		var record uint64
 		err := conn.QueryRow(ctx, "SELECT position FROM projection.checkpoints WHERE stream = $1 AND life = $2", schemas.StreamEvents, fresh.Log).Scan(&record)
 		if record >= fresh.Record || time.Now().After(deadline) || conn.IsClosed() || !wake.Sleep(ctx, pollEvery) {
-			return err
+			return record, err
 		}
 	}
 }

@@ -164,6 +164,7 @@ func CleanDev(ctx context.Context, dataDir string) (int, error) {
 	for _, name := range []string{"nodes", singleDir, markFile, "archive", "postgres", identity.KeyFile, "ca.crt", "config.yaml", "join-token", gatewayDir, gatewayTokenFile, "lock"} {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(dataDir, name)))
 	}
+	_ = os.Remove(filepath.Join(dataDir, gitDir)) // it is empty, unless it is somebody else's
 	_ = os.Remove(dataDir)
 	return int(removed.Load()), err
 }

@@ -38,7 +38,11 @@ import (
 	"github.com/skerry-edge/skerry/services/webhooks"
 )
 
-const natsRetry = 250 * time.Millisecond
+const (
+	natsRetry = 250 * time.Millisecond
+	// gitDir is where commits are fetched to.
+	gitDir = "git"
+)
 
 // life is a server from one start to the next.
 type life struct {
@@ -217,7 +221,7 @@ func (l *life) openAPI(database string, agents *gate) error {
 	if err != nil {
 		return err
 	}
-	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Dir: l.path("git"), Log: l.Log})
+	l.git = gitops.New(gitops.Config{Bus: l.bus, View: l.view, Keys: l.keys, Dir: l.path(gitDir), Log: l.Log})
 	l.feed = feed.New(l.view)
 	config := api.Config{
 		Bus: l.bus, View: l.view, Feed: l.feed, Self: l.place.Self, URLs: l.urls, Authority: l.authority, Keeper: l, Traffic: l.hub, Tunnels: l.tunnels, RequestsPerSecond: l.RequestsPerSecond,
