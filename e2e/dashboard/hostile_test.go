@@ -187,6 +187,26 @@ func TestHostileTextStaysText(t *testing.T) {
 		})
 	})
 
+	// A request outside the grant would show on the console.
+	t.Run("to a tenant whose grant has one namespace", func(t *testing.T) {
+		c.Put("{apiVersion: skerry/v1, kind: ClusterGrant, metadata: {name: acme}, spec: {subjects: [{tenant: acme}], clusters: {}, namespaces: [default], clusterRole: cluster-admin}}")
+		viewer := c.Token(schemas.TokenRequest{Role: schemas.RoleViewer, Tenant: "acme"}).Token
+		await.True(t, "the grant is bound", func() (bool, string) {
+			status, body := c.Plain(http.MethodGet, "/clusters/north/api/v1/namespaces/default/pods", viewer, "")
+			return status == http.StatusOK, body
+		})
+		b := openTab(t, "http://"+c.Config.Listen)
+		b.signIn(viewer)
+		b.shows("/clusters", "north")
+		b.shows("/clusters/north", hostile("image"), "orders-1")
+		b.lacks("Every namespace", "kube-system", "forbidden")
+		b.shows("/clusters/north/default/orders-1", hostile("pod"))
+		b.shows("/policy", "Not for your role")
+		b.expectFailures()
+		b.shows("/clusters/north?namespace=kube-system", "No workloads.", "No Pods.")
+		b.until(`document.querySelector("main .notice.warn")`)
+	})
+
 	t.Run("in every string of every answer, without the help of the policy", func(t *testing.T) {
 		b := openTab(t, tainting(t, c.Config.Listen))
 		b.run(page.SetBypassCSP(true), chromedp.EmulateViewport(390, 800))
