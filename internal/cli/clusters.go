@@ -29,32 +29,38 @@ func (c *cli) clustering() []*cobra.Command {
 
 func (c *cli) addCluster() *cobra.Command {
 	var m agent.Manifest
-	command := &cobra.Command{
+	var command *cobra.Command
+	command = c.local(&cobra.Command{
 		Use: "add NAME", Short: "Print the Kubernetes manifest of a cluster's agents, with a new token", Args: arguments(1, 1),
 		Example: "  skerry cluster add north --image registry.example.com/skerry:1 | kubectl apply -f -",
-		RunE: func(command *cobra.Command, args []string) error {
-			if proxy, err := url.Parse(m.Proxy); m.Proxy != "" && (err != nil || proxy.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme)) {
-				return errors.New("--proxy is not the URL of one; write http://HOST:PORT")
+	}, func(ctx context.Context, args []string) error {
+		if proxy, err := url.Parse(m.Proxy); m.Proxy != "" && (err != nil || proxy.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme)) {
+			return errors.New("--proxy is not the URL of one; write http://HOST:PORT")
+		}
+		if m.Replicas < 1 || m.Replicas > maxAgentReplicas {
+			return fmt.Errorf("--replicas is %d; use a number from 1 to %d", m.Replicas, maxAgentReplicas)
+		}
+		return briefly(ctx, func(ctx context.Context, centre *client.Client) error {
+			token, err := centre.CreateToken(ctx, schemas.TokenRequest{Role: schemas.RoleCluster, Cluster: args[0]})
+			if err != nil {
+				return err
 			}
-			if m.Replicas < 1 || m.Replicas > maxAgentReplicas {
-				return fmt.Errorf("--replicas is %d; use a number from 1 to %d", m.Replicas, maxAgentReplicas)
+			if !command.Flags().Changed("image") {
+				c.sayf("note: the agents run the image %s, which make image builds; if the cluster does not have it, give --image", m.Image)
 			}
-			return briefly(command.Context(), func(ctx context.Context, centre *client.Client) error {
-				token, err := centre.CreateToken(ctx, schemas.TokenRequest{Role: schemas.RoleCluster, Cluster: args[0]})
-				if err != nil {
-					return err
-				}
-				if !command.Flags().Changed("image") {
-					c.sayf("note: the agents run the image %s, which make image builds; if the cluster does not have it, give --image", m.Image)
-				}
-				if whole, _ := identity.ParseToken(token.Token); !slices.ContainsFunc(whole.URLs, isRemote) {
-					c.sayf("warning: the centre has only the address %s, which no Pod reaches; start it with another --listen or --advertise, or run skerry cluster-agent on this machine", whole.URLs[0])
-				}
-				m.Cluster, m.Token, m.TokenID = args[0], token.Token, token.ID
+			if whole, _ := identity.ParseToken(token.Token); !slices.ContainsFunc(whole.URLs, isRemote) {
+				c.sayf("warning: the centre has only the address %s, which no Pod reaches; start it with another --listen or --advertise, or run skerry cluster-agent on this machine", whole.URLs[0])
+			}
+			if m.Cluster, m.Token, m.TokenID = args[0], token.Token, token.ID; c.format != formatJSON {
 				return m.Write(c.out)
-			})
-		},
-	}
+			}
+			list, err := m.List()
+			if err != nil {
+				return err
+			}
+			return show(c, list, nil)
+		})
+	})
 	flags := command.Flags()
 	flags.StringVar(&m.Image, "image", "skerry:local", "an image that has the program skerry")
 	flags.StringVar(&m.Proxy, "proxy", "", "the HTTP proxy through which the agents reach the centre")

@@ -1,10 +1,16 @@
 package agent
 
 import (
+	"bytes"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"io"
 	"text/template"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
 // Namespace is where an agent runs, and keeps its own objects.
@@ -34,3 +40,20 @@ func (Manifest) Namespace() string { return Namespace }
 
 // Write writes them as YAML.
 func (m Manifest) Write(w io.Writer) error { return manifestTemplate.Execute(w, m) }
+
+// List has them as one object, for JSON.
+func (m Manifest) List() (metav1.List, error) {
+	list := metav1.List{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}}
+	var text bytes.Buffer
+	err := m.Write(&text)
+	for documents := yaml.NewYAMLToJSONDecoder(&text); err == nil; {
+		var object runtime.RawExtension
+		if err = documents.Decode(&object); object.Raw != nil {
+			list.Items = append(list.Items, object)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return list, nil
+	}
+	return list, err
+}
