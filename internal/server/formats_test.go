@@ -17,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/server"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/schemas"
@@ -44,6 +45,11 @@ var storedTraffic = []string{
 	"{apiVersion: skerry/v1, kind: Route, metadata: {namespace: acme, name: www}, spec: {hosts: [www.test], backends: [{service: www}], failover: {primary: [harbour]}}}",
 	"{apiVersion: skerry/v1, kind: TrafficMap, metadata: {name: m}, spec: {clients: [{cidrs: [192.0.2.0/24], sites: [harbour]}]}}",
 	"{apiVersion: skerry/v1, kind: DNSZone, metadata: {name: z}, spec: {domain: test, nameservers: [{name: ns.example.net}]}}",
+}
+
+var storedWebhook = []string{
+	"{apiVersion: skerry/v1, kind: Secret, metadata: {namespace: acme, name: hook}, spec: {stringData: {key: whsec_c3RvcmVkIHN0b3JlZCBzdG9yZWQgc3RvcmVk}}}",
+	"{apiVersion: skerry/v1, kind: Webhook, metadata: {namespace: acme, name: hook}, spec: {url: 'https://hooks.invalid', secretRef: {name: hook}, suspend: true}}",
 }
 
 // openGateway has it find its config without the centre, if the fixture has one.
@@ -113,6 +119,8 @@ func storeFixture(t *testing.T, name string) {
 	_, err = c.LabelSite(ctx, "harbour", schemas.LabelChange{Set: map[string]string{"region": "north"}})
 	must(t, err)
 	storeClusters(t, c)
+	_, err = c.Apply(client.WithIdempotencyKey(ctx, "stored"), servertest.Read(t, strings.Join(storedWebhook, "\n---\n")))
+	must(t, err)
 	archive(t, c)
 	c.Put(storedSecret)
 	c.Deploy("acme/web", "replicas: 2, args: [two], "+usesPassword)
@@ -202,6 +210,11 @@ func openFixture(t *testing.T, fixture string) {
 		}
 		if want["clusters"] != nil {
 			findClusters(t, centre.With(c.Server.Admin.Token))
+		}
+		for _, object := range storedWebhook {
+			if bytes.Contains(dump, []byte("webhook.applied")) && outcome(t, centre, object) != schemas.OutcomeUnchanged {
+				t.Errorf("it has lost %s", object)
+			}
 		}
 		if !routed {
 			continue
