@@ -13,7 +13,7 @@ func (c *Client) Nodes(ctx context.Context, site string) ([]schemas.Node, error)
 	return call[[]schemas.Node](ctx, c, get("nodes").with("site", site))
 }
 
-// RemoveNode forgets a node that is out of touch, and its key.
+// RemoveNode forgets a node that is out of touch, revoked, or drained and empty, and its key.
 func (c *Client) RemoveNode(ctx context.Context, node schemas.NodeID) error {
 	_, err := call[schemas.NodeID](ctx, c, bare(http.MethodDelete, "nodes", node.Site, node.Host).keyed())
 	return err

@@ -74,11 +74,7 @@ func (c *cli) scale() *cobra.Command {
 			return nil, errors.New("--replicas is missing; write skerry scale APP --replicas N")
 		}
 		tenant, name := c.appNamed(args[0])
-		change, err := centre.Scale(ctx, tenant, name, replicas)
-		if err != nil {
-			return nil, err
-		}
-		return []schemas.Change{change}, nil
+		return oneChange(centre.Scale(ctx, tenant, name, replicas))
 	})
 	command.Flags().IntVar(&replicas, "replicas", 0, "the number of replicas")
 	replicas = unset

@@ -39,13 +39,6 @@ func (c *cli) getConfigs(name, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if c.format == formatYAML && len(configs) > 0 && configs[0].Manifest != nil {
-			var manifests []schemas.Manifest
-			for _, config := range configs {
-				manifests = append(manifests, *config.Manifest)
-			}
-			return writeManifests(c.out, manifests...)
-		}
 		header := c.tenantColumn("TENANT", strings.ToUpper(name), "KEYS", "APPS", "AGE")
 		return showTable(c, configs, c.noneOf(kind.Plural), header, func(config schemas.Config) []string {
 			return c.tenantColumn(config.Tenant, config.Name, firstFew(config.Keys), firstFew(config.Apps), age(config.Created))

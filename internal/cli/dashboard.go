@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/settings"
@@ -48,7 +47,7 @@ func (c *cli) dashboard() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.openDashboard(ctx, config, listen, !only && c.format == "" && term.IsTerminal(int(os.Stdout.Fd())))
+		return c.openDashboard(ctx, config, listen, !only && c.format == "" && isTerminal(os.Stdout))
 	})
 	command.Flags().BoolVar(&only, "print", false, "only print the link, as when the output is not a terminal")
 	command.Flags().StringVar(&listen, "listen", "", "relay to this address on loopback, such as 127.0.0.1:7480 (default: a free port, if a relay is needed)")

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -71,7 +70,7 @@ func (c *cli) explanationOf(ctx context.Context, centre *client.Client, arg, nod
 	}
 	tenant, name := c.appNamed(arg)
 	explanation, err := explain(ctx, tenant, name)
-	if problem, ok := errors.AsType[*schemas.Problem](err); !ok || problem.Status != http.StatusNotFound {
+	if statusOf(err) != http.StatusNotFound {
 		return explanation, err
 	}
 	task, taskErr := centre.Task(ctx, name)

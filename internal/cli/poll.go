@@ -9,7 +9,6 @@ import (
 
 	"github.com/skerry-edge/skerry/client"
 	"github.com/skerry-edge/skerry/internal/wake"
-	"github.com/skerry-edge/skerry/schemas"
 )
 
 const (
@@ -75,8 +74,7 @@ func (w *waiter) poll(ctx context.Context, round func(context.Context) (done boo
 
 // passing reports whether an error may be that of a centre that is restarting.
 func passing(err error) bool {
-	problem, answered := errors.AsType[*schemas.Problem](err)
-	return errors.Is(err, client.ErrUnreachable) || answered && problem.Status >= http.StatusInternalServerError
+	return errors.Is(err, client.ErrUnreachable) || statusOf(err) >= http.StatusInternalServerError
 }
 
 // sayNew says a line, unless it was the last one too.

@@ -103,7 +103,7 @@ func Weigh(s *state.State, by state.Token, batch Batch) ([]state.Event, []schema
 	if err := cmp.Or(withinSourceRights(s, by, events), withinWebhookRights(s, by, events), withinQuota(s, by, events), withinNetworkBounds(s, events), withinRouteBounds(s, by, events)); err != nil {
 		return events, changes, err
 	}
-	return events, changes, withinRouteClaims(s, by, events)
+	return events, changes, cmp.Or(withinRouteClaims(s, by, events), mayLabelClusters(s, by, events))
 }
 
 // Missing is the refusal for an object that does not exist. It tells a tenant nothing of others.

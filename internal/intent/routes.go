@@ -69,7 +69,7 @@ func withinRouteClaims(s *state.State, by state.Token, changes []state.Event) er
 			}
 		}
 	}
-	return cmp.Or(checkCertificatesStay(s, changed, secrets), mayLabelClusters(s, by, changes))
+	return checkCertificatesStay(s, changed, secrets)
 }
 
 func mayClaim(s *state.State, by state.Token, key state.ObjectKey, spec *schemas.RouteSpec) error {

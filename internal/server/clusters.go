@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -34,8 +33,6 @@ type ClusterAgent struct {
 	Token, Name string
 	// Kubeconfig is empty in a Pod.
 	Kubeconfig string
-	// Namespace is where it keeps its own objects.
-	Namespace string
 	// TunnelOnly keeps it from doing anything as itself but read the cluster's ID.
 	TunnelOnly bool
 	Log        *slog.Logger
@@ -50,7 +47,7 @@ func (c ClusterAgent) Open(ctx context.Context) (*agent.Agent, error) {
 	config := agent.Config{Token: c.Token, Name: c.Name, Cluster: cluster, Log: c.Log}
 	if !c.TunnelOnly {
 		routes := http.NewServeMux()
-		config.Routes, config.Load = routes, keeper.Start(ctx, routes, cluster, cmp.Or(c.Namespace, agent.Namespace), c.Log).Load
+		config.Routes, config.Load = routes, keeper.Start(ctx, routes, cluster, agent.Namespace, c.Log).Load
 		ingresses.Start(ctx, routes, cluster, c.Log)
 		nodelabels.Start(ctx, routes, cluster, c.Log)
 	}

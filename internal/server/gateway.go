@@ -2,11 +2,9 @@ package server
 
 import (
 	"crypto/sha256"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -62,17 +60,4 @@ func (l *life) showingLocally(gatewayMetrics prometheus.Gatherer, next http.Hand
 			next.ServeHTTP(w, r)
 		}
 	})
-}
-
-// offeringGRPC has a client that offers only HTTP/2 get it, as xDS clients do. All others keep to HTTP/1.1, which agents and streams need.
-func offeringGRPC(usual *tls.Config) *tls.Config {
-	config, grpc := usual.Clone(), usual.Clone()
-	grpc.NextProtos = []string{"h2"}
-	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-		if slices.Contains(hello.SupportedProtos, "h2") && !slices.Contains(hello.SupportedProtos, "http/1.1") {
-			return grpc, nil
-		}
-		return usual.GetConfigForClient(hello)
-	}
-	return config
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/skerry-edge/skerry/internal/wake"
@@ -44,6 +45,19 @@ func serve(ctx context.Context, listener net.Listener, certificate tls.Certifica
 		return err
 	}
 	return ctx.Err()
+}
+
+// offeringGRPC has a client that offers only HTTP/2 get it, as xDS clients do. All others keep to HTTP/1.1, which agents and streams need.
+func offeringGRPC(usual *tls.Config) *tls.Config {
+	config, grpc := usual.Clone(), usual.Clone()
+	grpc.NextProtos = []string{"h2"}
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Contains(hello.SupportedProtos, "h2") && !slices.Contains(hello.SupportedProtos, "http/1.1") {
+			return grpc, nil
+		}
+		return usual.GetConfigForClient(hello)
+	}
+	return config
 }
 
 func isLocal(r *http.Request) bool {
