@@ -48,6 +48,9 @@ func serveFrames(ctx context.Context, conn net.Conn, work framedWork) {
 	}()
 	code, err := work(ctx, p)
 	_ = input.Close()
+	if ctx.Err() != nil {
+		return // the agent is stopping, or the peer has gone: a stream that breaks off can be taken up again
+	}
 	if err != nil {
 		err = schemas.WriteFrame(conn, schemas.FrameError, []byte(message(err)))
 	} else {
