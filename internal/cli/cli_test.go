@@ -11,6 +11,7 @@ import (
 	"github.com/skerry-edge/skerry/internal/cli"
 	"github.com/skerry-edge/skerry/internal/server/servertest"
 	"github.com/skerry-edge/skerry/internal/settings"
+	"github.com/skerry-edge/skerry/schemas"
 )
 
 func TestMain(m *testing.M) {
@@ -27,8 +28,13 @@ func TestScripts(t *testing.T) {
 		t.Run(filepath.Base(script), func(t *testing.T) {
 			t.Parallel()
 			c := servertest.Start(t, servertest.Defaults(t))
-			c.Join("eu-1/a")
-			c.Join("us-1/b")
+			for _, name := range []string{"eu-1/a", "us-1/b"} {
+				n := c.NewNode(name)
+				// A replay says whether there were samples of usage, and the first could come at any time.
+				n.Config.Simulated = filepath.Base(script) == "history.txtar"
+				n.Start(t)
+				c.AwaitNode(name, schemas.NodeReady)
+			}
 			testscript.Run(t, testscript.Params{Files: []string{script}, Setup: func(env *testscript.Env) error {
 				env.Setenv("SKERRY_CONFIG", filepath.Join(c.Config.DataDir, settings.FileName))
 				env.Setenv("CENTRE", c.Server.URL)
