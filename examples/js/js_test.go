@@ -62,6 +62,14 @@ func (s *script) await(text string) {
 	})
 }
 
+// awaitEvent looks only at the events. The consumer reports a restart before it stores its position.
+func (s *script) awaitEvent(text string) {
+	s.t.Helper()
+	await.True(s.t, "the script prints an event with "+text, func() (bool, string) {
+		return strings.Contains(s.out.String(), text), s.out.String() + s.errors.String()
+	})
+}
+
 // configMaps has the names in the events that it has printed, which must all be one tenant's.
 func (s *script) configMaps(tenant string) (names []string) {
 	for line := range strings.Lines(s.out.String()) {
@@ -104,21 +112,21 @@ func TestTheConsumerResumesAndActsOncePerEvent(t *testing.T) {
 			configure("a")
 			// An event's position is stored by the time that the next, its restart, is printed.
 			first := run(t, token.Token, "consumer.js", how, places[0], "web")
-			first.await("revision 2")
+			first.awaitEvent("revision 2")
 			first.kill()
 			require.Equal(t, []string{"a"}, first.configMaps(tenant))
 
 			configure("b")
 			if how != "durable" { // which would wait for the acks of what the first had pulled
 				resumed := run(t, token.Token, "consumer.js", how, places[0], "web")
-				resumed.await("revision 3")
+				resumed.awaitEvent("revision 3")
 				resumed.kill()
 				require.Equal(t, []string{"b"}, resumed.configMaps(tenant))
 			}
 
 			afresh := run(t, token.Token, "consumer.js", how, places[1], "web")
-			afresh.await("revision 3")
-			require.Contains(t, afresh.errors.String(), "before")
+			afresh.awaitEvent("revision 3")
+			afresh.await("restarted web before: revision 2")
 			app, err := c.App(t.Context(), tenant, "web")
 			require.NoError(t, err)
 			require.Equal(t, 3, app.Revision)
