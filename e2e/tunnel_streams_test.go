@@ -35,7 +35,7 @@ func (n *tunnels) plainCalls() {
 		watch := testhost.Start(t, user.command("get", "configmaps", "--watch", "-o", "name"))
 		awaitOutput(t, watch.Output, "configmap/beacon")
 		apply := user.command("apply", "-f", "-")
-		apply.Stdin = strings.NewReader("{apiVersion: v1, kind: ConfigMap, metadata: {name: applied}}\n---\n" +
+		apply.Stdin = strings.NewReader("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: applied}}\n---\n" +
 			"{apiVersion: v1, kind: Secret, metadata: {name: applied}, stringData: {password: " + passing + "}}")
 		testhost.Run(t, apply)
 		awaitOutput(t, watch.Output, "configmap/applied")
@@ -81,7 +81,8 @@ func (u upgrade) command(user *kubeUser, args ...string) *exec.Cmd {
 	return cmd
 }
 
-var upgradeLogged = regexp.MustCompile(`verb="(\w+)" url="[^"]*/(?:exec|portforward)\b[^"]*" status="(\d*)`)
+// upgradeLogged matches both verb="GET" url="…" status="101 …" and an older kubectl's GET … 101.
+var upgradeLogged = regexp.MustCompile(`\b(GET|POST)(?:" url="| )https:[^" ]*/(?:exec|portforward)\b[^" ]*(?:" status="| )(\d*)`)
 
 // check makes sure that kubectl has not fallen back on the other way.
 func (u upgrade) check(t testing.TB, log string) {

@@ -31,7 +31,8 @@ func (c *Cluster) Kubectl(t testing.TB, args ...string) string {
 func (c *Cluster) Apply(t testing.TB, manifest string) {
 	t.Helper()
 	cmd := c.Command("apply", "--filename", "-")
-	cmd.Stdin = strings.NewReader(manifest)
+	// An older kubectl takes whatever begins with a brace for JSON.
+	cmd.Stdin = strings.NewReader("---\n" + manifest)
 	testhost.Run(t, cmd)
 }
 
