@@ -106,9 +106,12 @@ func TestOnlyARealDryRunIgnoresItsKey(t *testing.T) {
 	}
 	servertest.Refused(t, c.CheckRemoveNode(withKey(t, "cordon"), schemas.NodeID{Site: "a", Host: "absent"}), "not found")
 
-	// A restart has no dry run, so it is carried out, and its key must count.
-	for range 2 {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+c.Config.Listen+"/api/v1/tenants/acme/apps/web/restart?dryRun=true", nil)
+	// A restart has no dry run. Asking for one is refused, and does not use up the key.
+	for _, try := range []struct {
+		query            string
+		status, revision int
+	}{{"?dryRun=true", http.StatusBadRequest, 0}, {"", http.StatusOK, 2}, {"", http.StatusOK, 2}} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+c.Config.Listen+"/api/v1/tenants/acme/apps/web/restart"+try.query, nil)
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+c.Server.Admin.Token)
 		request.Header.Set(schemas.HeaderIdempotencyKey, "restart")
@@ -117,7 +120,8 @@ func TestOnlyARealDryRunIgnoresItsKey(t *testing.T) {
 		var change schemas.Change
 		require.NoError(t, json.NewDecoder(response.Body).Decode(&change))
 		require.NoError(t, response.Body.Close())
-		require.Equal(t, 2, change.Revision)
+		require.Equal(t, try.status, response.StatusCode)
+		require.Equal(t, try.revision, change.Revision)
 	}
 }
 

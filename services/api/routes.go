@@ -149,10 +149,14 @@ type section struct {
 
 func (in section) operation(id, pattern, summary string) huma.Operation {
 	method, path, _ := strings.Cut(pattern, " ")
-	return in.dated(huma.Operation{
+	op := in.dated(huma.Operation{
 		OperationID: id, Method: method, Path: prefix + path, Summary: summary, Description: "It takes the role " + in.least + ", or a higher.",
 		MaxBodyBytes: manifest.MaxBytes + 1, BodyReadTimeout: -1, Middlewares: huma.Middlewares{allow(in.least)},
 	})
+	if method != http.MethodGet {
+		op.Middlewares = append(op.Middlewares, strictQuery)
+	}
+	return op
 }
 
 // body is a request or response that is all JSON.
