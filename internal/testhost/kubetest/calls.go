@@ -27,12 +27,14 @@ func (c *Cluster) Kubectl(t testing.TB, args ...string) string {
 	return testhost.Run(t, c.Command(args...))
 }
 
-// Apply applies the objects of a manifest.
+// Apply applies YAML documents, or JSON objects one after another.
 func (c *Cluster) Apply(t testing.TB, manifest string) {
 	t.Helper()
 	cmd := c.Command("apply", "--filename", "-")
-	// An older kubectl takes whatever begins with a brace for JSON.
-	cmd.Stdin = strings.NewReader("---\n" + manifest)
+	if !strings.HasPrefix(strings.TrimSpace(manifest), `{"`) {
+		manifest = "---\n" + manifest // an older kubectl takes whatever begins with a brace for JSON
+	}
+	cmd.Stdin = strings.NewReader(manifest)
 	testhost.Run(t, cmd)
 }
 
