@@ -21,17 +21,25 @@ import (
 	"github.com/skerry-edge/skerry/schemas"
 )
 
-// secureFrontOf serves a registry in TLS, and tells only the centre what a tag stands for. It also returns the file of its certificate.
-func secureFrontOf(t *testing.T, registry string) (address, certificateFile string) {
+// selfSigned is what a server at an address needs, and its certificate in PEM.
+func selfSigned(t *testing.T, address string) (*tls.Config, []byte) {
 	t.Helper()
 	public, private, _ := ed25519.GenerateKey(nil) // it cannot fail
-	subject := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(testhost.Switch)}, NotAfter: time.Now().Add(time.Hour)}
+	subject := &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(address)}, NotAfter: time.Now().Add(time.Hour)}
 	certificate, err := x509.CreateCertificate(rand.Reader, subject, subject, public, private)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}},
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+}
+
+// secureFrontOf serves a registry in TLS, and tells only the centre what a tag stands for. It also returns the file of its certificate.
+func secureFrontOf(t *testing.T, registry string) (address, certificateFile string) {
+	t.Helper()
+	secure, certificate := selfSigned(t, testhost.Switch)
 	certificateFile = filepath.Join(t.TempDir(), "registry.pem")
-	if err := os.WriteFile(certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), 0o600); err != nil {
+	if err := os.WriteFile(certificateFile, certificate, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	listener, err := net.Listen("tcp", testhost.Switch+":0")
@@ -46,7 +54,7 @@ func secureFrontOf(t *testing.T, registry string) (address, certificateFile stri
 			proxy.ServeHTTP(w, r)
 		}
 	})}}
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
+	server.TLS = secure
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	return listener.Addr().String(), certificateFile
