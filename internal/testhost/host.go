@@ -60,6 +60,10 @@ func NewHost(t testing.TB, flags ...string) *Host {
 			find /sys/fs/cgroup -depth -type d -name "$1" -exec rmdir {} +`, dir, cgroup).Run()
 	})
 
+	// The data is on a shared mount, as under systemd. On any other, each engine makes one, and so hides for good
+	// what the engine before it mounted while it was shutting down. Such a container could never be removed.
+	Run(t, exec.Command("sh", "-ec", `mkdir "$0"; mount --bind --make-shared "$0" "$0"`, dir+"/data"))
+
 	// Docker 20.10 takes its identity from a file in /etc unless told otherwise. Later ones refuse the setting.
 	settings := "{}"
 	if strings.Contains(Run(t, exec.Command("dockerd", "--version")), "version 20.") {
