@@ -54,7 +54,7 @@ func BenchmarkReports(b *testing.B) {
 	filled := timed(fmt.Sprintf("TRUNCATE projection.events; SET bench.sample_days = %d; %s; RESET ALL", *sampleDays, month)) + timed("VACUUM ANALYZE")
 	var size string
 	require.NoError(b, owner.QueryRow(ctx, "SELECT pg_size_pretty(pg_database_size(current_database()))").Scan(&size))
-	fmt.Printf("filled %s in %s\n\n%-18s %10s %10s %21s\n", size, filled.Round(time.Second), "VIEW", "ROWS", "WHOLE", "ONE HOUR")
+	fmt.Printf("filled %s in %s\n\n%-18s %10s %10s %10s %21s\n", size, filled.Round(time.Second), "VIEW", "ROWS", "WHOLE", "UNSENT", "ONE HOUR")
 
 	// read gives the median of three, unless the first is far over the target.
 	read := func(sql string) (rows int64, took time.Duration) {
@@ -72,6 +72,8 @@ func BenchmarkReports(b *testing.B) {
 		rows, whole := read("TABLE report." + view.Name)
 		fmt.Printf("%-18s %10d %8.3f s", view.Name, rows, whole.Seconds())
 		if whole > readTarget && view.Time != "" {
+			_, unsent := read("EXPLAIN (ANALYZE, TIMING OFF) TABLE report." + view.Name)
+			fmt.Printf(" %8.3f s", unsent.Seconds())
 			// In this hour, tasks were being moved.
 			from := time.Now().Add(-62 * time.Hour)
 			rows, hour := read(fmt.Sprintf("SELECT * FROM report.%s WHERE %q BETWEEN '%s' AND '%s'", view.Name, view.Time, from.Format(time.RFC3339), from.Add(time.Hour).Format(time.RFC3339)))
