@@ -195,13 +195,21 @@ func (r *Runtime) Logs(ctx context.Context, id string, tail int, follow bool, w 
 	if tail >= 0 {
 		options.Tail = strconv.Itoa(tail)
 	}
-	frames, err := r.engine.ContainerLogs(ctx, id, options)
-	if err == nil {
-		defer func() { _ = frames.Close() }()
-		_, err = stdcopy.StdCopy(w, w, frames)
-	}
-	if err != nil {
+	if err := r.copyOutput(ctx, id, options, w); err != nil {
 		return fmt.Errorf("read the output of container %s: %w", id, err)
 	}
 	return nil
+}
+
+// copyOutput writes each of the engine's messages. It answers ErrNoContainer for one that is being removed.
+func (r *Runtime) copyOutput(ctx context.Context, id string, options container.LogsOptions, w io.Writer) error {
+	frames, err := r.engine.ContainerLogs(ctx, id, options)
+	if errdefs.IsNotFound(err) || errdefs.IsConflict(err) {
+		return runtimes.ErrNoContainer
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = frames.Close() }()
+	_, err = stdcopy.StdCopy(w, w, frames)
+	return err
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/docker/docker/api/types/container"
-	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/skerry-edge/skerry/internal/runtimes"
 )
@@ -37,18 +36,11 @@ func (r *Runtime) Follow(ctx context.Context, id string, cursor *runtimes.Cursor
 	}
 	read := func(options container.LogsOptions, emit func([]byte) error) error {
 		options.ShowStdout, options.ShowStderr, options.Timestamps = true, true, true
-		frames, err := r.engine.ContainerLogs(ctx, details.ID, options)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = frames.Close() }()
-		each := messages(func(when time.Time, text []byte) error {
+		return r.copyOutput(ctx, details.ID, options, messages(func(when time.Time, text []byte) error {
 			at.last = max(at.last, when.UnixNano())
 			cursor.Mark = at.String()
 			return emit(text)
-		})
-		_, err = stdcopy.StdCopy(each, each, frames)
-		return err
+		}))
 	}
 	options := container.LogsOptions{Follow: true}
 	switch {

@@ -69,3 +69,27 @@ func TestInspector(t *testing.T) {
 		}
 	})
 }
+
+// A removal that fails leaves the container as it otherwise is for a moment: listed, and refusing its output.
+func TestAContainerThatIsBeingRemovedCountsAsGone(t *testing.T) {
+	host := testhost.NewHost(t)
+	r := open(t, host.Socket, owner)
+	id, err := r.Start(t.Context(), runtimes.Task{ID: "web", Template: schemas.Template{Image: testhost.Busybox, Command: []string{"true"}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	host.Docker("wait", id)
+	records := host.Docker("info", "--format", "{{.DockerRootDir}}/containers")
+	testhost.Run(t, host.Command("mount", "--bind", "-o", "ro", records, records))
+	if output, err := host.Command("docker", "rm", id).CombinedOutput(); err == nil || host.Docker("inspect", "--format", "{{.State.Dead}}", id) != "true" {
+		t.Fatalf("the container is not half removed: %s", output)
+	}
+	for _, err := range []error{
+		r.Follow(t.Context(), id, &runtimes.Cursor{Tail: -1}, func([]byte) error { return nil }),
+		r.Logs(t.Context(), id, -1, false, io.Discard),
+	} {
+		if !errors.Is(err, runtimes.ErrNoContainer) {
+			t.Errorf("reading it gives %v", err)
+		}
+	}
+}
