@@ -123,10 +123,7 @@ func TestChaos(t *testing.T) {
 		if lost := slices.DeleteFunc(slices.Clone(book.acked), func(name string) bool { return held[name] }); len(lost) > 0 {
 			t.Errorf("%s has lost %v", server.Address, lost)
 		}
-		await.True(t, "Postgres has every app", func() (bool, string) {
-			rows, err := f.api.Query(t.Context(), "SELECT count(*) FROM report.apps")
-			return err == nil && string(rows.Rows[0][0]) == fmt.Sprint(len(apps)), fmt.Sprintf("%s %v", rows.Rows, err)
-		})
+		await.NoError(t, "Postgres has the server's apps", func() error { return sameAppsInSQL(t.Context(), f.only(server)) })
 	}
 	t.Logf("%d applies were acknowledged, and each server has them all", len(book.acked))
 	f.deploy("hungry", `image: x, replicas: 8, resources: {example.com/seat: 1}, command: [sleep, "9999"]`)
@@ -143,6 +140,29 @@ func TestChaos(t *testing.T) {
 			t.Fatalf("%s was overcommitted at %s", event.Data.Node, event.ID)
 		}
 	}
+}
+
+// sameAppsInSQL reads both sides anew, as an apply that was given up may yet be stored.
+func sameAppsInSQL(ctx context.Context, api *client.Client) error {
+	apps, err := api.Apps(ctx, "")
+	if err != nil {
+		return err
+	}
+	rows, err := api.Query(ctx, "SELECT app FROM report.apps")
+	if err != nil {
+		return err
+	}
+	surplus := map[string]int{}
+	for _, row := range rows.Rows {
+		surplus[strings.Trim(string(row[0]), `"`)]++
+	}
+	for _, app := range apps {
+		surplus[app.Name]--
+	}
+	if maps.DeleteFunc(surplus, func(_ string, n int) bool { return n == 0 }); len(surplus) > 0 {
+		return fmt.Errorf("of %d apps, Postgres has so many rows more: %v", len(apps), surplus)
+	}
+	return nil
 }
 
 // awaitPlacement applies an app, and returns when it had been placed.
