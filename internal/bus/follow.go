@@ -143,6 +143,12 @@ func (f *follower) follow(ctx context.Context) error {
 	if info.NumPending == 0 && !f.caughtUp(ctx) {
 		return f.failed
 	}
+	return f.consume(ctx, consumer)
+}
+
+func (f *follower) consume(ctx context.Context, consumer jetstream.Consumer) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	// Not Messages, whose queue has no room for a heartbeat once it is full, and drops what comes next.
 	messages := make(chan jetstream.Msg, handOver)
 	consuming, err := consumer.Consume(func(msg jetstream.Msg) {
@@ -156,11 +162,15 @@ func (f *follower) follow(ctx context.Context) error {
 		return err
 	}
 	defer consuming.Stop()
+	var msg, next jetstream.Msg
 	for delivered := uint64(1); ; delivered++ {
-		var msg jetstream.Msg
-		select {
-		case msg = <-messages:
-		case <-ctx.Done():
+		if msg, next = next, nil; msg == nil {
+			select {
+			case msg = <-messages:
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		meta, err := msg.Metadata()
@@ -170,12 +180,40 @@ func (f *follower) follow(ctx context.Context) error {
 		if meta.Sequence.Consumer != delivered {
 			return errors.New("a message went missing on the way")
 		}
+		// On a replica that was behind, NATS counts too many at first. Readers would hold back their last batch for those.
+		if meta.NumPending > 0 {
+			if next = expect(ctx, messages); next == nil && f.deliveredAll(ctx, meta) {
+				meta.NumPending = 0
+			}
+		}
 		f.failed = f.handle(Message{Subject: msg.Subject(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: meta.Timestamp, Pending: meta.NumPending})
 		f.source.After = meta.Sequence.Stream
 		if f.failed != nil || meta.NumPending == 0 && !f.caughtUp(ctx) {
 			return f.failed
 		}
 	}
+}
+
+// expect returns nil if no message comes soon.
+func expect(ctx context.Context, messages <-chan jetstream.Msg) jetstream.Msg {
+	if len(messages) > 0 {
+		return <-messages
+	}
+	select {
+	case msg := <-messages:
+		return msg
+	case <-time.After(retryWait):
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+// deliveredAll asks NATS, which then counts again, whether a message was the last.
+func (f *follower) deliveredAll(ctx context.Context, last *jetstream.MsgMetadata) bool {
+	ctx, cancel := context.WithTimeout(ctx, heartbeat)
+	defer cancel()
+	consumer, err := f.stream.Consumer(ctx, last.Consumer)
+	return err == nil && consumer.CachedInfo().NumPending == 0 && consumer.CachedInfo().Delivered.Consumer == last.Sequence.Consumer
 }
 
 func (f *follower) caughtUp(ctx context.Context) bool {
