@@ -33,8 +33,8 @@ func TestClusterRunsADeploymentAndOutlivesItsAPIServer(t *testing.T) {
 	shows := func(want string, args ...string) {
 		t.Helper()
 		await.True(t, "kubectl shows "+want, func() (bool, string) {
-			got := c.Kubectl(t, args...)
-			return got == want, got
+			got, err := c.Command(args...).CombinedOutput() // a filter fails on a slice that has no endpoints yet
+			return err == nil && strings.TrimSpace(string(got)) == want, string(got)
 		})
 	}
 	c.Apply(t, web)
