@@ -19,17 +19,12 @@ func TestAChangeWithAQueryThatIsNotUnderstoodIsNotMade(t *testing.T) {
 	const web = "/tenants/acme/apps/web"
 	ask := func(line string) (status int, detail string) {
 		method, path, _ := strings.Cut(line, " ")
-		request, err := http.NewRequestWithContext(t.Context(), method, "http://"+c.Config.Listen+"/api/v1"+path, strings.NewReader(object("App", "web", "image: other, replicas: 0")))
-		require.NoError(t, err)
-		request.Header.Set("Authorization", "Bearer "+c.Server.Admin.Token)
-		response, err := http.DefaultClient.Do(request)
-		require.NoError(t, err)
-		defer func() { _ = response.Body.Close() }()
+		status, body := c.Plain(method, "/api/v1"+path, c.Server.Admin.Token, object("App", "web", "image: other, replicas: 0"))
 		var problem schemas.Problem
-		if response.StatusCode != http.StatusOK {
-			require.NoError(t, json.NewDecoder(response.Body).Decode(&problem))
+		if status != http.StatusOK {
+			require.NoError(t, json.Unmarshal([]byte(body), &problem))
 		}
-		return response.StatusCode, problem.Detail
+		return status, problem.Detail
 	}
 	revision := func() int {
 		app, err := c.App(t.Context(), "acme", "web")
